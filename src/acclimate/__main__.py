@@ -1,0 +1,3 @@
+from acclimate._cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Examples, and the files they come from. Nothing here imports torch."""

@@ -1,0 +1,94 @@
+"""The example: one text or pair, with its label or triggers if it has them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+from acclimate._seeds import digest
+
+TASKS = ("classify", "match", "events")
+
+
+class Trigger(NamedTuple):
+    """Character offsets, end exclusive."""
+
+    start: int
+    end: int
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    text: str
+    text_pair: str | None = None
+    label: str | None = None
+    events: tuple[Trigger, ...] | None = None  # None is unlabelled; () is labelled as having no trigger.
+    id: str | int | None = None
+    doc_id: str | int | None = None
+    domain: int = 0  # Which of several sources the example came from.
+
+    @property
+    def labelled(self) -> bool:
+        return self.label is not None or self.events is not None
+
+    @property
+    def empty(self) -> bool:
+        return not (self.text.strip() or self.text_pair)
+
+    def without_labels(self) -> "Example":
+        return replace(self, label=None, events=None)
+
+    def to_json(self) -> dict[str, Any]:
+        events = None if self.events is None else [trigger._asdict() for trigger in self.events]
+        fields = {
+            "id": self.id,
+            "doc_id": self.doc_id,
+            "text": self.text,
+            "text_pair": self.text_pair,
+            "label": self.label,
+            "events": events,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+
+class PredictedEvent(TypedDict):
+    start: int
+    end: int
+    type: str
+    score: float
+
+
+class Prediction(TypedDict):
+    """One row of `predict`: `label`, `score` and `scores` for classify and match, `events` for events."""
+
+    id: NotRequired[str | int]
+    doc_id: NotRequired[str | int]
+    text: str
+    text_pair: NotRequired[str]
+    label: NotRequired[str | None]
+    score: NotRequired[float | None]
+    scores: NotRequired[dict[str, float]]
+    events: NotRequired[list[PredictedEvent]]
+
+
+def count_labels(examples: Iterable[Example]) -> dict[str, int]:
+    """Examples by label, or triggers by type, in label order."""
+    counts: Counter[str] = Counter()
+    for example in examples:
+        if example.events is not None:
+            counts.update(trigger.type for trigger in example.events)
+        elif example.label is not None:
+            counts[example.label] += 1
+    return dict(sorted(counts.items()))
+
+
+def fingerprint(examples: Iterable[Example]) -> str:
+    """A hash of the examples as they were read, whatever format they came in."""
+    return digest([digest(example.to_json(), example.domain) for example in examples])
+
+
+def detect_task(examples: list[Example]) -> str:
+    if any(example.events is not None for example in examples):
+        return "events"
+    return "match" if any(example.text_pair is not None for example in examples) else "classify"

@@ -1,0 +1,30 @@
+"""How to read one input. What is left as None is detected."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from acclimate._data.examples import TASKS
+from acclimate._errors import InputError, listed
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    task: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    text_column: str | int | None = None
+    pair_column: str | int | None = None
+    label_column: str | int | None = None
+    label_map: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.task is not None and self.task not in TASKS:
+            raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}.")
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any] | None) -> Self:
+        names = [item.name for item in fields(cls)]
+        if unknown := [name for name in given or {} if name not in names]:
+            raise InputError(f"Unknown reading option {listed(unknown)}. The options are {listed(names)}.")
+        return cls(**given or {})

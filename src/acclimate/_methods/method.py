@@ -1,0 +1,31 @@
+"""What the registry knows of a method."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from acclimate._methods.settings import Settings
+from acclimate._methods.stage import Context, Stage
+
+_Settings = TypeVar("_Settings", bound=Settings)
+
+_BOTH_PAPERS = {"pooling": "first", "dropout": True, "schedule": "constant", "head_rate_factor": 1.0}
+MSP_DA_PAPER = {
+    **_BOTH_PAPERS,
+    "learning_rate": 1e-4,
+    "weight_decay": 0.0,
+    "batch_size": 100,
+    "epochs": 10,
+    "head_layers": 2,
+}
+MWR_PAPER = {**_BOTH_PAPERS, "tuning": "full", "learning_rate": 5e-5, "batch_size": 64, "max_length": 50}
+
+
+@dataclass(frozen=True)
+class Method(Generic[_Settings]):
+    summary: str
+    needs: tuple[str, ...]  # The roles it trains on.
+    settings: type[_Settings]
+    recipe: Callable[[_Settings, Context], list[Stage]]
+    paper: Mapping[str, object]  # The settings of `--preset paper`.
+    tasks: tuple[str, ...] = ("classify", "match", "events")

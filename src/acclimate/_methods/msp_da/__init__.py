@@ -1,0 +1,1 @@
+"""Meta Self-Paced Domain Adaptation."""

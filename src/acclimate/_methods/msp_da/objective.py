@@ -1,0 +1,93 @@
+"""The losses of one MSP-DA step and their gradients. Nothing here changes a parameter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
+from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
+from acclimate._methods.msp_da.pacing import Pacing
+from acclimate._methods.msp_da.settings import MspDaSettings
+from acclimate._models.network import Network, Output
+from acclimate._tasks.batch import Batch
+
+
+@dataclass(frozen=True)
+class Split:
+    """What a step decides from its first pass, and then holds fixed."""
+
+    is_source: Tensor  # [units]
+    tags: Tensor  # [units]: source labels and target pseudo-labels
+    groups: Tensor  # [units]
+    paces: Tensor  # [units]: the loss that is compared with the age
+    easy: Tensor  # [units]
+    domain_weights: Tensor  # [units]: each unit's part in a layer's domain loss
+    summaries: Tensor  # [layers, width]: f_w's input
+
+    @property
+    def hard(self) -> Tensor:
+        return self.is_source & ~self.easy
+
+
+class Objective(nn.Module):
+    """Its parameters are the paper's θ: the adapters, the task head and the domain heads."""
+
+    def __init__(self, network: Network, settings: MspDaSettings) -> None:
+        super().__init__()
+        self.network = network
+        self.domain = DomainHeads(network.layer_count, network.layer_width)
+        self.settings = settings
+
+    def terms(self, output: Output, split: Split, *, reverse: bool = True) -> Tensor:
+        """[units + layers]: each unit's loss l_i, then each layer's domain loss."""
+        layers = scale_gradient(output.layers, -self.settings.domain_weight) if reverse else output.layers
+        units = functional.cross_entropy(output.logits, split.tags, reduction="none")
+        return torch.cat([units, self.domain(layers, split.is_source, split.domain_weights)])
+
+    def weights(self, pacing: Pacing, split: Split) -> Tensor:
+        """[units + layers], so that the meta-train loss of Eq. 2 is terms @ weights."""
+        scale = torch.where(split.is_source, 1.0, self.settings.target_weight) * split.easy
+        units = pacing.unit_weights(split.paces, split.groups) * scale / split.is_source.sum()
+        return torch.cat([units, pacing.layer_weights(split.summaries)])
+
+    def inner_step(self, train_gradient: Vector) -> dict[str, Tensor]:
+        """Eq. 4: θ~ = θ − α ∇L_tr."""
+        rate = self.settings.inner_rate
+        return {name: value.detach() - rate * train_gradient[name] for name, value in trainable(self).items()}
+
+    def meta_test_loss(self, batch: Batch, shares: Tensor) -> Tensor:
+        """Eq. 5, on the rows that hold a hard unit. `shares` [units] is 1 / (source units) on those, else 0."""
+        return torch.cat([self.network.losses(chunk) for chunk in batch.chunks]) @ shares
+
+    def meta_test(self, train_gradient: Vector, batch: Batch, shares: Tensor) -> tuple[Tensor, Vector]:
+        """L_ts(θ~), and its gradient g with respect to θ~."""
+        moved = {name: value.requires_grad_() for name, value in self.inner_step(train_gradient).items()}
+        loss = call_with(self, moved, lambda: self.meta_test_loss(batch, shares))
+        return loss.detach(), gradient(loss, moved)
+
+    def pacing_gradient(
+        self, pacing: Pacing, terms: Callable[[], Tensor], weights: Tensor, direction: Vector, path: str
+    ) -> Vector:
+        """Eq. 8, right: ∂L_ts/∂weight_i = −α <∇term_i, g>, carried back through f_v, λ and f_w."""
+        with torch.no_grad():
+            products = align(self, [terms], direction, path).products
+        return gradient(-self.settings.inner_rate * (products @ weights), trainable(pacing))
+
+    def through_inner_step(self, output: Output, split: Split, weights: Tensor, direction: Vector) -> Vector:
+        """dL_ts/dθ = g − α (H_ce g + H_d S g), where S is the reversal: −domain_weight on the network, 1 on the heads.
+
+        H_d is the Hessian of the unreversed domain loss. Double backward through the reversal would give S H_d S.
+        """
+        point, units = trainable(self), len(split.tags)
+        weighted = self.terms(output, split, reverse=False) * weights
+        reversed_direction = {
+            name: -self.settings.domain_weight * value if name.startswith("network.") else value
+            for name, value in direction.items()
+        }
+        slope = dot(gradient(weighted[:units].sum(), point, create_graph=True), direction)
+        slope = slope + dot(gradient(weighted[units:].sum(), point, create_graph=True), reversed_direction)
+        curvature = gradient(slope, point)
+        return {name: direction[name] - self.settings.inner_rate * curvature[name] for name in point}

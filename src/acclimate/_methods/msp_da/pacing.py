@@ -1,0 +1,56 @@
+"""The meta-SPL module: the age λ, which splits units into easy and hard, and the weighting nets f_v and f_w."""
+
+import torch
+from torch import Tensor, nn
+
+from acclimate._models.layers import HIDDEN, feed_forward
+
+_SMALLEST_AGE = 1e-6
+_FEWEST_FOR_QUANTILE = 5
+
+
+class Pacing(nn.Module):
+    def __init__(self, group_count: int, layer_width: int, *, by_class: bool) -> None:
+        super().__init__()
+        self.log_age = nn.Parameter(torch.zeros(group_count if by_class else 1))
+        self.f_v = feed_forward([1, *HIDDEN, 1])
+        self.f_w = feed_forward([layer_width, *HIDDEN, 1], last_bias=False)  # A softmax would cancel the bias.
+
+    @torch.no_grad()
+    def start(self, losses: Tensor, groups: Tensor, quantile: float) -> None:
+        """Set each age to a quantile of its class's losses [units]; a class with too few takes that of all."""
+        for group in range(len(self.log_age)):
+            own = losses[groups == group] if len(self.log_age) > 1 else losses
+            own = own if len(own) >= _FEWEST_FOR_QUANTILE else losses
+            self.log_age[group] = own.quantile(quantile).clamp(min=_SMALLEST_AGE).log()
+
+    def ages(self, groups: Tensor) -> Tensor:
+        """λ for each unit: [units]."""
+        return self.log_age.exp()[groups if len(self.log_age) > 1 else torch.zeros_like(groups)]
+
+    def unit_weights(self, losses: Tensor, groups: Tensor) -> Tensor:
+        """Eq. 3: v = f_v(u) with u = max(0, 1 − l/λ). The form u·sigmoid(MLP(u)) is 0 at 0 and stays within [0, 1]."""
+        easiness = (1 - losses / self.ages(groups)).clamp(min=0)
+        return easiness * self.f_v(easiness.unsqueeze(-1)).squeeze(-1).sigmoid()
+
+    def layer_weights(self, summaries: Tensor) -> Tensor:
+        """Eq. 7: weights [layers] that sum to 1, from each layer's mean bottleneck [layers, width]."""
+        return self.f_w(summaries).squeeze(-1).softmax(0)
+
+
+def split_at_age(ratios: Tensor, is_source: Tensor, quantile: float) -> tuple[Tensor, Tensor | float]:
+    """The easy units [units], from each one's l/λ, and the factor by which λ was stretched to find them.
+
+    If the age leaves a side of the source empty, the source is split by rank at `quantile`, and the age is stretched
+    to that cut for this step. It keeps its gradient, so it can find its way back.
+    """
+    easy = ratios < 1
+    own = ratios[is_source]
+    if len(own) < 2 or 0 < int(easy[is_source].sum()) < len(own):
+        return easy, 1.0
+    order = own.argsort(stable=True)
+    count = min(max(round(quantile * len(own)), 1), len(own) - 1)
+    cut = own[order[count]].clamp(min=_SMALLEST_AGE)
+    easy = ratios < cut
+    easy[is_source] = order.argsort() < count
+    return easy, cut

@@ -1,0 +1,23 @@
+"""MSP-DA: a source-only warm-up, then the meta stage."""
+
+
+from acclimate._methods.method import Method
+from acclimate._methods.msp_da.settings import PAPER, MspDaSettings
+from acclimate._methods.msp_da.stage import MspDaStage
+from acclimate._methods.plain import plan_source, warmup_stage
+from acclimate._methods.stage import Context, Stage, Stream
+
+
+def _recipe(settings: MspDaSettings, context: Context) -> list[Stage]:
+    warmup, main = plan_source(settings, context)
+    streams = {"source": Stream(settings.batch_size, warmup), "target": Stream(settings.target_batch_size)}
+    return [warmup_stage(warmup, settings), MspDaStage("msp-da", main, streams, settings)]
+
+
+MSP_DA = Method(
+    summary="Meta Self-Paced Domain Adaptation: adapt to unlabelled target text.",
+    needs=("source", "target"),
+    settings=MspDaSettings,
+    recipe=_recipe,
+    paper=PAPER,
+)

@@ -1,0 +1,139 @@
+"""One MSP-DA step: split at the age, meta-train on the easy side, meta-test on the hard side, update."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
+from acclimate._methods.alignment import pick_path
+from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
+from acclimate._methods.msp_da.balance import Balance
+from acclimate._methods.msp_da.objective import Objective, Split
+from acclimate._methods.msp_da.pacing import Pacing, split_at_age
+from acclimate._methods.msp_da.settings import MspDaSettings
+from acclimate._methods.optimiser import Optimiser
+from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
+from acclimate._models.inference import predict_logits
+from acclimate._models.network import Output
+from acclimate._tasks.batch import NO_LABEL, Batch
+
+_META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
+
+
+class Gradients(NamedTuple):
+    model: Vector
+    pacing: Vector | None
+    numbers: Numbers
+
+
+class MspDaStage(Stage):
+    settings: MspDaSettings
+
+    def setup(self, context: Context) -> None:
+        self.context = context
+        network, task, settings = context.network, context.task, self.settings
+        self.objective = Objective(network, settings)
+        self.pacing = Pacing(task.group_count, network.layer_width, by_class=settings.age_by_class)
+        source = context.sample("source")
+        tags = torch.tensor([tag for row in source for tag in row.labels])
+        losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
+        self.pacing.start(losses, task.groups(tags), settings.age_quantile)
+        target_logits = predict_logits(network, task, context.sample("target"))
+        counts = task.count_tags(context.rows["source"])
+        self.balance = Balance(task.tag_groups, counts, target_logits, settings.prior_pull)
+        for module in (self.objective.domain, self.pacing, self.balance):
+            module.to(network.device, target_logits.dtype)
+        self.optimiser = self.build_optimiser(trainable(self.objective))
+        self.pacing_optimiser = Optimiser(
+            trainable(self.pacing),
+            lambda name: settings.age_rate if name == "log_age" else settings.meta_rate,
+            eps=_META_EPS,
+        )
+        self.path = pick_path(context, settings.alignment, shared_rows=True)
+
+    def stateful(self) -> dict[str, Stateful]:
+        return {
+            **super().stateful(),
+            "domain": self.objective.domain,
+            "pacing": self.pacing,
+            "pacing_optimiser": self.pacing_optimiser,
+            "balance": self.balance,
+        }
+
+    @torch.no_grad()
+    def split(self, batch: Batch, output: Output) -> Split:
+        """Pseudo-label the target (section 3.3) and cut both domains at the age."""
+        settings, task = self.settings, self.context.task
+        is_source = batch.labels != NO_LABEL
+        logits = output.logits.clone()
+        if settings.balance_labels:
+            logits[~is_source] = self.balance(logits[~is_source])
+        tags = torch.where(is_source, batch.labels, logits.argmax(-1))
+        groups = task.groups(tags)
+        losses = functional.cross_entropy(logits, tags, reduction="none")
+        easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, settings.age_quantile)
+        if settings.align_by_class:
+            domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
+        else:
+            domain_weights = weigh_all(easy, is_source)
+        return Split(is_source, tags, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1))
+
+    def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
+        """The rows that hold a hard unit, and each of their units' share in the meta-test loss."""
+        kept = batch.unit_rows[split.hard].unique()
+        # Rows stay in order of length, so their units stay in order too.
+        hard = self.context.collate([batch.rows[index] for index in kept.tolist()])
+        return hard, split.hard[torch.isin(batch.unit_rows, kept)].to(split.paces) / split.is_source.sum()
+
+    def gradients(self, batch: Batch, *, with_pacing: bool) -> Gradients:
+        objective, network, settings = self.objective, self.context.network, self.settings
+        dropout = random_state(network.device)
+        with plain_attention() if with_pacing or settings.order == 2 else nullcontext():
+            output = network(batch)
+        split = self.split(batch, output)
+        terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
+        train = gradient(terms @ weights.detach(), trainable(objective), retain_graph=settings.order == 2)
+        if not split.hard.any():  # Only a source batch of one unit cannot be split.
+            return Gradients(train, None, self._numbers(split, terms, weights, terms.new_zeros(())))
+        test_loss, direction = objective.meta_test(train, *self.hard_batch(batch, split))
+        test = direction
+        if settings.order == 2:
+            test = objective.through_inner_step(output, split, weights.detach(), direction)
+        pacing = None
+        if with_pacing:
+            with replay(dropout, network.device):
+                pacing = objective.pacing_gradient(
+                    self.pacing, lambda: objective.terms(network(batch), split), weights, direction, self.path
+                )
+        model = {name: value + settings.beta * test[name] for name, value in train.items()}  # Eq. 8, left
+        return Gradients(model, pacing, self._numbers(split, terms, weights, test_loss))
+
+    def step(self, rows: Drawn, step: int) -> Numbers:
+        batch = self.context.collate(rows["source"] + rows["target"])
+        found = self.gradients(batch, with_pacing=step % self.settings.meta_every == 0)
+        self.update(found.model, step)
+        if found.pacing is not None:
+            self.pacing_optimiser.apply(found.pacing)
+        return found.numbers
+
+    @torch.no_grad()
+    def _numbers(self, split: Split, terms: Tensor, weights: Tensor, test_loss: Tensor) -> Numbers:
+        units, source, easy = len(split.tags), split.is_source, split.easy
+        numbers = {
+            "loss": terms @ weights + self.settings.beta * test_loss,
+            "meta_train_loss": terms @ weights,
+            "meta_test_loss": test_loss,
+            "source_loss": terms[:units][source].mean(),
+            "domain_loss": terms[units:] @ weights[units:],
+            "age": self.pacing.log_age.mean().exp(),
+            "easy_share": easy[source].float().mean(),
+            "target_easy_share": easy[~source].float().mean(),
+        }
+        series = {"layer_weight": weights[units:], "class_age": self.pacing.log_age.exp()}
+        for name, side in {"easy": easy & source, "hard": split.hard, "target_easy": easy & ~source}.items():
+            counts = torch.bincount(split.groups[side], minlength=self.context.task.group_count)
+            series[f"{name}_mix"] = counts / counts.sum().clamp(min=1)
+        return numbers | {f"{name}_{at}": value for name, values in series.items() for at, value in enumerate(values)}

@@ -1,0 +1,111 @@
+"""Settings: declared once, as dataclass fields with their limits, and checked before anything is loaded."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, Self, TypeVar, get_args
+
+from acclimate._errors import InputError, listed
+
+_Value = TypeVar("_Value")
+_LEARNING_RATES = {"adapters": 1e-3, "full": 1e-4}
+_HEAD_RATE_FACTORS = {"adapters": 2.0, "full": 20.0}
+
+
+def setting(
+    default: _Value,
+    meaning: str,
+    *,
+    choices: tuple[object, ...] = (),
+    least: float | None = None,
+    above: float | None = None,
+    most: float | None = None,
+) -> _Value:
+    limits = {"choices": choices, "least": least, "above": above, "most": most}
+    return field(default=default, metadata={"meaning": meaning, **limits})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Common to all methods. None stands for `auto`."""
+
+    epochs: float | None = setting(None, "passes over the source; auto: 1, or 2 for events, more if small", above=0)
+    max_steps: int | None = setting(None, "steps of the main stage; auto: from epochs", least=1)
+    warmup_steps: int | None = setting(None, "source-only steps before the main stage; auto: from epochs", least=0)
+    batch_size: int = setting(16, "labelled rows in a step", least=2)
+    learning_rate: float | None = setting(None, "peak rate; auto: 1e-3 for adapters, 1e-4 for full", above=0)
+    head_rate_factor: float | None = setting(None, "multiplies the rate of heads; auto: 2, or 20 for full", above=0)
+    schedule: str = setting("linear", "how the rate falls in a stage", choices=("linear", "constant"))
+    weight_decay: float = setting(0.01, "AdamW's decay of weight matrices", least=0)
+    max_length: int = setting(128, "tokens in a text, a pair or a window of a sentence", least=8)
+    tuning: str = setting("adapters", "what is trained", choices=("adapters", "full"))
+    adapter_size: int = setting(64, "width of each adapter's bottleneck", least=1)
+    pooling: str = setting("mean", "how a text's tokens become one vector", choices=("mean", "first"))
+    head_layers: int = setting(0, "hidden layers in the head", choices=(0, 1, 2))
+    dropout: bool = setting(False, "use the encoder's dropout in training")
+    dev_share: float = setting(0.05, "share of the source held out when there is no source dev set", least=0, most=0.5)
+    log_every: int = setting(10, "steps between rows of history.jsonl", least=1)
+
+    @property
+    def rate(self) -> float:
+        return self.learning_rate or _LEARNING_RATES[self.tuning]
+
+    @property
+    def head_rate(self) -> float:
+        return self.rate * (self.head_rate_factor or _HEAD_RATE_FACTORS[self.tuning])
+
+    def resolved(self) -> Self:
+        """With the automatic rates filled in. The automatic steps depend on the data, and are in the report."""
+        return replace(self, learning_rate=self.rate, head_rate_factor=self.head_rate / self.rate)
+
+
+_Settings = TypeVar("_Settings", bound=Settings)
+
+
+def show(value: object) -> str:
+    """A value as `--set` takes it."""
+    return "auto" if value is None else str(value).lower()
+
+
+def _convert(value: object, declared: Field[Any]) -> Any:
+    kind, *optional = get_args(declared.type) or (declared.type,)
+    text = show(value).strip()
+    if optional and text == "auto":
+        return None
+    if kind is bool:
+        if text not in ("true", "false"):
+            raise ValueError("true or false")
+        return text == "true"
+    try:
+        converted = kind(text)
+    except ValueError:
+        raise ValueError("a whole number" if kind is int else "a number") from None
+    limits = declared.metadata
+    if kind is float and not math.isfinite(converted):
+        raise ValueError("a finite number")
+    if limits["choices"] and converted not in limits["choices"]:
+        raise ValueError(f"one of {listed(limits['choices'])}")
+    if limits["least"] is not None and converted < limits["least"]:
+        raise ValueError(f"at least {limits['least']}")
+    if limits["above"] is not None and converted <= limits["above"]:
+        raise ValueError(f"above {limits['above']}")
+    if limits["most"] is not None and converted > limits["most"]:
+        raise ValueError(f"at most {limits['most']}")
+    return converted
+
+
+def parse_settings(kind: type[_Settings], given: Mapping[str, object], method: str) -> _Settings:
+    """Build settings from values or their spellings, and report every problem at once."""
+    declared = {item.name: item for item in fields(kind)}
+    values, problems = {}, []
+    for name in given.keys() & declared.keys():
+        try:
+            values[name] = _convert(given[name], declared[name])
+        except ValueError as expected:
+            problems.append(f"The setting {name} must be {expected}, not {given[name]!r}.")
+    problems.sort()
+    if unknown := [name for name in given if name not in declared]:
+        problems.append(f"Unknown setting {listed(unknown)} for {method}. Its settings are {', '.join(declared)}.")
+    if problems:
+        raise InputError("\n".join(problems))
+    return kind(**values)

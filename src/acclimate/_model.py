@@ -1,0 +1,91 @@
+"""A fitted model. Importing this module does not import torch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acclimate._data.examples import Example, Prediction, count_labels
+from acclimate._data.options import ReadOptions
+from acclimate._data.reading import Data, describe, read_examples, read_labelled
+from acclimate._errors import InputError, listed, warn
+
+if TYPE_CHECKING:
+    from acclimate._folder import Contents
+
+
+class Model:
+    """What `acclimate.fit` and `acclimate.load` return."""
+
+    def __init__(self, contents: "Contents") -> None:
+        self._contents = contents
+
+    def __repr__(self) -> str:
+        return f"Model(task={self.task!r}, method={self._contents.description['method']!r}, labels={self.labels!r})"
+
+    @property
+    def task(self) -> str:
+        """`classify`, `match` or `events`."""
+        return self._contents.description["task"]
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes or event types, in the order of `scores`."""
+        return list(self._contents.description["labels"])
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The rows of history.jsonl."""
+        return self._contents.history
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The contents of report.json."""
+        return self._contents.report
+
+    def predict(self, data: Data, *, read: Mapping[str, Any] | None = None) -> list[Prediction]:
+        """One row for each example, in order. `data` is a path, or a list of texts, pairs of texts or dicts.
+
+        `read` holds reading options, such as `{"text_column": "body"}`.
+        """
+        return self._predict(read_examples(data, self._options(read), labels=False, keep_empty=True))
+
+    def evaluate(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, float]:
+        """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
+        from acclimate._tasks.scoring import score
+
+        examples = read_labelled(data, self._options(read), role="evaluation data")
+        found = count_labels(examples)
+        if unknown := [label for label in found if label not in self.labels]:
+            problem = (
+                f"The model knows the labels {listed(self.labels)}, "
+                f"but {describe(data, 'evaluation data')} has {listed(unknown)}"
+            )
+            if len(unknown) == len(found):
+                raise InputError(f"{problem}. Join them with --label-map OLD=NEW.")
+            warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
+        if unreachable := self._contents.members[0].task.count_unreachable(examples):
+            warn(f"{unreachable} triggers overlap another or end inside a word. They count as missed.")
+        return score(examples, self._predict(examples))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model folder. A path that already holds something is refused."""
+        from acclimate._folder import save
+
+        save(self._contents, Path(path))
+
+    def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
+        options = ReadOptions.parse(read)
+        if options.task not in (None, self.task):
+            raise InputError(f"This model was fitted for the task {self.task!r}, not {options.task!r}.")
+        return replace(options, task=self.task)
+
+    def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        from acclimate._models.ensemble import predict
+
+        predictions, cut = predict(self._contents.members, examples)
+        if cut:
+            limit = min(member.network.shape.max_length for member in self._contents.members)
+            warn(f"{cut} of {len(examples)} texts were cut at max_length, {limit} tokens.")
+        return predictions

@@ -1,0 +1,100 @@
+"""Loading Hugging Face encoders and tokenizers. No code or pickle from a model's folder is ever run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import nn
+
+from acclimate._errors import InputError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Silence the reports about pretraining heads that an encoder leaves behind, and explain a failure."""
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"Cannot load the model {name!r}. Give the name of a Hugging Face encoder that is cached or can be "
+            f"downloaded, or a folder that holds one. ({cause})"
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _without_pooler(encoder: Any) -> "PreTrainedModel":
+    if getattr(encoder, "pooler", None) is not None:
+        encoder.pooler = None
+    return encoder
+
+
+def find_revision(name: str) -> str | None:
+    """The commit a hub name points to now, or None for a folder."""
+    from transformers.utils.hub import cached_file
+
+    if Path(name).is_dir():
+        return None
+    with _loading(name):
+        config = cached_file(name, "config.json")
+    return Path(str(config)).parent.name  # The cache keeps files under snapshots/COMMIT/.
+
+
+def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokenizerBase":
+    from transformers import AutoTokenizer
+
+    with _loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise ValueError("It has no tokenizer files.")
+    return tokenizer
+
+
+def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
+    from transformers import AutoModel
+
+    with _loading(name):
+        encoder = AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32, trust_remote_code=False)
+    if getattr(encoder.config, "is_encoder_decoder", False) or encoder.main_input_name != "input_ids":
+        raise InputError(f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT.")
+    return _without_pooler(encoder)
+
+
+def build_encoder(folder: Path) -> "PreTrainedModel":
+    """An encoder with untrained weights, from the configuration in `folder`."""
+    from transformers import AutoConfig, AutoModel
+
+    with _loading(str(folder)):
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        return _without_pooler(AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False))
+
+
+def longest_input(encoder: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase") -> int:
+    longest = getattr(encoder.config, "max_position_embeddings", None) or tokenizer.model_max_length
+    positions = getattr(getattr(encoder, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(positions, "padding_idx", None)) is not None:
+        longest -= padding + 1  # RoBERTa numbers positions from after its padding index.
+    return min(longest, tokenizer.model_max_length)
+
+
+def find_blocks(encoder: "PreTrainedModel") -> nn.ModuleList:
+    """The transformer blocks. Models that share blocks between layers, such as ALBERT, have fewer than layers."""
+    lists = [module for module in encoder.modules() if isinstance(module, nn.ModuleList)]
+    if not lists:
+        raise InputError(f"Found no list of layers in this {encoder.config.model_type} model, so it cannot be adapted.")
+    return next((blocks for blocks in lists if len(blocks) == encoder.config.num_hidden_layers), lists[0])

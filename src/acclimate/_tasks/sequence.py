@@ -1,0 +1,80 @@
+"""Classify and match: the unit is a whole text or pair."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from acclimate._data.examples import Example
+from acclimate._tasks.base import Task
+from acclimate._tasks.batch import NO_LABEL, Row, Tokens
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_TEXTS_AT_ONCE = 1024
+
+
+def _second_text_start(special: list[int]) -> int:
+    """Just after the separator. Token types would not do: RoBERTa and DistilBERT have none."""
+    return special.index(1, 1) + 1 if 1 in special[1:] else len(special) // 2
+
+
+class SequenceTask(Task):
+    first_label_group = 0
+    usual_epochs = 1
+
+    def __init__(
+        self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, *, pairs: bool, joined: bool
+    ) -> None:
+        super().__init__(labels, tokenizer, max_length)
+        self.tag_groups = list(range(len(labels)))
+        self._pairs = pairs
+        self._joined = joined
+
+    def _tokenize(self, *columns: list[str]) -> list[tuple[Tokens, bool]]:
+        """Each text or pair as tokens, and whether it was cut."""
+
+        def run(max_length: int, *texts: list[str]) -> Any:
+            # A "[SEP]" that a user wrote is text.
+            options = {"split_special_tokens": True, "return_special_tokens_mask": True}
+            return self.tokenizer(*texts, truncation=True, max_length=max_length, **options)
+
+        encoded = run(self.max_length, *columns)
+        ids = encoded["input_ids"]
+        cut = set()
+        if full := [index for index, item in enumerate(ids) if len(item) == self.max_length]:
+            longer = run(self.max_length + 1, *([column[index] for index in full] for column in columns))["input_ids"]
+            cut = {index for index, item in zip(full, longer, strict=True) if len(item) > self.max_length}
+        blank = [self.tokenizer.unk_token_id or 0]  # For a tokenizer that adds no special token to an empty text.
+        tokens = [Tokens(item or blank) for item in ids]
+        if len(columns) == 2:
+            types = encoded.get("token_type_ids") or [None] * len(ids)
+            seconds = map(_second_text_start, encoded["special_tokens_mask"])
+            tokens = [Tokens(item.ids, *rest) for item, *rest in zip(tokens, types, seconds, strict=True)]
+        return [(item, index in cut) for index, item in enumerate(tokens)]
+
+    def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:
+        texts = [example.text for example in examples]
+        if not self._pairs:
+            return [self._tokenize(texts)]
+        others = [example.text_pair or "" for example in examples]
+        return [self._tokenize(texts, others)] if self._joined else [self._tokenize(texts), self._tokenize(others)]
+
+    def encode(self, examples: Sequence[Example]) -> list[Row]:
+        tags: dict[str | None, int] = {label: index for index, label in enumerate(self.labels)}
+        rows: list[Row] = []
+        for start in range(0, len(examples), _TEXTS_AT_ONCE):
+            some = examples[start : start + _TEXTS_AT_ONCE]
+            for example, views in zip(some, zip(*self._views(some), strict=True), strict=True):
+                tokens, cuts = zip(*views, strict=True)
+                label = tags.get(example.label, NO_LABEL)
+                rows.append(Row(tokens, len(rows), (label,), domain=example.domain, cut=any(cuts)))
+        return rows
+
+    def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
+        if example.empty:
+            return {"label": None, "score": None, "scores": {}}
+        scores = dict(zip(self.labels, probabilities[0].tolist(), strict=True))
+        label = max(scores, key=scores.__getitem__)
+        return {"label": label, "score": scores[label], "scores": scores}

@@ -1,0 +1,47 @@
+"""Watching the model's predictions for collapse, which the score on the source does not show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from acclimate._errors import listed
+from acclimate._methods.stage import Context
+from acclimate._models.inference import predict_logits
+
+# A class is missed only if this many predictions of it were seen earlier, or are expected from its training share.
+_TELLING_COUNT = 5
+
+
+class Monitor:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        task, rows = context.task, context.rows
+        self._role = next(role for role in ("target", "shots", "source-dev", "source") if rows.get(role))
+        self._sample = context.sample(self._role)
+        counts = task.count_tags(rows.get("source") or rows["shots"]).double()
+        self._training_shares = torch.bincount(torch.tensor(task.tag_groups), counts / counts.sum()).tolist()
+
+    def measure(self) -> dict[str, float]:
+        """The share of units predicted as each class."""
+        task = self._context.task
+        groups = task.groups(predict_logits(self._context.network, task, self._sample).argmax(-1))
+        shares = torch.bincount(groups, minlength=task.group_count) / len(groups)
+        return {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
+
+    def diagnose(self, history: Sequence[dict[str, Any]]) -> str | None:
+        """What is wrong with the latest measurement in `history`, if anything."""
+        task = self._context.task
+        names = [f"predicted_share_{group}" for group in range(task.group_count)]
+        *earlier, latest = ([row[name] for name in names] for row in history if names[0] in row)
+        where = "the target" if self._role in ("target", "shots") else "the source"
+        labels = dict(enumerate(task.labels, start=task.first_label_group))
+        present = [label for group, label in labels.items() if latest[group]]
+        units = sum(len(row.labels) for row in self._sample)
+        if task.first_label_group and not present:
+            return f"predicts no triggers on {where}"
+        if not task.first_label_group and len(present) == 1 and units > 1:
+            return f"predicts a single class, {present[0]!r}, on {where}"
+        usual = [max(shares) for shares in zip(self._training_shares, *earlier, strict=True)]
+        gone = [label for group, label in labels.items() if not latest[group] and usual[group] * units >= _TELLING_COUNT]
+        return f"never predicts {listed(gone)} on {where}: the class has vanished" if gone else None

@@ -1,0 +1,36 @@
+"""A progress bar on a terminal, and a line now and then anywhere else."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+_LINES_PER_STAGE = 4
+
+
+@contextmanager
+def stage_progress(title: str, steps: int, *, shown: bool) -> Iterator[Callable[[int, float], None]]:
+    """Yield a function to call with the steps done and the latest loss."""
+    console = Console(stderr=True, markup=False, highlight=False, quiet=not shown)
+    started = time.monotonic()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("loss {task.fields[loss]:.3f}"),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    live = shown and (console.is_terminal or console.is_jupyter)
+    with Progress(*columns, console=console, disable=not live, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=steps, loss=0.0)
+
+        def advance(done: int, loss: float) -> None:
+            bar.update(task, completed=done, loss=loss)
+            if not live and (done == steps or done % max(10, steps // _LINES_PER_STAGE) == 0):
+                left = timedelta(seconds=round((time.monotonic() - started) * (steps - done) / done))
+                console.print(f"{title}: step {done}/{steps}, loss {loss:.3f}, {left} remaining")
+
+        yield advance
