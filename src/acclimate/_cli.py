@@ -18,7 +18,7 @@ from acclimate._data.inputs import ROLES
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
 from acclimate._data.writing import check_output, write_jsonl, write_rows
-from acclimate._errors import InputError, TrainingError
+from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import Settings, show
 from acclimate._version import __version__
@@ -239,6 +239,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     with warnings.catch_warnings():
+        warnings.simplefilter("always", AcclimateWarning)
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="acclimate")

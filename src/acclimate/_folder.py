@@ -81,7 +81,9 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     encoder = build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])
     network = Network(encoder, shape, task.tag_count)
     expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
-    if {name: value.shape for name, value in weights.items()} != {name: value.shape for name, value in expected.items()}:
+    if {name: value.shape for name, value in weights.items()} != {
+        name: value.shape for name, value in expected.items()
+    }:
         raise ValueError(f"{folder.name}/{_WEIGHTS} does not fit the network that {_MANIFEST} describes")
     network.load_state_dict(weights, strict=False)
     network.to(device).eval()

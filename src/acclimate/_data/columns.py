@@ -84,7 +84,9 @@ def find_columns(names: Sequence[str], options: ReadOptions, source: str, *, lab
     if text is None:
         raise InputError(f"{source}: found no text column among {listed(names)}. Pass --text-column.")
     if options.task == "match" and pair is None:
-        raise InputError(f"{source}: matching needs two texts, but the columns are {listed(names)}. Pass --pair-column.")
+        raise InputError(
+            f"{source}: matching needs two texts, but the columns are {listed(names)}. Pass --pair-column."
+        )
     events = free.get("events") if labels and options.task in (None, "events") else None
     if labels and events is None and options.task != "events":
         label = label or _detected(free, _LABEL_NAMES, "label", source)

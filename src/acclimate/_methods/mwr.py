@@ -45,7 +45,9 @@ class MwrStage(Stage):
         network, settings = self.context.network, self.settings
         # Eq. 1 to 4: the weights start at zero, so θ~ = θ and the direction is the shots' gradient at θ.
         shot_loss, direction = mean_loss_gradient(network, self.context.collate(rows["shots"]))
-        self.mem = direction if self.mem is None else {k: settings.memory * self.mem[k] + v for k, v in direction.items()}
+        self.mem = (
+            direction if self.mem is None else {k: settings.memory * self.mem[k] + v for k, v in direction.items()}
+        )
         source = align(network, loss_parts(network, self.context.collate(rows["source"])), self.mem, self.path)
         weights = regulate(source.products, settings.weighting, settings.uniform_share)
         # AdamW would move even on a zero gradient.

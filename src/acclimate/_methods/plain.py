@@ -61,7 +61,9 @@ class ShotSettings(Settings):
 
 def shots_stage(settings: ShotSettings, context: Context, steps: int | None = None) -> Stage:
     slower = replace(settings, learning_rate=settings.rate * settings.shot_rate_factor)
-    return PlainStage("shots", "shots", steps or _steps(settings.shot_epochs, len(context.rows["shots"]), settings), slower)
+    return PlainStage(
+        "shots", "shots", steps or _steps(settings.shot_epochs, len(context.rows["shots"]), settings), slower
+    )
 
 
 def _source_only(settings: Settings, context: Context) -> list[Stage]:
@@ -73,7 +75,9 @@ def _source_only(settings: Settings, context: Context) -> list[Stage]:
 
 
 def _shots_only(settings: Settings, context: Context) -> list[Stage]:
-    steps = settings.max_steps or _planned_steps(len(context.rows["shots"]), settings, _SHOTS_ONLY_EPOCHS, _FEWEST_SHOTS_ONLY_STEPS)
+    steps = settings.max_steps or _planned_steps(
+        len(context.rows["shots"]), settings, _SHOTS_ONLY_EPOCHS, _FEWEST_SHOTS_ONLY_STEPS
+    )
     return [PlainStage("shots", "shots", steps, settings)]
 
 

@@ -43,5 +43,7 @@ class Monitor:
         if not task.first_label_group and len(present) == 1 and units > 1:
             return f"predicts a single class, {present[0]!r}, on {where}"
         usual = [max(shares) for shares in zip(self._training_shares, *earlier, strict=True)]
-        gone = [label for group, label in labels.items() if not latest[group] and usual[group] * units >= _TELLING_COUNT]
+        gone = [
+            label for group, label in labels.items() if not latest[group] and usual[group] * units >= _TELLING_COUNT
+        ]
         return f"never predicts {listed(gone)} on {where}: the class has vanished" if gone else None

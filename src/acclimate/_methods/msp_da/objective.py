@@ -20,7 +20,7 @@ class Split:
     """What a step decides from its first pass, and then holds fixed."""
 
     is_source: Tensor  # [units]
-    tags: Tensor  # [units]: source labels and target pseudo-labels
+    labels: Tensor  # [units, tags]: source labels and target pseudo-labels, as probabilities
     groups: Tensor  # [units]
     paces: Tensor  # [units]: the loss that is compared with the age
     easy: Tensor  # [units]
@@ -44,7 +44,7 @@ class Objective(nn.Module):
     def terms(self, output: Output, split: Split, *, reverse: bool = True) -> Tensor:
         """[units + layers]: each unit's loss l_i, then each layer's domain loss."""
         layers = scale_gradient(output.layers, -self.settings.domain_weight) if reverse else output.layers
-        units = functional.cross_entropy(output.logits, split.tags, reduction="none")
+        units = functional.cross_entropy(output.logits, split.labels, reduction="none")
         return torch.cat([units, self.domain(layers, split.is_source, split.domain_weights)])
 
     def weights(self, pacing: Pacing, split: Split) -> Tensor:
@@ -81,7 +81,7 @@ class Objective(nn.Module):
 
         H_d is the Hessian of the unreversed domain loss. Double backward through the reversal would give S H_d S.
         """
-        point, units = trainable(self), len(split.tags)
+        point, units = trainable(self), len(split.labels)
         weighted = self.terms(output, split, reverse=False) * weights
         reversed_direction = {
             name: -self.settings.domain_weight * value if name.startswith("network.") else value

@@ -1,6 +1,5 @@
 """MSP-DA: a source-only warm-up, then the meta stage."""
 
-
 from acclimate._methods.method import Method
 from acclimate._methods.msp_da.settings import PAPER, MspDaSettings
 from acclimate._methods.msp_da.stage import MspDaStage

@@ -19,6 +19,7 @@ class MspDaSettings(Settings):
     age_quantile: float = setting(0.7, "quantile of the source losses at which the age starts", above=0, most=0.99)
     age_by_class: bool = setting(True, "learn one age for each class")
     target_weight: float = setting(1.0, "multiplies the weights of pseudo-labels", least=0)
+    temperature: float = setting(0.0, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
     balance_labels: bool = setting(True, "shift the target's logits toward set class shares before pseudo-labelling")
     prior_pull: float = setting(1.0, "those shares: 0 as the warmed-up model predicts, 1 the source's", least=0, most=1)
     domain_weight: float = setting(0.1, "strength of the reversed gradient of the domain heads", least=0)

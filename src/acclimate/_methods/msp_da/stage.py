@@ -79,7 +79,10 @@ class MspDaStage(Stage):
             domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
         else:
             domain_weights = weigh_all(easy, is_source)
-        return Split(is_source, tags, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1))
+        labels = functional.one_hot(tags, task.tag_count).to(logits)
+        if settings.temperature:
+            labels[~is_source] = (logits[~is_source] / settings.temperature).softmax(-1)
+        return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1))
 
     def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
         """The rows that hold a hard unit, and each of their units' share in the meta-test loss."""
@@ -121,7 +124,7 @@ class MspDaStage(Stage):
 
     @torch.no_grad()
     def _numbers(self, split: Split, terms: Tensor, weights: Tensor, test_loss: Tensor) -> Numbers:
-        units, source, easy = len(split.tags), split.is_source, split.easy
+        units, source, easy = len(split.labels), split.is_source, split.easy
         numbers = {
             "loss": terms @ weights + self.settings.beta * test_loss,
             "meta_train_loss": terms @ weights,

@@ -1,0 +1,46 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+import toys
+from hypothesis import settings
+
+from acclimate._cli import main
+
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    """From a family's name to the folder of a tiny random encoder."""
+    return cache(lambda family: toys.save_backbone(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def bert(backbones):
+    return backbones("bert")
+
+
+@pytest.fixture(scope="session")
+def shifts():
+    folder = os.environ.get("ACCLIMATE_SHARED")
+    if not folder:
+        pytest.skip("set ACCLIMATE_SHARED to the folder that holds shifts/")
+    return Path(folder) / "shifts"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process, and return (exit status, stdout, stderr)."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,31 @@
+import pytest
+import torch
+import toys
+
+import acclimate
+from acclimate._methods import REGISTRY
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+@pytest.mark.parametrize("method", REGISTRY)
+def test_learns_on_cuda_and_loads_on_a_cpu(bert, tmp_path, method, task):
+    settings = {"epochs": 25 if method == "shots-only" else 8, "learning_rate": 5e-3}
+    model = acclimate.fit(
+        **toys.data(task, method), method=method, backbone=bert, settings=settings, device="cuda", out=tmp_path / "m"
+    )
+    test = toys.examples(task, "target", 100, seed=2)
+    scores = model.evaluate(test)
+    assert scores["f1" if task == "events" else "accuracy"] > 0.85
+    assert acclimate.load(tmp_path / "m", device="cpu").evaluate(test) == pytest.approx(scores, abs=0.02)
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_the_alignment_pass_replays_cuda_dropout(bert, task):
+    loop, (_, stage) = toys.set_up(bert, task, "msp-da", device="cuda")
+    loop.begin(stage)
+    logits, terms = [], stage.objective.terms
+    stage.objective.terms = lambda output, split: logits.append(output.logits.detach()) or terms(output, split)
+    stage.step({role: loop.context.rows[role][:8] for role in ("source", "target")}, 0)
+    torch.testing.assert_close(*logits)

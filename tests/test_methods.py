@@ -1,0 +1,143 @@
+"""What every registered method must do on every task it supports."""
+
+import pytest
+import torch
+import toys
+from safetensors.torch import load, save
+
+import acclimate
+from acclimate._meta import trainable
+from acclimate._methods import REGISTRY, get_method
+
+CASES = [(method, task) for method in REGISTRY for task in get_method(method).tasks]
+LEARN = {"epochs": 8, "learning_rate": 5e-3}
+QUICK = {"warmup_steps": 4, "max_steps": 4}
+
+
+def fit(backbone, method, task, settings, **changes):
+    arguments = toys.data(task, method) | changes
+    return acclimate.fit(**arguments, method=method, backbone=backbone, settings=settings, progress=False, device="cpu")
+
+
+def score(model, task):
+    return model.evaluate(toys.examples(task, "target", 100, seed=2))["f1" if task == "events" else "accuracy"]
+
+
+def test_the_suite_finds_every_method_and_task():
+    assert len(CASES) >= 15
+
+
+@pytest.mark.parametrize(("method", "task"), CASES)
+def test_learns(bert, method, task):
+    """Chance is 0.5, or near 0 on events."""
+    settings = LEARN | {"epochs": 25} if method == "shots-only" else LEARN
+    assert score(fit(bert, method, task, settings), task) > 0.85
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+@pytest.mark.parametrize("method", ["msp-da", "mwr"])
+def test_the_adapting_stage_learns_by_itself(bert, method, task):
+    alone = {"warmup_steps": 0, "max_steps": 80} | ({"shot_epochs": 0, "shot_weight": 0} if method == "mwr" else {})
+    model = fit(bert, method, task, LEARN | alone)
+    assert {row["stage"] for row in model.history} == {method}
+    assert score(model, task) > 0.8
+
+
+@pytest.mark.parametrize("tuning", ["adapters", "full"])
+@pytest.mark.parametrize("family", [*toys.FAMILIES, "albert"])
+def test_every_encoder_learns_and_loads_again(backbones, tmp_path, family, tuning):
+    model = fit(
+        backbones(family), "mwr", "match", LEARN | {"tuning": tuning, "head_rate_factor": 2}, out=tmp_path / "m"
+    )
+    assert score(model, "match") > 0.85
+    pairs = toys.examples("match", "target", 8)
+    assert acclimate.load(tmp_path / "m", device="cpu").predict(pairs) == model.predict(pairs)
+
+
+@pytest.mark.parametrize(("method", "task"), CASES)
+def test_each_stage_goes_on_from_its_saved_state(bert, method, task):
+    def begun(index):
+        loop, stages = toys.set_up(bert, task, method, warmup_steps=6, max_steps=6)
+        loop.begin(stages[index])
+        return loop, stages[index], loop.context.network
+
+    for index in range(len(toys.set_up(bert, task, method, warmup_steps=6, max_steps=6)[1])):
+        loop, stage, network = begun(index)
+        loop.train(stage, range(3))
+        saved = save(stage.state()), save(trainable(network))
+        loop.train(stage, range(3, 6))
+        for with_state in (True, False):
+            loop, again, other = begun(index)
+            other.load_state_dict(load(saved[1]), strict=False)
+            if with_state:
+                again.load_state(load(saved[0]))
+            loop.train(again, range(3, 6))
+            assert (save(trainable(other)) == save(trainable(network))) == with_state, stage.name
+            assert (save(again.state()) == save(stage.state())) == with_state, stage.name
+
+
+@pytest.mark.parametrize(("method", "task"), CASES)
+def test_the_seed_decides_the_predictions(bert, method, task):
+    def run(seed):
+        model = fit(bert, method, task, QUICK | {"dropout": True}, seed=seed)
+        return model.predict(toys.examples(task, "target", 8)), model.history
+
+    first = run(3)
+    torch.rand(1)
+    assert run(3) == first
+    assert run(4) != first
+
+
+@pytest.mark.parametrize(("method", "task"), CASES)
+def test_the_paper_preset_runs(bert, method, task):
+    model = fit(bert, method, task, {"warmup_steps": 1, "max_steps": 2}, preset="paper")
+    settings = model._contents.description["settings"]
+    assert {name: settings[name] for name in ("batch_size", "pooling", "tuning")}.items() <= get_method(
+        method
+    ).paper.items()
+    assert model.history[-1]["step"] == 2
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_msp_da_reads_the_target_text_and_never_its_labels(bert, tmp_path, task):
+    def run(name, rows):
+        fit(bert, "msp-da", task, QUICK, target=toys.write_jsonl(tmp_path / f"{name}.jsonl", rows), out=tmp_path / name)
+        files = ("member-0/weights.safetensors", "history.jsonl", "acclimate.json", "report.json")
+        return [(tmp_path / name / file).read_bytes() for file in files]
+
+    target = toys.examples(task, "target", 40)
+    nonsense = {"events": [{"start": 9, "end": 2}]} if task == "events" else {"label": ["not", "a", "label"]}
+    plain = run("plain", target)
+    assert run("relabelled", [row | nonsense for row in target]) == plain
+    assert run("other", toys.examples(task, "target", 40, seed=5))[0] != plain[0]
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_history_has_each_method_s_numbers(bert, task):
+    rows = [
+        row
+        for row in fit(bert, "msp-da", task, {"max_steps": 20, "warmup_steps": 5}).history
+        if row["stage"] == "msp-da"
+    ]
+    assert [row["step"] for row in rows] == [10, 20]
+    for row in rows:
+        assert {"loss", "meta_test_loss", "domain_loss", "target_easy_share", "hard_mix_0"} <= row.keys()
+        assert 0 < row["easy_share"] < 1
+        assert row["layer_weight_0"] + row["layer_weight_1"] == pytest.approx(1)
+    assert rows[0]["age"] != rows[1]["age"]
+    assert rows[0]["layer_weight_0"] != rows[1]["layer_weight_0"]
+    (row,) = [row for row in fit(bert, "mwr", task, QUICK).history if row["stage"] == "mwr"]
+    assert 0 < row["zero_weight_share"] < 1
+
+
+@pytest.mark.parametrize("settings", [{}, {"epochs": 3}, {"warmup_steps": 7, "max_steps": 5}])
+def test_source_only_takes_the_steps_and_batches_of_the_adapting_methods(bert, settings):
+    def plan(method):
+        stages = toys.set_up(bert, "classify", method, **settings)[1]
+        return [(stage.steps, stage.streams["source"]) for stage in stages if "source" in stage.streams]
+
+    assert plan("source-only") == plan("msp-da") == plan("mwr")
+
+
+def test_max_steps_alone_is_all_of_source_only(bert):
+    assert fit(bert, "source-only", "classify", {"max_steps": 3}).report["stages"] == [{"name": "source", "steps": 3}]

@@ -1,0 +1,117 @@
+"""The Python API and the model folder."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import toys
+
+import acclimate
+
+SETTINGS = {"warmup_steps": 30, "max_steps": 5, "learning_rate": 5e-3}
+
+
+def fit(backbone, task="classify", seed=0, **settings):
+    data = toys.data(task, "msp-da")
+    return acclimate.fit(
+        **data, method="msp-da", backbone=backbone, settings=SETTINGS | settings, seed=seed, device="cpu"
+    )
+
+
+@pytest.fixture(scope="module")
+def model(bert):
+    return fit(bert)
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    model.save(tmp_path / "m")
+    return tmp_path / "m"
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / "acclimate.json").read_text())
+    change(manifest)
+    (folder / "acclimate.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize(("task", "tuning"), [("classify", "adapters"), ("match", "full"), ("events", "adapters")])
+def test_a_new_process_gives_the_same_scores_without_the_backbone_s_folder(bert, tmp_path, task, tuning):
+    model = fit(shutil.copytree(bert, tmp_path / "backbone"), task, tuning=tuning)
+    model.save(tmp_path / "m")
+    shutil.rmtree(tmp_path / "backbone")
+    path = toys.write_jsonl(tmp_path / "in.jsonl", toys.examples(task, "target", 20))
+    command = [sys.executable, "-m", "acclimate", "predict", tmp_path / "m", path, "--device", "cpu"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert lines == [json.dumps(row) for row in model.predict(path)]
+    assert '"score"' in "".join(lines)
+
+
+def test_the_folder_holds_format_1_and_nothing_from_training(model, folder):
+    manifest = json.loads((folder / "acclimate.json").read_text())
+    assert (manifest["format_version"], manifest["task"], manifest["labels"]) == (1, "classify", ["neg", "pos"])
+    assert manifest["inputs"].keys() == {"source", "target"}
+    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".jsonl", ".safetensors"}
+    assert b"domain" not in (folder / "member-0" / "weights.safetensors").read_bytes()
+    loaded = acclimate.load(folder)
+    assert (loaded.history, loaded.report) == (model.history, model.report)
+    loaded.save(folder.with_name("again"))
+    assert json.loads((folder.with_name("again") / "acclimate.json").read_text()) == manifest
+
+
+def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder, tmp_path):
+    other = fit(bert, seed=1)
+    other.save(tmp_path / "other")
+    shutil.copytree(tmp_path / "other" / "member-0", folder / "member-1")
+    changes = {"folder": "member-1", "weight": 3.0, "logit_offset": [0, -100]}
+    edit_manifest(folder, lambda manifest: manifest["members"].append(manifest["members"][0] | changes))
+    (found,), (alone,) = (item.predict(["the log was fine"]) for item in (acclimate.load(folder), model))
+    assert found["scores"]["pos"] == pytest.approx(alone["scores"]["pos"] / 4)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=2)), "format_version 2"),
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest["labels"].append("x")), "does not fit"),
+        (lambda folder: (folder / "member-0" / "weights.safetensors").write_bytes(b"cut"), "damaged"),
+        (lambda folder: (folder / "acclimate.json").unlink(), "not a model folder"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_is_refused(folder, damage, message):
+    damage(folder)
+    with pytest.raises(acclimate.InputError, match=message):
+        acclimate.load(folder)
+
+
+def test_predict_keeps_order_ids_and_empty_rows(model):
+    rows = [{"id": 3, "doc_id": "d", "text": "our server log was awful poor"}, {"text": " "}, {"text": "fine"}]
+    first, empty, last = model.predict(rows)
+    assert list(first) == ["id", "doc_id", "text", "label", "score", "scores"]
+    assert list(first["scores"]) == model.labels
+    assert first["score"] == max(first["scores"].values())
+    assert (empty["label"], empty["score"]) == (None, None)
+    assert last["scores"] == pytest.approx(model.predict(["fine"])[0]["scores"], abs=1e-5)
+    assert model.predict([]) == []
+
+
+def test_predict_reports_cut_texts(model):
+    with pytest.warns(acclimate.AcclimateWarning, match="1 of 2 texts were cut at max_length, 128 tokens"):
+        model.predict(["the " * 200, "the"])
+
+
+def test_triggers_are_found_far_past_max_length(bert):
+    model = fit(bert, "events", max_length=12, warmup_steps=100)
+    text = "the soup was our menu " * 30 + "opened fire the plate"
+    long, empty = model.predict([text, ""])
+    assert [(text[event["start"] : event["end"]], event["type"]) for event in long["events"]] == [
+        ("opened fire", "Attack")
+    ]
+    assert empty["events"] == []
+
+
+def test_the_public_surface():
+    public = {name for name in dir(acclimate) if not name.startswith("_")}
+    assert public == {"AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction", "fit", "load"}
