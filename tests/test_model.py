@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import toys
@@ -84,6 +85,29 @@ def test_a_folder_that_cannot_be_read_is_refused(folder, damage, message):
     damage(folder)
     with pytest.raises(acclimate.InputError, match=message):
         acclimate.load(folder)
+
+
+def test_a_stored_folder_of_format_1_predicts_as_it_did():
+    """The folder and its predictions stand for what users have stored: never write them again."""
+    fixtures = Path(__file__).parent / "fixtures"
+    for task in ("match", "events"):
+        expected = json.loads((fixtures / f"format-1-{task}.json").read_text())
+        found = acclimate.load(fixtures / f"format-1-{task}").predict(expected)
+        rows = list(zip(found, expected, strict=True))
+        if task == "events":
+            rows = [pair for row, old in rows for pair in zip(row["events"], old["events"], strict=True)]
+        assert rows
+        for row, old in rows:
+            assert row.pop("scores", {}) == pytest.approx(old.pop("scores", {}), abs=1e-4)
+            assert row == pytest.approx(old, abs=1e-4)
+
+
+def test_a_backbone_with_missing_weights_is_refused(bert, tmp_path):
+    folder = shutil.copytree(bert, tmp_path / "backbone")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 3}))
+    with pytest.raises(acclimate.InputError, match="lacks weights"):
+        fit(folder)
 
 
 def test_predict_keeps_order_ids_and_empty_rows(model):

@@ -59,15 +59,23 @@ def test_weights_by_class_hide_the_domain_from_the_class():
     assert weights[8] == 0
 
 
-def test_offsets_reach_the_shares_asked_for():
+def test_offsets_make_each_class_win_its_share():
     torch.manual_seed(0)
     logits = torch.randn(200, 3) + torch.tensor([1.5, 0, 0])
     membership, shares = torch.tensor([[1.0, 0], [0, 1], [0, 1]]), torch.tensor([0.3, 0.7])
-    found = (logits + match_shares(logits, membership, shares)).softmax(-1).mean(0) @ membership
-    torch.testing.assert_close(found, shares, atol=1e-3, rtol=0)
+    winners = (logits + match_shares(logits, membership, shares)).argmax(-1)
+    torch.testing.assert_close(membership[winners].mean(0), shares, atol=0.02, rtol=0)
+
+
+def test_a_class_the_model_is_unsure_of_ranks_as_high_as_one_it_is_sure_of():
+    margins = torch.tensor([9.0, 8, 7, 6, -0.9, -0.8, -0.7, -0.6])
+    logits = torch.stack([margins, torch.zeros(8)], dim=1)
+    shifted, ranks = Balance([0, 1], torch.tensor([1, 1]), logits, 1, memory=8)(logits)
+    assert shifted.argmax(-1).tolist() == [0] * 4 + [1] * 4
+    assert ranks[:4].tolist() == ranks[4:].tolist() == [0.5 / 8, 2.5 / 8, 4.5 / 8, 6.5 / 8]
 
 
 @pytest.mark.parametrize(("pull", "share"), [(0, 0.9), (0.5, 0.75), (1, 0.5)])
 def test_the_pull_sets_the_shares_between_the_prediction_and_the_source(pull, share):
-    balance = Balance([0, 1], torch.tensor([10, 10]), torch.tensor([[0.9, 0.1]] * 5).log(), pull)
+    balance = Balance([0, 1], torch.tensor([10, 10]), torch.tensor([[9.0, 0]] * 9 + [[0, 9]]), pull, memory=4)
     assert balance.shares[0].item() == pytest.approx(share)

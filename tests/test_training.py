@@ -1,3 +1,4 @@
+import gc
 from collections import Counter
 from dataclasses import replace
 
@@ -80,6 +81,25 @@ def test_a_vanished_class_is_named_unless_it_was_always_rare(bert):
     monitor._training_shares = [0.9, 0.1, 0.0001]
     assert diagnose([0.9, 0.1, 0.0]) is None
     assert "'Move'" in diagnose([0.8, 0.1, 0.1], [0.9, 0.1, 0.0])
+
+
+def test_msp_da_says_when_it_pulls_the_class_shares_far(bert):
+    data = toys.data("classify", "msp-da")
+    settings = {"warmup_steps": 50, "max_steps": 1, "learning_rate": 5e-3}
+    with pytest.warns(acclimate.AcclimateWarning, match="0% of the target.*toward 5.%.*prior_pull=0"):
+        acclimate.fit(data["source"], target=data["target"][::2], method="msp-da", backbone=bert, settings=settings)
+
+
+@pytest.mark.parametrize("method", ["source-only", "msp-da", "mwr"])
+def test_steps_leave_no_tensor_behind(bert, method):
+    loop, (_, stage, *_) = toys.set_up(bert, "events", method, warmup_steps=1, max_steps=30)
+    loop.begin(stage)
+    held = []
+    for steps in (range(5), range(5, 15)):
+        loop.train(stage, steps)
+        gc.collect()
+        held.append(sum(item.numel() for item in gc.get_objects() if type(item) is torch.Tensor))
+    assert held[1] <= held[0]
 
 
 def test_a_non_finite_loss_stops_the_run_and_writes_nothing(bert, tmp_path):

@@ -69,7 +69,8 @@ def save_backbone(family, folder):
 
 
 def _sentence(chance, domain, extra):
-    words = chance.choices(FILLER[domain], k=chance.randint(1, 6))
+    # Each domain borrows now and then: a random encoder can know nothing of a word that it has never seen.
+    words = chance.choices(FILLER[domain] * 4 + FILLER["source"] + FILLER["target"], k=chance.randint(1, 6))
     for item in extra:
         words.insert(chance.randint(1, len(words)), item)
     return words
@@ -86,7 +87,7 @@ def _events(chance, domain):
 
 
 def examples(task, domain, count, seed=0):
-    """The cue words and triggers are shared by the domains; most of the other words are not."""
+    """The cue words and triggers are shared by the domains; most of the other words belong to one."""
     chance = random.Random(f"{task} {domain} {seed}")
     if task == "events":
         return [_events(chance, domain) for _ in range(count)]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ def save(contents: Contents, path: Path) -> None:
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
     weights = load_file(folder / _WEIGHTS)
-    shape = Shape(**{item.name: entry[item.name] for item in fields(Shape)} | {"head": tuple(entry["head"])})
+    shape = replace(Shape(**{item.name: entry[item.name] for item in fields(Shape)}), head=tuple(entry["head"]))
     tokenizer = load_tokenizer(str(folder))
     task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
     encoder = build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])

@@ -49,6 +49,8 @@ class Model:
 
         `read` holds reading options, such as `{"text_column": "body"}`.
         """
+        if isinstance(data, str) and not os.path.exists(data):
+            raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
         return self._predict(read_examples(data, self._options(read), labels=False, keep_empty=True))
 
     def evaluate(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, float]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from acclimate._api import fit
 
 _SAMPLE = Path(__file__).parent
-_RUNS = (
+_RUNS: tuple[tuple[str, str, str, dict[str, Path]], ...] = (
     ("before", "source-only", "restaurant reviews alone", {}),
     ("after", "msp-da", "plus unlabelled comments", {"target": _SAMPLE / "target.txt"}),
     ("after", "mwr", "plus a few labelled comments", {"shots": _SAMPLE / "shots.tsv"}),

@@ -19,7 +19,6 @@ class MwrSettings(ShotSettings):
     weighting: str = setting("sign", "what a unit's weight follows", choices=("sign", "alignment"))
     uniform_share: float = setting(0.0, "share of the weight that is spread evenly", least=0, most=1)
     shot_weight: float = setting(0.0, "weight of the shots' own loss in each step", least=0)
-    memory: float = setting(0.0, "x", least=0)
     alignment: str = alignment_setting()
 
 
@@ -39,16 +38,12 @@ class MwrStage(Stage):
     def setup(self, context: Context) -> None:
         super().setup(context)
         self.path = pick_path(context, self.settings.alignment)
-        self.mem = None
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         network, settings = self.context.network, self.settings
         # Eq. 1 to 4: the weights start at zero, so θ~ = θ and the direction is the shots' gradient at θ.
         shot_loss, direction = mean_loss_gradient(network, self.context.collate(rows["shots"]))
-        self.mem = (
-            direction if self.mem is None else {k: settings.memory * self.mem[k] + v for k, v in direction.items()}
-        )
-        source = align(network, loss_parts(network, self.context.collate(rows["source"])), self.mem, self.path)
+        source = align(network, loss_parts(network, self.context.collate(rows["source"])), direction, self.path)
         weights = regulate(source.products, settings.weighting, settings.uniform_share)
         # AdamW would move even on a zero gradient.
         skipped = not (settings.uniform_share or settings.shot_weight or weights.any())

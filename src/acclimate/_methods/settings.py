@@ -29,7 +29,7 @@ def setting(
 class Settings:
     """Common to all methods. None stands for `auto`."""
 
-    epochs: float | None = setting(None, "passes over the source; auto: 1, or 2 for events, more if small", above=0)
+    epochs: float | None = setting(None, "passes over the training data; auto: by task and size", above=0)
     max_steps: int | None = setting(None, "steps of the main stage; auto: from epochs", least=1)
     warmup_steps: int | None = setting(None, "source-only steps before the main stage; auto: from epochs", least=0)
     batch_size: int = setting(16, "labelled rows in a step", least=2)

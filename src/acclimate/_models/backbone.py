@@ -1,4 +1,4 @@
-"""Loading Hugging Face encoders and tokenizers. No code or pickle from a model's folder is ever run."""
+"""Loading Hugging Face encoders and tokenizers. No code that comes with a model is ever run."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
-from acclimate._errors import InputError
+from acclimate._errors import InputError, listed
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -69,9 +69,13 @@ def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
     from transformers import AutoModel
 
     with _loading(name):
-        encoder = AutoModel.from_pretrained(name, revision=revision, dtype=torch.float32, trust_remote_code=False)
+        encoder, report = AutoModel.from_pretrained(
+            name, revision=revision, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
     if getattr(encoder.config, "is_encoder_decoder", False) or encoder.main_input_name != "input_ids":
         raise InputError(f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT.")
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
     return _without_pooler(encoder)
 
 

@@ -10,6 +10,8 @@ from acclimate._tasks.sequence import SequenceTask
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
+__all__ = ["Task", "build_task"]
+
 
 def build_task(
     name: str, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str

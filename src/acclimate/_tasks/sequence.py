@@ -51,7 +51,7 @@ class SequenceTask(Task):
         if len(columns) == 2:
             types = encoded.get("token_type_ids") or [None] * len(ids)
             seconds = map(_second_text_start, encoded["special_tokens_mask"])
-            tokens = [Tokens(item.ids, *rest) for item, *rest in zip(tokens, types, seconds, strict=True)]
+            tokens = [Tokens(*parts) for parts in zip((item.ids for item in tokens), types, seconds, strict=True)]
         return [(item, index in cut) for index, item in enumerate(tokens)]
 
     def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:

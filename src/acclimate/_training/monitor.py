@@ -25,7 +25,8 @@ class Monitor:
     def measure(self) -> dict[str, float]:
         """The share of units predicted as each class."""
         task = self._context.task
-        groups = task.groups(predict_logits(self._context.network, task, self._sample).argmax(-1))
+        logits = predict_logits(self._context.network, task, self._sample) + torch.tensor(task.logit_offset)
+        groups = task.groups(logits.argmax(-1))
         shares = torch.bincount(groups, minlength=task.group_count) / len(groups)
         return {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
 

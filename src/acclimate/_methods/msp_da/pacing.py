@@ -10,9 +10,12 @@ _FEWEST_FOR_QUANTILE = 5
 
 
 class Pacing(nn.Module):
+    first_log_age: Tensor
+
     def __init__(self, group_count: int, layer_width: int, *, by_class: bool) -> None:
         super().__init__()
         self.log_age = nn.Parameter(torch.zeros(group_count if by_class else 1))
+        self.register_buffer("first_log_age", self.log_age.detach().clone())
         self.f_v = feed_forward([1, *HIDDEN, 1])
         self.f_w = feed_forward([layer_width, *HIDDEN, 1], last_bias=False)  # A softmax would cancel the bias.
 
@@ -23,10 +26,15 @@ class Pacing(nn.Module):
             own = losses[groups == group] if len(self.log_age) > 1 else losses
             own = own if len(own) >= _FEWEST_FOR_QUANTILE else losses
             self.log_age[group] = own.quantile(quantile).clamp(min=_SMALLEST_AGE).log()
+        self.first_log_age.copy_(self.log_age)
 
     def ages(self, groups: Tensor) -> Tensor:
         """λ for each unit: [units]."""
-        return self.log_age.exp()[groups if len(self.log_age) > 1 else torch.zeros_like(groups)]
+        return self.log_age.exp()[groups.clamp(max=len(self.log_age) - 1)]
+
+    def first_ages(self, groups: Tensor) -> Tensor:
+        """λ as it started, for each unit: [units]."""
+        return self.first_log_age.exp()[groups.clamp(max=len(self.log_age) - 1)]
 
     def unit_weights(self, losses: Tensor, groups: Tensor) -> Tensor:
         """Eq. 3: v = f_v(u) with u = max(0, 1 − l/λ). The form u·sigmoid(MLP(u)) is 0 at 0 and stays within [0, 1]."""

@@ -10,7 +10,7 @@ from acclimate._methods.settings import Settings, setting
 @dataclass(frozen=True)
 class MspDaSettings(Settings):
     target_batch_size: int = setting(8, "target rows in a step", least=1)
-    beta: float = setting(1.0, "β, the weight of the meta-test loss", least=0)
+    beta: float = setting(0.5, "β, the weight of the meta-test loss", least=0)
     inner_rate: float = setting(1e-2, "α, the size of the meta-train step", above=0)
     order: int = setting(1, "1 drops the second-order term of the model's update; 2 is exact", choices=(1, 2))
     meta_rate: float = setting(1e-3, "learning rate of f_v and f_w", above=0)
@@ -18,9 +18,9 @@ class MspDaSettings(Settings):
     meta_every: int = setting(4, "steps between updates of the age, f_v and f_w", least=1)
     age_quantile: float = setting(0.7, "quantile of the source losses at which the age starts", above=0, most=0.99)
     age_by_class: bool = setting(True, "learn one age for each class")
-    target_weight: float = setting(1.0, "multiplies the weights of pseudo-labels", least=0)
-    temperature: float = setting(0.0, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
-    balance_labels: bool = setting(True, "shift the target's logits toward set class shares before pseudo-labelling")
+    target_weight: float = setting(2.0, "multiplies the weights of pseudo-labels", least=0)
+    temperature: float = setting(0.6, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
+    balance_labels: bool = setting(True, "hold pseudo-labels to set class shares, and rank them within each class")
     prior_pull: float = setting(1.0, "those shares: 0 as the warmed-up model predicts, 1 the source's", least=0, most=1)
     domain_weight: float = setting(0.1, "strength of the reversed gradient of the domain heads", least=0)
     align_by_class: bool = setting(True, "show the domain heads the same class mix from both domains")
@@ -32,6 +32,7 @@ LITERAL = {
     "meta_every": 1,
     "age_by_class": False,
     "target_weight": 1.0,
+    "temperature": 0.0,
     "balance_labels": False,
     "domain_weight": 1.0,
     "align_by_class": False,

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from acclimate._errors import warn
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.alignment import pick_path
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance
+from acclimate._methods.msp_da.balance import Balance, predicted_shares
 from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age
 from acclimate._methods.msp_da.settings import MspDaSettings
@@ -20,6 +21,8 @@ from acclimate._models.inference import predict_logits
 from acclimate._models.network import Output
 from acclimate._tasks.batch import NO_LABEL, Batch
 
+_REMEMBERED_ROWS_PER_CLASS = 32  # A longer memory lags behind the model, and the class shares overshoot.
+_TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
 
 
@@ -41,9 +44,13 @@ class MspDaStage(Stage):
         tags = torch.tensor([tag for row in source for tag in row.labels])
         losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
-        target_logits = predict_logits(network, task, context.sample("target"))
+        target = context.sample("target")
+        target_logits = predict_logits(network, task, target)
+        memory = sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count])
         counts = task.count_tags(context.rows["source"])
-        self.balance = Balance(task.tag_groups, counts, target_logits, settings.prior_pull)
+        self.balance = Balance(task.tag_groups, counts, target_logits, settings.prior_pull, memory)
+        if settings.balance_labels:
+            self._warn_of_pull(predicted_shares(target_logits, self.balance.membership))
         for module in (self.objective.domain, self.pacing, self.balance):
             module.to(network.device, target_logits.dtype)
         self.optimiser = self.build_optimiser(trainable(self.objective))
@@ -53,6 +60,18 @@ class MspDaStage(Stage):
             eps=_META_EPS,
         )
         self.path = pick_path(context, settings.alignment, shared_rows=True)
+
+    def _warn_of_pull(self, predicted: Tensor) -> None:
+        """Without labels, a biased model and a target with other class shares look the same. The user may know."""
+        task = self.context.task
+        now, then = (shares[task.first_label_group :] for shares in (predicted, self.balance.shares))
+        gap, at = (now - then).abs().max(0)
+        if gap > _TELLING_PULL:
+            warn(
+                f"The warmed-up model predicts {task.labels[int(at)]!r} for {now[at]:.0%} of the target, and msp-da "
+                f"will pull that toward {then[at]:.0%}, since it takes the class shares to be like the source's. "
+                "If the target's really differ, that hurts: use --set prior_pull=0."
+            )
 
     def stateful(self) -> dict[str, Stateful]:
         return {
@@ -70,10 +89,13 @@ class MspDaStage(Stage):
         is_source = batch.labels != NO_LABEL
         logits = output.logits.clone()
         if settings.balance_labels:
-            logits[~is_source] = self.balance(logits[~is_source])
+            logits[~is_source], ranks = self.balance(logits[~is_source])
         tags = torch.where(is_source, batch.labels, logits.argmax(-1))
         groups = task.groups(tags)
         losses = functional.cross_entropy(logits, tags, reduction="none")
+        if settings.balance_labels:
+            # A model may be unsure of a whole class on the target, so ranks within the class stand in for losses.
+            losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / settings.age_quantile
         easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, settings.age_quantile)
         if settings.align_by_class:
             domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
@@ -82,7 +104,9 @@ class MspDaStage(Stage):
         labels = functional.one_hot(tags, task.tag_count).to(logits)
         if settings.temperature:
             labels[~is_source] = (logits[~is_source] / settings.temperature).softmax(-1)
-        return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1))
+        return Split(
+            is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1)
+        )
 
     def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
         """The rows that hold a hard unit, and each of their units' share in the meta-test loss."""
