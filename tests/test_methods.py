@@ -139,5 +139,10 @@ def test_source_only_takes_the_steps_and_batches_of_the_adapting_methods(bert, s
     assert plan("source-only") == plan("msp-da") == plan("mwr")
 
 
+def test_without_a_warm_up_the_main_stage_takes_all_the_epochs(bert):
+    loop, (stage,) = toys.set_up(bert, "classify", "msp-da", epochs=2, warmup_steps=0, batch_size=8)
+    assert stage.steps * 8 == 2 * len(loop.context.rows["source"])
+
+
 def test_max_steps_alone_is_all_of_source_only(bert):
     assert fit(bert, "source-only", "classify", {"max_steps": 3}).report["stages"] == [{"name": "source", "steps": 3}]

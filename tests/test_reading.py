@@ -68,7 +68,7 @@ def test_any_bytes_give_examples_or_the_input_error(read, suffix, start, rest):
         ("a.csv", "\ufeff Review ,Sentiment\n ok ,1.0\n", {}, {"text": "ok", "label": "1"}),
         ("a.csv", "premise,hypothesis,gold_label\na,b,-\n", {}, {"text": "a", "text_pair": "b"}),
         ("a.csv", "question,sentence,label\na,b,c\n", {"task": "classify"}, {"text": "b", "label": "c"}),
-        ("a.csv", "x,y,z\na,b,c\n", {"text_column": "z", "pair_column": "1"}, {"text": "c", "text_pair": "b"}),
+        ("a.csv", "x,y,z\n  \na,b,c\n", {"text_column": "z", "pair_column": "1"}, {"text": "c", "text_pair": "b"}),
         ("a.tsv", '0\t"a\n', {"text_column": 1, "label_column": 0}, {"text": '"a', "label": "0"}),
         ("a.csv", "text\ncafé".encode("cp1252"), {"encoding": "cp1252"}, {"text": "café"}),
         ("a.txt", '{"id": 7, "doc_id": "d", "text": "a"}', {}, {"id": 7, "doc_id": "d", "text": "a"}),
@@ -99,6 +99,7 @@ def test_triggers_keep_their_offsets_and_come_in_order_once(read):
         ("a.csv", "good,1\nbad,0\n", "no text column"),
         ("a.csv", b"text\ncaf\xe9", "line 2: not UTF-8"),
         ("a.csv", "", "it is empty"),
+        ("a.xlsx", b"PK\x03\x04\0\xff", "binary file"),
         ("a.dat", "text", "Pass --format"),
     ],
 )

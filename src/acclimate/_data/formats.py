@@ -52,7 +52,7 @@ def _split_csv(content: str, name: str) -> Iterator[tuple[int, list[str]]]:
     number = 1
     try:
         for cells in reader:
-            if cells:
+            if len(cells) > 1 or "".join(cells).strip():
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
@@ -98,6 +98,11 @@ def _decode(path: Path, encoding: str | None) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if encoding is None and b"\0" in raw:
+        raise InputError(
+            f"{path} is a binary file, such as a workbook or an archive. Save it as CSV, TSV or JSON Lines. "
+            "If it is UTF-16 text, pass --encoding utf-16."
+        )
     try:
         content = raw.decode(encoding or "utf-8")
     except LookupError:
@@ -107,8 +112,6 @@ def _decode(path: Path, encoding: str | None) -> str:
         raise InputError(
             f"{path}, line {line}: not {encoding or 'UTF-8'} text. Name its encoding, for example --encoding cp1252."
         ) from None
-    if "\0" in content:
-        raise InputError(f"{path} is a binary file, not text. If it is UTF-16 text, pass --encoding utf-16.")
     return content.removeprefix("\ufeff")
 
 

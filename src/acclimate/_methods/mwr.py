@@ -74,7 +74,6 @@ MWR = Method(
     recipe=_recipe,
     paper={
         **MWR_PAPER,
-        "epochs": 4,
         "warmup_steps": 0,
         "shot_batch_size": 100,
         "weighting": "alignment",

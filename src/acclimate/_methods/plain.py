@@ -44,8 +44,9 @@ def _planned_steps(rows: int, settings: Settings, usual_epochs: float, fewest: i
 def plan_source(settings: Settings, context: Context) -> tuple[int, int]:
     """Steps of the warm-up and of the main stage, which share the epochs unless they are set."""
     total = _planned_steps(len(context.rows["source"]), settings, context.task.usual_epochs, _FEWEST_SOURCE_STEPS)
-    warmup = int(_WARMUP_SHARE * total)
-    return warmup if settings.warmup_steps is None else settings.warmup_steps, settings.max_steps or total - warmup
+    usual = int(_WARMUP_SHARE * total)
+    warmup = usual if settings.warmup_steps is None else settings.warmup_steps
+    return warmup, settings.max_steps or total - min(warmup, usual)
 
 
 def warmup_stage(steps: int, settings: Settings) -> Stage:

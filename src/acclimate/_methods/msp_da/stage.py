@@ -146,8 +146,8 @@ class MspDaStage(Stage):
             self.pacing_optimiser.apply(found.pacing)
         return found.numbers
 
-    @torch.no_grad()
     def _numbers(self, split: Split, terms: Tensor, weights: Tensor, test_loss: Tensor) -> Numbers:
+        terms, weights, log_age = terms.detach(), weights.detach(), self.pacing.log_age.detach()
         units, source, easy = len(split.labels), split.is_source, split.easy
         numbers = {
             "loss": terms @ weights + self.settings.beta * test_loss,
@@ -155,11 +155,11 @@ class MspDaStage(Stage):
             "meta_test_loss": test_loss,
             "source_loss": terms[:units][source].mean(),
             "domain_loss": terms[units:] @ weights[units:],
-            "age": self.pacing.log_age.mean().exp(),
+            "age": log_age.mean().exp(),
             "easy_share": easy[source].float().mean(),
             "target_easy_share": easy[~source].float().mean(),
         }
-        series = {"layer_weight": weights[units:], "class_age": self.pacing.log_age.exp()}
+        series = {"layer_weight": weights[units:], "class_age": log_age.exp()}
         for name, side in {"easy": easy & source, "hard": split.hard, "target_easy": easy & ~source}.items():
             counts = torch.bincount(split.groups[side], minlength=self.context.task.group_count)
             series[f"{name}_mix"] = counts / counts.sum().clamp(min=1)
