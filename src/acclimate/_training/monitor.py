@@ -47,4 +47,8 @@ class Monitor:
         gone = [
             label for group, label in labels.items() if not latest[group] and usual[group] * units >= _TELLING_COUNT
         ]
-        return f"never predicts {listed(gone)} on {where}: the class has vanished" if gone else None
+        return (
+            f"never predicts {listed(gone)} on {where}: the class has vanished, or is much rarer there"
+            if gone
+            else None
+        )
