@@ -127,13 +127,15 @@ def test_predict_reports_cut_texts(model):
 
 
 def test_triggers_are_found_far_past_max_length(bert):
-    model = fit(bert, "events", max_length=12, warmup_steps=100)
-    text = "the soup was our menu " * 30 + "opened fire the plate"
-    long, empty = model.predict([text, ""])
-    assert [(text[event["start"] : event["end"]], event["type"]) for event in long["events"]] == [
-        ("opened fire", "Attack")
-    ]
-    assert empty["events"] == []
+    settings = {"max_length": 12, "max_steps": 100, "learning_rate": 5e-3}
+    model = acclimate.fit(
+        toys.examples("events", "source", 300), method="source-only", backbone=bert, settings=settings
+    )
+    for before in range(150, 156):  # The trigger takes every place in a window, and lies across an edge.
+        text = "the " * before + "opened fire" + " the" * 20
+        (event,) = model.predict([text])[0]["events"]
+        assert (event["start"], event["end"], event["type"]) == (4 * before, 4 * before + 11, "Attack")
+    assert model.predict([""])[0]["events"] == []
 
 
 def test_the_public_surface():
