@@ -70,7 +70,7 @@ class MspDaStage(Stage):
             warn(
                 f"The warmed-up model predicts {task.labels[int(at)]!r} for {now[at]:.0%} of the target, and msp-da "
                 f"will pull that toward {then[at]:.0%}, since it takes the class shares to be like the source's. "
-                "If the target's really differ, that hurts: use --set prior_pull=0."
+                "If the target's really differ, that hurts: try --set prior_pull=0, and compare with source-only."
             )
 
     def stateful(self) -> dict[str, Stateful]:
