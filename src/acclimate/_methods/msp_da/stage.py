@@ -21,7 +21,7 @@ from acclimate._models.inference import predict_logits
 from acclimate._models.network import Output
 from acclimate._tasks.batch import NO_LABEL, Batch
 
-_REMEMBERED_ROWS_PER_CLASS = 32  # A longer memory lags behind the model, and the class shares overshoot.
+_REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
 
