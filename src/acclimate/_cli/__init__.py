@@ -1,0 +1,47 @@
+"""The command line. Results go to stdout, progress and warnings to stderr. Exit 2 means bad input or usage."""
+
+import io
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from acclimate._cli import evaluate, fit, methods, rows
+from acclimate._errors import AcclimateWarning, InputError, TrainingError
+from acclimate._version import __version__
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for _command in (fit.fit, rows.predict, evaluate.evaluate, rows.convert, methods.methods, fit.demo):
+    app.command()(_command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True)] = False) -> None:
+    """Adapt a text model to a new domain, with no target labels or a few."""
+
+
+def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", AcclimateWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="acclimate")
+        except (InputError, TrainingError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 1)

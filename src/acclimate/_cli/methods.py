@@ -1,0 +1,26 @@
+"""The command that lists the methods."""
+
+from dataclasses import fields
+
+from acclimate._methods import REGISTRY, get_method
+from acclimate._methods.settings import Settings, show
+
+
+def _print_settings(kind: type[Settings], skipped: set[str]) -> None:
+    for item in fields(kind):
+        if item.name not in skipped:
+            choices = " | ".join(map(show, item.metadata["choices"]))
+            meaning = item.metadata["meaning"] + (f" ({choices})" if choices else "")
+            print(f"    {f'{item.name}={show(item.default)}':<26}{meaning}")
+
+
+def methods() -> None:
+    """List each method, what it needs, and its settings with their defaults."""
+    for name in REGISTRY:
+        method = get_method(name)
+        print(f"{name}\n  {method.summary}")
+        print(f"  Needs {' and '.join(f'--{role}' for role in method.needs)}. Tasks: {', '.join(method.tasks)}.")
+        _print_settings(method.settings, {item.name for item in fields(Settings)})
+        print(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}\n")
+    print("Settings of every method")
+    _print_settings(Settings, set())
