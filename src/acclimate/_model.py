@@ -1,14 +1,16 @@
 """A fitted model. Importing this module does not import torch."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acclimate._data.examples import Example, Prediction, count_labels
 from acclimate._data.options import ReadOptions
-from acclimate._data.reading import Data, describe, read_examples, read_labelled
+from acclimate._data.outputs import Result
+from acclimate._data.parts import Entry
+from acclimate._data.reading import Data, Reader, describe, read_labelled
 from acclimate._errors import InputError, listed, warn
 
 if TYPE_CHECKING:
@@ -45,13 +47,14 @@ class Model:
         return self._contents.report
 
     def predict(self, data: Data, *, read: Mapping[str, Any] | None = None) -> list[Prediction]:
-        """One row for each example, in order. `data` is a path, or a list of texts, pairs of texts or dicts.
+        """One row for each example, in order.
 
+        `data` is a path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
         `read` holds reading options, such as `{"text_column": "body"}`.
         """
         if isinstance(data, str) and not os.path.exists(data):
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
-        return self._predict(read_examples(data, self._options(read), labels=False, keep_empty=True))
+        return [result.prediction for result in self._stream(self._open(data, read).entries())]
 
     def evaluate(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, float]:
         """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
@@ -83,11 +86,13 @@ class Model:
             raise InputError(f"This model was fitted for the task {self.task!r}, not {options.task!r}.")
         return replace(options, task=self.task)
 
-    def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
-        from acclimate._models.ensemble import predict
+    def _open(self, data: Data, read: Mapping[str, Any] | None, *, documents: bool = False) -> Reader:
+        return Reader(data, self._options(read), labels=False, documents=documents)
 
-        predictions, cut = predict(self._contents.members, examples)
-        if cut:
-            limit = min(member.network.shape.max_length for member in self._contents.members)
-            warn(f"{cut} of {len(examples)} texts were cut at max_length, {limit} tokens.")
-        return predictions
+    def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
+        from acclimate._models.streaming import stream_predictions
+
+        return stream_predictions(self._contents.members, self.task, entries)
+
+    def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        return [result.prediction for result in self._stream(Entry(example, "") for example in examples)]

@@ -8,19 +8,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from acclimate._data.formats.detection import FORMATS
 from acclimate._data.inputs import ROLES
 from acclimate._errors import InputError
 
 Many = list[str] | None
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA is used where there is one.")]
 Folder = Annotated[Path, Argument(help="A model folder.", metavar="DIR")]
-File = Annotated[Path, Argument(help="A file of examples.", metavar="PATH")]
+File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
 _Command = Callable[..., None]
 
 _READING = {
     "task": ("TASK", "classify, match or events."),
-    "format": ("FORMAT", "jsonl, csv, tsv or text."),
-    "encoding": ("NAME", "UTF-8 unless given."),
+    "format": ("FORMAT", f"{', '.join(FORMATS)}."),
+    "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
     "text_column": ("COLUMN", "A name or a 0-based index."),
     "pair_column": ("COLUMN", "The second text, for match."),
     "label_column": ("COLUMN", "A name or a 0-based index."),

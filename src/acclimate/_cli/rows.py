@@ -8,9 +8,14 @@ from typer import Option
 
 from acclimate import _api
 from acclimate._cli.flags import Device, File, Folder, reads
+from acclimate._data.checks import warn_of_odd_labels
+from acclimate._data.examples import count_labels
 from acclimate._data.options import ReadOptions
+from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, survey, write_predictions
 from acclimate._data.reading import read_examples
-from acclimate._data.writing import check_output, write_jsonl, write_rows
+from acclimate._data.writing import check_output, write_jsonl
+
+_OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
 
 
 @reads()
@@ -18,17 +23,22 @@ def predict(
     read: dict[str, Any],
     folder: Folder,
     path: File,
-    out: Annotated[Path | None, Option(help="A new .jsonl or .csv file, in place of stdout.")] = None,
+    out: Annotated[Path | None, Option(help=_OUT)] = None,
     device: Device = None,
 ) -> None:
     """Write one prediction for each example, in order, as JSON Lines."""
     if out is not None:
-        check_output(out)
-    rows = _api.load(folder, device=device).predict(path, read=read)
+        check_output(out, SUFFIXES)
+    model = _api.load(folder, device=device)
+    reader = model._open(path, read, documents=out is not None and out.suffix.lower() in BRAT_SUFFIXES)
+    results = model._stream(reader.entries())
     if out is None:
-        write_jsonl(rows, sys.stdout)
+        survey(reader)
+        write_jsonl((result.prediction for result in results), sys.stdout)
     else:
-        write_rows(rows, out)
+        from acclimate._tasks.words import split_words  # Its package imports torch.
+
+        write_predictions(results, out, reader, model.task, split_words)
 
 
 @reads()
@@ -38,4 +48,5 @@ def convert(
 ) -> None:
     """Print the examples as they were read, as JSON Lines."""
     examples = read_examples(path, ReadOptions.parse(read))
+    warn_of_odd_labels(count_labels(examples))
     write_jsonl((example.to_json() for example in examples), sys.stdout)

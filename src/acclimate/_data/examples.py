@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
 from acclimate._seeds import digest
@@ -27,6 +27,9 @@ class Example:
     id: str | int | None = None
     doc_id: str | int | None = None
     domain: int = 0  # Which of several sources the example came from.
+    genre: str | None = None  # The name of its domain, where the corpus gives one.
+    row: int | None = field(default=None, compare=False)  # From 0, among the input's data rows, skipped ones too.
+    line: int | None = field(default=None, compare=False)  # From 1: the physical line, or a workbook's row.
 
     @property
     def labelled(self) -> bool:
@@ -44,6 +47,7 @@ class Example:
         fields = {
             "id": self.id,
             "doc_id": self.doc_id,
+            "domain": self.genre,
             "text": self.text,
             "text_pair": self.text_pair,
             "label": self.label,
@@ -64,6 +68,7 @@ class Prediction(TypedDict):
 
     id: NotRequired[str | int]
     doc_id: NotRequired[str | int]
+    domain: NotRequired[str]
     text: str
     text_pair: NotRequired[str]
     label: NotRequired[str | None]

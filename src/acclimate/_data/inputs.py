@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
 from acclimate._data.examples import Example, count_labels, detect_task
 from acclimate._data.options import ReadOptions
-from acclimate._data.reading import Data, read_examples, read_labelled
-from acclimate._errors import InputError, listed
+from acclimate._data.reading import Data, Reader
+from acclimate._data.sentences import sentences_of
+from acclimate._errors import InputError, listed, warn
 
 ROLES = ("source", "source-dev", "shots", "target")
 _MOST_HELD_OUT = 1000
@@ -21,6 +23,7 @@ class Inputs:
     task: str
     labels: list[str]
     examples: dict[str, list[Example]] = field(repr=False)  # By role; a role that was not given is absent.
+    summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -49,40 +52,88 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
     return options
 
 
-def read_inputs(given: Mapping[str, list[Data]], options: Mapping[str, ReadOptions]) -> Inputs:
-    """Read every role. The first labelled input fixes the task and the labels for the rest."""
-    task: str | None = None
-    examples: dict[str, list[Example]] = {}
-    for role in ROLES:
-        for domain, data in enumerate(given.get(role, [])):
-            reading = replace(options[role], task=task or options[role].task)
-            if role == "target":
-                found = read_examples(data, reading, role=role, labels=False)
-            else:
-                found = read_labelled(data, reading, role=role)
-            task = reading.task or detect_task(found)
-            examples.setdefault(role, []).extend(replace(example, domain=domain) for example in found)
-    first = "source" if "source" in examples else "shots"
+def _read_role(
+    role: str, given: Sequence[Data], options: ReadOptions, task: str | None
+) -> tuple[str, list[Example], list[str]]:
+    """The task, the examples and the summaries. Each input is a domain, and so is each genre of a source."""
+    examples: list[Example] = []
+    summaries = []
+    domains: dict[tuple[int, str | None], int] = {}
+    for index, data in enumerate(given):
+        reader = Reader(data, replace(options, task=task or options.task), role=role, labels=role != "target")
+        found = reader.examples(labelled=role != "target")
+        summaries.append(reader.summary(found))
+        task = task or options.task or detect_task(found)
+        if task == "events" and any(part.format == "document" for part in reader.parts):
+            found = [sentence for document in found for sentence in sentences_of(document)]
+        if task == "events" and any(example.label is not None and example.events is None for example in found):
+            raise InputError(f"Some files in {reader.name} hold events and some classes. Pass --task, or part them.")
+        for example in found:
+            domain = domains.setdefault((index, example.genre if role == "source" else None), len(domains))
+            examples.append(replace(example, domain=domain) if domain else example)
     assert task is not None
-    labels = list(count_labels(examples[first]))
+    return task, examples, summaries
+
+
+def read_inputs(
+    given: Mapping[str, list[Data]],
+    options: Mapping[str, ReadOptions],
+    *,
+    task: str | None = None,
+    labels: Sequence[str] | None = None,
+) -> Inputs:
+    """Read every role. A fitted model's `task` and `labels`, or else the first labelled input's, hold for the rest."""
+    if task and (asked := {item.task for item in options.values()} - {None, task}):
+        raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
+    examples: dict[str, list[Example]] = {}
+    summaries = []
+    for role in ROLES:
+        if given.get(role):
+            task, examples[role], lines = _read_role(role, given[role], options[role], task)
+            summaries += lines
+    counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
+    warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
+    if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
+        raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
+    if labels is None:
+        labels = _labels_to_learn(task, counts)
+    else:
+        _check_against_model(labels, counts, task)
+    if "source-dev" in examples:
+        training = (example for role in ("source", "shots") for example in examples.get(role, []))
+        warn_of_shared_texts(training, examples["source-dev"], "source-dev")
+    return Inputs(task, list(labels), examples, summaries)
+
+
+def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:
+    first = "source" if "source" in counts else "shots"
+    labels = list(counts[first])
     if task == "events" and not labels:
         raise InputError(f"Found no trigger in the {first}, so there is nothing to learn.")
     if task != "events" and len(labels) < 2:
         raise InputError(f"Found only one class in the {first}, {listed(labels)}. At least two are needed.")
-    for role in ("source-dev", "shots"):
-        if role in examples:
-            # A few sentences cannot be expected to show every event type, nor a dev set every class.
-            whole = role == "shots" and task != "events"
-            _require_same_labels(labels, count_labels(examples[role]), role, whole=whole)
-    return Inputs(task, labels, examples)
+    for role, found in counts.items():
+        # A few sentences cannot be expected to show every event type, nor a dev set every class.
+        whole = role == "shots" and task != "events"
+        if set(found) - set(labels) or (whole and set(labels) - set(found)):
+            raise _labels_differ(first, labels, role, found)
+    return labels
 
 
-def _require_same_labels(source: Collection[str], found: Collection[str], role: str, *, whole: bool) -> None:
-    if set(found) - set(source) or (whole and set(source) - set(found)):
-        raise InputError(
-            f"The label sets differ: the source has {listed(source)}; the {role} file has {listed(found)}. "
-            f"Join them with --label-map {role}:OLD=NEW, or drop a class with --label-map OLD=."
-        )
+def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
+    """The model knows every class already, so an input that lacks one is only worth a warning."""
+    for role, found in counts.items():
+        if set(found) - set(labels):
+            raise _labels_differ("model", labels, role, found)
+        if task != "events" and role != "source-dev" and (absent := [item for item in labels if item not in found]):
+            warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
+
+
+def _labels_differ(owner: str, labels: Collection[str], role: str, found: Collection[str]) -> InputError:
+    return InputError(
+        f"The label sets differ: the {owner} has {listed(labels)}; the {role} file has {listed(found)}. "
+        f"Join them with --label-map {role}:OLD=NEW, or drop a class with --label-map OLD=."
+    )
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:

@@ -28,3 +28,15 @@ class ReadOptions:
         if unknown := [name for name in given or {} if name not in names]:
             raise InputError(f"Unknown reading option {listed(unknown)}. The options are {listed(names)}.")
         return cls(**given or {})
+
+
+@dataclass(frozen=True)
+class Request(ReadOptions):
+    """The user's options, with what the command that reads needs."""
+
+    labels: bool = True  # Without it, label fields are not even parsed.
+    documents: bool = False  # A text file is wanted whole, not by lines or sentences.
+
+    @property
+    def choices(self) -> tuple[str | int | None, ...]:
+        return self.text_column, self.pair_column, self.label_column

@@ -1,61 +1,33 @@
-"""Examples from a file or from Python objects."""
+"""Examples from a file, a folder or Python objects."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from acclimate._data.columns import Columns, find_columns
-from acclimate._data.examples import Example
-from acclimate._data.formats import Record, read_records
-from acclimate._data.options import ReadOptions
-from acclimate._data.values import parse_events, parse_id, parse_label, parse_text
+from acclimate._data.examples import Example, count_labels
+from acclimate._data.formats.detection import open_path
+from acclimate._data.formats.frames import open_python
+from acclimate._data.options import ReadOptions, Request
+from acclimate._data.parts import Entry
+from acclimate._data.values import parse_label
 from acclimate._errors import InputError, warn
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[str | tuple[str, str] | Mapping[str, Any]]
+_MOST_LABELS_SHOWN = 12
+_DROPPED = "having a class that the label map drops"
 
 
 def describe(data: Data, role: str) -> str:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else f"the {role}"
 
 
-def _python_records(data: Any, name: str) -> list[Record]:
-    if hasattr(data, "columns") and hasattr(data, "to_dict"):
-        data = data.to_dict("records")  # Iterating over a DataFrame would give its column names as texts.
-    if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
-        raise InputError(f"Expected a path or a list of examples as {name}, found {type(data).__name__}.")
-    records = []
-    for index, item in enumerate(data):
-        place = f"{name}, item {index}"
-        if isinstance(item, str):
-            item = {"text": item}
-        elif isinstance(item, tuple | list) and len(item) == 2:
-            item = {"text": item[0], "text_pair": item[1]}
-        elif not isinstance(item, Mapping):
-            raise InputError(f"{place}: expected a text, a pair of texts or a dict, found {type(item).__name__}.")
-        records.append(Record(place, item))
-    return records
-
-
-def _parse(record: Record, columns: Columns) -> Example:
-    place, fields = record
-    for name in (columns.text, columns.pair):
-        if name is not None and name not in fields:
-            raise InputError(f"{place}: has no {name!r}, though other rows do.")
-    text = parse_text(fields[columns.text], place)
-    return Example(
-        text=text,
-        text_pair=parse_text(fields[columns.pair], place).strip() if columns.pair else None,
-        label=parse_label(fields.get(columns.label), place) if columns.label else None,
-        events=parse_events(fields.get(columns.events), text, place) if columns.events else None,
-        id=parse_id(fields.get(columns.id)) if columns.id else None,
-        doc_id=parse_id(fields.get(columns.doc_id)) if columns.doc_id else None,
-    )
-
-
 def _relabel(example: Example, label_map: Mapping[str, str]) -> Example | None:
     """Apply the label map. A dropped class takes its examples with it; a dropped event type only its triggers."""
+    if not label_map:
+        return example
     if example.events is not None:
         renamed = {trigger._replace(type=label_map.get(trigger.type, trigger.type)) for trigger in example.events}
         return replace(example, events=tuple(sorted(trigger for trigger in renamed if trigger.type)))
@@ -65,43 +37,108 @@ def _relabel(example: Example, label_map: Mapping[str, str]) -> Example | None:
     return replace(example, label=label) if label else None
 
 
+class Reader:
+    """One input, opened: its format and columns are known, and its rows can be gone through any number of times."""
+
+    def __init__(
+        self, data: Data, options: ReadOptions, *, role: str = "data", labels: bool = True, documents: bool = False
+    ) -> None:
+        self.name = describe(data, role)
+        self._role = role
+        self._request = Request(**vars(options), labels=labels, documents=documents)
+        if isinstance(data, str | os.PathLike):
+            self.parts = open_path(Path(data), self._request)
+        else:
+            self.parts = [open_python(data, self._request, self.name)]
+        if len({part.columns.pair is None for part in self.parts if part.columns}) > 1:
+            raise InputError(f"Some files in {self.name} hold pairs and some single texts. Pass --task, or part them.")
+        self._rows = 0
+        self._skipped: Counter[str] = Counter()
+
+    @property
+    def names(self) -> list[str]:
+        """The input's own columns or keys."""
+        return list(dict.fromkeys(name for part in self.parts for name in part.names))
+
+    def entries(self) -> Iterator[Entry]:
+        """Every row, empty ones too, with only a few in memory at a time if the format has lines."""
+        task = self._request.task
+        row = 0
+        for part in self.parts:
+            for entry in part.entries():
+                if part.columns is None and (task == "match" or (task == "classify" and self._request.labels)):
+                    raise InputError(f"{entry.place}: {part.format} is for the task 'events', not {task!r}.")
+                yield entry._replace(example=replace(entry.example, row=row))
+                row += 1
+
+    def examples(self, *, labelled: bool = False, keep_empty: bool = False) -> list[Example]:
+        """The rows that have text, and a label if `labelled`. The others are counted in a warning."""
+        label_map = {
+            parse_label(old, self.name) or "": parse_label(new, self.name) or ""
+            for old, new in self._request.label_map.items()
+        }
+        examples, discontinuous = [], 0
+        first_skipped: dict[str, str] = {}
+        self._skipped.clear()
+        for entry in self.entries():
+            example = _relabel(entry.example, label_map)
+            skip = None if keep_empty else entry.skip or ("having no text" if entry.example.empty else None)
+            discontinuous += entry.discontinuous
+            if skip or example is None or (labelled and not example.labelled):
+                skip = skip or (_DROPPED if example is None else "having no label")
+                self._skipped[skip] += 1
+                first_skipped.setdefault(skip, entry.place)
+            else:
+                examples.append(example)
+        self._rows = len(examples) + self._skipped.total()
+        if not examples and (self._rows or not keep_empty):
+            raise self._nothing_found()
+        for skip, place in first_skipped.items():
+            if skip != _DROPPED:
+                warn(f"Skipped {self._skipped[skip]} of {self._rows} rows for {skip}, the first at {place}.")
+        if discontinuous:
+            warn(f"{discontinuous} triggers in {self.name} are discontinuous. Each counts as one span, gaps included.")
+        return examples
+
+    def _nothing_found(self) -> InputError:
+        if "having no label" in self._skipped:
+            events = self._request.task == "events"
+            remedy = "Give each row an 'events' list" if events else "Name the column with --label-column"
+            return InputError(f"Found no labels in {self.name}, and the {self._role} must be labelled. {remedy}.")
+        if self._rows:
+            return InputError(f"Found no examples in {self.name}: every row is empty or dropped by the label map.")
+        return InputError(f"Found no examples in {self.name}: it is empty. Check the path, or export the data again.")
+
+    def summary(self, examples: list[Example]) -> str:
+        """One line on what `examples()` read."""
+
+        def distinct(values: Iterable[object]) -> str:
+            return " or ".join(dict.fromkeys(str(value) for value in values if value))
+
+        counts = [f"{label} {count:,}" for label, count in count_labels(examples).items()]
+        more = f" and {len(counts) - _MOST_LABELS_SHOWN} more" if len(counts) > _MOST_LABELS_SHOWN else ""
+        columns = distinct(part.columns for part in self.parts if part.names)
+        reasons = ", ".join(f"{count:,} for {skip}" for skip, count in self._skipped.items())
+        facts = [
+            distinct(part.format for part in self.parts) + f", {len(self.parts):,} files" * (len(self.parts) > 1),
+            distinct(part.file.encoding for part in self.parts if part.file),
+            columns and f"columns {columns}",
+            f"{self._rows:,} rows",
+            f"labels {', '.join(counts[:_MOST_LABELS_SHOWN])}{more}" if counts else "",
+            f"skipped {reasons}" if reasons else "0 skipped",
+        ]
+        named = f" {self.name}" if any(part.file for part in self.parts) else ""
+        return f"{self._role}{named}: {'; '.join(filter(None, facts))}"
+
+
 def read_examples(
     data: Data, options: ReadOptions, *, role: str = "data", labels: bool = True, keep_empty: bool = False
 ) -> list[Example]:
     """Read `data` whole. With `labels=False` its label fields are not even parsed."""
-    name = describe(data, role)
-    is_path = isinstance(data, str | os.PathLike)
-    records = read_records(Path(name), options) if is_path else _python_records(data, name)
-    if not records:
-        if keep_empty:
-            return []
-        raise InputError(f"Found no examples in {name}: it is empty.")
-    names = list(dict.fromkeys(key for record in records for key in record.fields))
-    columns = find_columns(names, options, name, labels=labels)
-    label_map = {parse_label(old, name) or "": parse_label(new, name) or "" for old, new in options.label_map.items()}
-    examples, empty = [], []
-    for record in records:
-        example = _parse(record, columns)
-        if not (columns.events or options.task == "events"):  # Trigger offsets count the white space too.
-            example = replace(example, text=example.text.strip())
-        if example.empty and not keep_empty:
-            empty.append(record.place)
-        elif relabelled := _relabel(example, label_map):
-            examples.append(relabelled)
-    if empty:
-        warn(f"Skipped {len(empty)} of {len(records)} rows for having no text, the first at {empty[0]}.")
-    if not examples:
-        raise InputError(f"Found no examples in {name}: every row is empty or dropped by the label map.")
-    return examples
+    reader = Reader(data, options, role=role, labels=labels)
+    return reader.examples(keep_empty=keep_empty)
 
 
 def read_labelled(data: Data, options: ReadOptions, *, role: str) -> list[Example]:
     """Read examples that must have labels. Unlabelled rows among them are left out with a warning."""
-    examples = read_examples(data, options, role=role)
-    labelled = [example for example in examples if example.labelled]
-    if not labelled:
-        remedy = "Give each row an 'events' list" if options.task == "events" else "Name the column with --label-column"
-        raise InputError(f"Found no labels in {describe(data, role)}, and the {role} must be labelled. {remedy}.")
-    if missing := len(examples) - len(labelled):
-        warn(f"Skipped {missing} of {len(examples)} rows of {describe(data, role)} for having no label.")
-    return labelled
+    return Reader(data, options, role=role).examples(labelled=True)

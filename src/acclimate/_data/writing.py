@@ -2,15 +2,26 @@
 
 import csv
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+from acclimate._data.guard import guard
 from acclimate._errors import InputError, listed
 from acclimate._files import require_free, staged
 
-_SUFFIXES = (".jsonl", ".csv")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+ROW_SUFFIXES = (".jsonl", ".csv")
+
+
+@contextmanager
+def new_file(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that appears whole or not at all."""
+    with (
+        staged(path, folder=False) as scratch,
+        scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as stream,
+    ):
+        yield stream
 
 
 def write_jsonl(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
@@ -20,26 +31,27 @@ def write_jsonl(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
-    # The apostrophe keeps a spreadsheet from running the text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return guard(value) if isinstance(value, str) else value
 
 
-def _write_csv(rows: Sequence[Mapping[str, Any]], stream: TextIO) -> None:
-    writer = csv.DictWriter(stream, list(dict.fromkeys(name for row in rows for name in row)))
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+def write_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any]], path: Path) -> None:
+    with new_file(path, "utf-8-sig") as stream:  # Excel needs the mark to read UTF-8.
+        writer = csv.writer(stream)
+        writer.writerow(map(guard, names))
+        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
 
 
-def check_output(path: Path) -> None:
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"Cannot tell how to write {path}. End its name in one of {listed(_SUFFIXES)}.")
-    require_free(path, folder=False)
+def check_output(path: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot tell how to write {path}. End its name in one of {listed(suffixes)}.")
+    require_free(path, folder=path.suffix.lower() == ".brat")
 
 
 def write_rows(rows: Sequence[Mapping[str, Any]], path: Path) -> None:
     check_output(path)
-    is_csv = path.suffix.lower() == ".csv"
-    encoding = "utf-8-sig" if is_csv else "utf-8"  # Excel needs the mark to read UTF-8.
-    with staged(path, folder=False) as scratch, scratch.open("w", encoding=encoding, newline="") as stream:
-        (_write_csv if is_csv else write_jsonl)(rows, stream)
+    if path.suffix.lower() == ".csv":
+        write_csv(list(dict.fromkeys(name for row in rows for name in row)), rows, path)
+    else:
+        with new_file(path) as stream:
+            write_jsonl(rows, stream)

@@ -1,0 +1,37 @@
+"""Warnings about data that can be read, but is probably not what its owner meant."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+from acclimate._data.examples import Example
+from acclimate._errors import listed, warn
+
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL)!|NAME\?)")
+
+
+def warn_of_odd_labels(labels: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for label in sorted(set(labels)):
+        spellings[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
+        if _SPREADSHEET_ERROR.fullmatch(label):
+            warn(
+                f"The label {label!r} is a spreadsheet's error value. Mend it, or drop it with --label-map '{label}='."
+            )
+    for group in spellings.values():
+        if len(group) > 1:
+            difference = "letter case" if len({label.casefold() for label in group}) == 1 else "how they are typed"
+            warn(
+                f"The labels {listed(group)} differ only in {difference}, and count as different classes. "
+                f"To join them, pass --label-map '{group[0]}={group[1]}'."
+            )
+
+
+def warn_of_shared_texts(training: Iterable[Example], evaluation: list[Example], name: str) -> None:
+    seen = {(example.text, example.text_pair) for example in training}
+    if shared := [example for example in evaluation if (example.text, example.text_pair) in seen]:
+        warn(
+            f"{len(shared)} of {len(evaluation)} texts in the {name} are also in the training data, the first "
+            f"{shared[0].text[:60]!r}. Scores on them are too high; remove them from one side."
+        )

@@ -1,0 +1,1 @@
+"""The readers, one module for each family of formats. `detection.open_path` chooses among them."""
