@@ -1,17 +1,93 @@
 """The command that scores a model."""
 
 import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
+from rich.cells import cell_len
 from typer import Option
 
 from acclimate import _api
 from acclimate._cli.flags import Device, File, Folder, reads
 
+_HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
+_WIDEST_MATRIX = 100  # In columns of the terminal. A wider one wraps, and a list is easier to read.
+_LISTED_CONFUSIONS = 15
 
-def print_scores(scores: dict[str, float], prefix: str = "") -> None:
+
+def print_scores(scores: Mapping[str, float], prefix: str = "") -> None:
     for name, value in scores.items():
         print(f"{prefix}{name}: {value if name == 'examples' else format(value, '.4f')}")
+
+
+def _shown(label: str | None, nothing: str) -> str:
+    """A label is quoted if it would break its line, steer the terminal or pass for `nothing`."""
+    if label is None:
+        return nothing
+    return label if label.isprintable() and label != nothing else repr(label)
+
+
+def _table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
+    """Text to the left and numbers to the right, measured in terminal cells."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(at: int, cell: str) -> str:
+        gap = " " * (widths[at] - cell_len(cell))
+        return cell + gap if at < text_columns else gap + cell
+
+    return ["  ".join(pad(at, cell) for at, cell in enumerate(row)) for row in rows]
+
+
+def _class_lines(per_class: Mapping[str, Mapping[str, float]], nothing: str) -> list[str]:
+    rates = ("precision", "recall", "f1")
+    rows = [
+        [_shown(label, nothing), *(f"{found[rate]:.4f}" for rate in rates), str(found["support"])]
+        for label, found in per_class.items()
+    ]
+    return _table([["class", *rates, "support"], *rows])
+
+
+def _confusion_lines(confusion: Mapping[str, Any], nothing: str) -> list[str]:
+    names = [_shown(label, nothing) for label in confusion["labels"]]
+    rows = list(zip(names, confusion["matrix"], strict=True))
+    matrix = _table([["gold \\ predicted", *names], *([name, *map(str, counts)] for name, counts in rows)])
+    if cell_len(matrix[0]) <= _WIDEST_MATRIX:
+        return matrix
+    errors = [
+        (gold, predicted, count)
+        for gold, counts in rows
+        for predicted, count in zip(names, counts, strict=True)
+        if count and gold != predicted
+    ]
+    if not errors:
+        return ["No confusions."]
+    commonest = sorted(errors, key=lambda error: -error[2])[:_LISTED_CONFUSIONS]
+    listing = [["gold", "predicted", "count"], *([gold, predicted, str(count)] for gold, predicted, count in commonest)]
+    return ["The commonest confusions (--json has the whole matrix):", *_table(listing, text_columns=2)]
+
+
+def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
+    from acclimate._evaluation import LEVEL  # It imports numpy, which --help does without.
+
+    metric, nothing = ("f1", "(no trigger)") if "f1" in scores else ("accuracy", "(no prediction)")
+    low, high = scores["interval"]
+    yield f"{metric} {LEVEL:.0%} interval: {low:.4f} to {high:.4f}"
+    for name, value in scores.get("identification", {}).items():
+        yield f"identification {name}: {value:.4f}"
+    yield from ("", *_class_lines(scores["per_class"], nothing))
+    yield from ("", *_confusion_lines(scores["confusion"], nothing))
+    if against := scores.get("against"):
+        low, high = against["interval"]
+        yield ""
+        yield f"other model's {metric}: {against['score']:.4f}"
+        yield f"difference: {against['difference']:+.4f} ({LEVEL:.0%} interval: {low:+.4f} to {high:+.4f})"
+        yield f"p-value: {against['p_value']:.4f} (paired permutation test, two-sided)"
+
+
+def print_evaluation(scores: Mapping[str, Any]) -> None:
+    print_scores({name: scores[name] for name in _HEADLINES if name in scores})
+    print("\n".join(_detail_lines(scores)))
 
 
 @reads()
@@ -19,12 +95,17 @@ def evaluate(
     read: dict[str, Any],
     folder: Folder,
     path: File,
+    against: Annotated[
+        Path | None, Option(help="A second model folder, to test the difference on the same examples.", metavar="DIR")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,
 ) -> None:
     """Score a model on labelled examples."""
-    scores = _api.load(folder, device=device).evaluate(path, read=read)
+    model = _api.load(folder, device=device)
+    other = None if against is None else _api.load(against, device=device)
+    scores = model.evaluate(path, read=read, against=other)
     if as_json:
         print(json.dumps(scores))
     else:
-        print_scores(scores)
+        print_evaluation(scores)
