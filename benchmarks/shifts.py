@@ -2,7 +2,8 @@
 
     python benchmarks/shifts.py DATA --split dev --seeds 0 --methods source-only msp-da
 
-A shift is a folder with source, target, shots, dev and test files in JSON Lines.
+A shift is a folder with source, target, shots, dev and test files in JSON Lines. A method's name may end in
+-no-shots, to run it without them.
 """
 
 import argparse
@@ -18,15 +19,19 @@ import torch
 from joblib import Parallel, delayed
 from tables import render
 
-from acclimate._api import plan_job
+from acclimate import Model
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
+from acclimate._evaluation import count_outcomes
 from acclimate._fitting import run
 from acclimate._methods import REGISTRY
+from acclimate._planning import plan_job
 from acclimate._seeds import digest
-from acclimate._tasks.scoring import count_triggers
+
+NO_SHOTS = "-no-shots"
+METHODS = [*REGISTRY, f"auto{NO_SHOTS}", f"linear-probe{NO_SHOTS}"]
 
 
 @dataclass(frozen=True)
@@ -57,43 +62,52 @@ def flip_labels(examples: list[Example], share: float) -> list[Example]:
 
 
 def skew_classes(examples: list[Example], share: float) -> list[Example]:
-    """Drop examples of the first class until it is `share` of them all."""
-    rare = next(iter(count_labels(examples)))
+    """Of two classes, drop examples of one until the first is `share` of them all."""
+    first, second = count_labels(examples)
+    rare, share = (first, share) if share <= 0.5 else (second, 1 - share)
     others = [example for example in examples if example.label != rare]
     return others + [example for example in examples if example.label == rare][: int(len(others) * share / (1 - share))]
 
 
-def run_cell(cell: Cell, data: Path, stage_cache: Path) -> dict[str, Any]:
-    roles = ("source", "target", "shots")
-    files = {name: read_examples(data / cell.shift / f"{name}.jsonl", ReadOptions()) for name in (*roles, cell.split)}
+def read_shift(cell: Cell, data: Path) -> dict[str, list[Example]]:
+    names = ("source", "target", "shots", cell.split)
+    files = {name: read_examples(data / cell.shift / f"{name}.jsonl", ReadOptions()) for name in names}
     if cell.flip:
         files["source"] = flip_labels(files["source"], cell.flip)
     if cell.skew:
         files |= {name: skew_classes(files[name], cell.skew) for name in ("target", cell.split)}
-    rows = {name: [example.to_json() for example in examples] for name, examples in files.items()}
-    # Every method is handed all three roles, so that equal stages are shared; it trains only on those it needs.
-    inputs = read_inputs({role: [rows[role]] for role in roles}, options_by_role({}))
+    return files
+
+
+def as_rows(examples: list[Example]) -> list[dict[str, Any]]:
+    return [example.to_json() for example in examples]
+
+
+def fit_cell(cell: Cell, files: dict[str, list[Example]], stage_cache: Path) -> Model:
+    roles = ("source", "target") if cell.method.endswith(NO_SHOTS) else ("source", "target", "shots")
+    inputs = read_inputs({role: [as_rows(files[role])] for role in roles}, options_by_role({}))
     job = plan_job(
         inputs,
-        cell.method,
+        cell.method.removesuffix(NO_SHOTS),
         backbone=cell.backbone,
         architecture=cell.architecture,
-        settings=cell.settings,
+        settings={"explain": False, **cell.settings},  # Explaining leaves the model as it is.
         seed=cell.seed,
     )
-    model = run(replace(job, stage_cache=stage_cache), inputs)
-    pairs = zip(files[cell.split], model.predict(rows[cell.split]), strict=True)
-    # A label is scored as one trigger that is found or missed, which makes micro F1 the accuracy.
-    counts = [
-        count_triggers(gold, found) if model.task == "events" else (int(gold.label == found["label"]), 1, 1)
-        for gold, found in pairs
-    ]
-    return {
-        **asdict(cell),
-        "stages": model.report["stages"],
-        "warnings": model.report["warnings"],
-        "counts": dict(zip(("correct", "predicted", "gold"), zip(*counts, strict=True), strict=True)),
-    }
+    return run(replace(job, stage_cache=stage_cache), inputs)
+
+
+def count_hits(model: Model, examples: list[Example]) -> dict[str, list[int]]:
+    """A label is scored as one trigger that is found or missed, which makes micro F1 the accuracy."""
+    counts = count_outcomes(examples, model.predict(as_rows(examples)))
+    return dict(zip(("correct", "predicted", "gold"), counts.T.tolist(), strict=True))
+
+
+def run_cell(cell: Cell, data: Path, stage_cache: Path) -> dict[str, Any]:
+    files = read_shift(cell, data)
+    model = fit_cell(cell, files, stage_cache)
+    kept = {name: model.report[name] for name in ("stages", "warnings", "verdict") if name in model.report}
+    return {**asdict(cell), **kept, "counts": count_hits(model, files[cell.split])}
 
 
 def run_cells(cells: list[Cell], options: argparse.Namespace) -> None:
@@ -112,7 +126,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--shifts", nargs="+", help="all in DATA by default")
-    parser.add_argument("--methods", nargs="+", choices=list(REGISTRY), default=list(REGISTRY))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--flip", type=float, default=0.0, help="share of source labels to make wrong")
     parser.add_argument("--skew", type=float, default=0.0, help="share of the target left to its first class")

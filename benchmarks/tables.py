@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-COMPARISONS = (("msp-da", "source-only"), ("mwr", "fine-tune"), ("mwr", "source-only"))
+COMPARISONS = (
+    ("auto-no-shots", "source-only"),
+    ("auto", "fine-tune"),
+    ("msp-da", "source-only"),
+    ("mwr", "fine-tune"),
+    ("mwr", "source-only"),
+)
 _RESAMPLES = 2000
 
 

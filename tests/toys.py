@@ -8,10 +8,10 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from acclimate._api import plan_job
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._fitting import prepare
+from acclimate._fitting.workshop import Workshop
 from acclimate._methods import get_method
+from acclimate._planning import plan_job
 from acclimate._training.loop import Loop
 
 FAMILIES = ("bert", "distilbert", "roberta", "modernbert")
@@ -105,7 +105,7 @@ def examples(task, domain, count, seed=0):
 def data(task, method):
     """The inputs that `method` needs, as arguments of `fit`."""
     sizes = {"source": ("source", 160, 0), "target": ("target", 80, 0), "shots": ("target", 48, 1)}
-    return {role: examples(task, *sizes[role]) for role in get_method(method).needs}
+    return {role: examples(task, *sizes[role]) for role in sizes if get_method(method).trains_on(role)}
 
 
 def write_jsonl(path, rows):
@@ -118,7 +118,7 @@ def set_up(backbone, task, method, *, dtype=torch.float32, architecture=None, de
     inputs = read_inputs({role: [rows] for role, rows in data(task, method).items()}, options_by_role({}))
     settings = {"adapter_size": 4, "dropout": True, **settings}
     job = plan_job(inputs, method, backbone=backbone, architecture=architecture, settings=settings, device=device)
-    _, context, _ = prepare(job, inputs)
+    context = Workshop(job, inputs).trainees[0].context
     context.network.to(dtype).train()
     with torch.no_grad():
         for value in context.network.parameters():

@@ -1,65 +1,63 @@
-"""`fit` and `load`. Everything that can be refused is refused here, before training starts."""
+"""`fit` and `load`."""
 
 import os
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
 from acclimate._data.reading import Data
-from acclimate._errors import InputError, listed, warn
+from acclimate._errors import InputError, TrainingError, warn
 from acclimate._files import require_free
 from acclimate._methods import check_method, get_method
-from acclimate._methods.settings import parse_settings
 from acclimate._model import Model
+from acclimate._partial import Partial
+from acclimate._planning import plan_job, require_roles
 
 if TYPE_CHECKING:
     from acclimate._fitting import Job
 
-DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
-_PAPER_BACKBONE = "google-bert/bert-base-uncased"
-_ARCHITECTURES = ("cross-encoder", "bi-encoder")
-_ROLE_MEANINGS = {
-    "source": "labelled text from the source domain",
-    "target": "unlabelled text from the target domain",
-    "shots": "a few labelled examples from the target domain",
-}
+
+def _is_model_folder(path: Path) -> bool:
+    return (path / "acclimate.json").is_file()
 
 
-def _require_roles(method: str, given: Mapping[str, object]) -> None:
-    needs = get_method(method).needs
-    if missing := [f"--{role} ({_ROLE_MEANINGS[role]})" for role in needs if not given.get(role)]:
-        raise InputError(f"The method {method} needs {' and '.join(missing)}.")
+def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None) -> Inputs:
+    if not (given["source"] or "shots" in given):
+        require_roles(method, given, fitted=start is not None)
+    if start is None:
+        return read_inputs(given, options_by_role(read))
+    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels)
 
 
-def plan_job(
-    inputs: Inputs,
-    method: str,
-    *,
-    backbone: str | os.PathLike[str] | None = None,
-    architecture: str | None = None,
-    preset: str | None = None,
-    settings: Mapping[str, object] | None = None,
-    seed: int = 0,
-    device: str | None = None,
-    progress: bool = False,
-) -> "Job":
-    from acclimate._fitting import Job
-    from acclimate._training.devices import pick_device
+def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
+    method = get_method(job.method)
+    for role in ("source", "shots"):
+        if role in inputs.examples and not method.trains_on(role):
+            warn(f"The method {job.method} does not train on the {role}.")
 
-    _require_roles(method, inputs.examples)
-    chosen = get_method(method)
-    if inputs.task not in chosen.tasks:
-        raise InputError(f"The method {method} supports {listed(chosen.tasks)}, not {inputs.task!r}.")
-    if preset not in (None, "paper"):
-        raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
-    if architecture not in (None, *_ARCHITECTURES):
-        raise InputError(f"Unknown architecture {architecture!r}. The architectures are {listed(_ARCHITECTURES)}.")
-    if architecture == "bi-encoder" and inputs.task != "match":
-        raise InputError(f"The bi-encoder compares two texts, but this data is for the task {inputs.task!r}.")
-    parsed = parse_settings(chosen.settings, {**(chosen.paper if preset else {}), **(settings or {})}, method)
-    name = os.fspath(backbone or (_PAPER_BACKBONE if preset else DEFAULT_BACKBONE))
-    return Job(method, parsed, name, architecture or _ARCHITECTURES[0], int(seed), pick_device(device), progress)
+
+def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
+    from acclimate import _fitting, _folder
+
+    partial = Partial(out)
+    with partial.locked():
+        if resume and _is_model_folder(out):
+            model = _fitting.reopen(job, inputs, out)
+        else:
+            require_free(out, folder=True)
+            try:
+                model = _fitting.run(job, inputs, partial, resume=resume, began=began)
+                _folder.save(model._contents, out, within=partial.checkpoints)
+            except (KeyboardInterrupt, OSError, TrainingError) as error:
+                if partial.has_checkpoints:
+                    going_on = "" if isinstance(error, TrainingError) else " To go on, run it again with --resume."
+                    error.add_note(f"The last good checkpoint is in {partial.folder}.{going_on}")
+                raise
+        partial.clear()
+    return model
 
 
 def fit(
@@ -79,45 +77,45 @@ def fit(
     seed: int = 0,
     device: str | None = None,
     progress: bool = True,
+    from_model: Model | str | os.PathLike[str] | None = None,
+    target_prior: Mapping[str, float] | None = None,
+    budget: float | None = None,
+    resume: bool = False,
 ) -> Model:
     """Train a model for the target domain, and save it to `out` if that is given.
 
-    Each input is a path or a list of dicts. `source` is labelled, and may be a list of inputs, one for each domain.
-    `target` may be a list of texts; labels in it are never read. `shots` are a few labelled target examples.
+    Each input is a path, a list of dicts, a DataFrame or a `datasets.Dataset`. `source` is labelled, and may be a
+    list of inputs, one for each domain. `target` may be a list of texts; labels in it are never read. `shots` are a
+    few labelled target examples. The default `method`, `auto`, leaves its verdict in `model.report["verdict"]`.
+
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
-    one: `{"label_column": "stars", "target:text_column": "body"}`.
+    one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
+    `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
+    and `resume` goes on from them.
 
     Raises `InputError` for bad data or settings, before training starts.
     """
-    method = check_method(method)
-    if out is not None:
+    began, method = time.monotonic(), check_method(method)
+    if out is None and resume:
+        raise InputError("There is nothing to resume without `out`: only a run that has one keeps checkpoints.")
+    if out is not None and not (resume and _is_model_folder(Path(out))):
         require_free(Path(out), folder=True)
+    start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     others = {"source-dev": source_dev, "shots": shots, "target": target}
     given = {"source": split_sources(source)} | {role: [data] for role, data in others.items() if data is not None}
-    if not (given["source"] or shots is not None):
-        _require_roles(method, given)
-    inputs = read_inputs(given, options_by_role(({"task": task} if task else {}) | dict(read or {})))
-    job = plan_job(
-        inputs,
-        method,
-        backbone=backbone,
-        architecture=architecture,
-        preset=preset,
-        settings=settings,
-        seed=seed,
-        device=device,
-        progress=progress,
-    )
-    for role in ("source", "shots"):
-        if role in inputs.examples and role not in get_method(method).needs:
-            warn(f"The method {method} does not train on the {role}.")
+    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
+    if progress:
+        print(*inputs.summaries, sep="\n", file=sys.stderr)
+    shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
+    aims: dict[str, Any] = {"start": start and start._contents, "target_prior": target_prior, "budget": budget}
+    job = plan_job(inputs, method, seed=seed, device=device, progress=progress, **shape, **aims)
+    _warn_of_unused(job, inputs)
+    if out is not None:
+        return _fit_into(Path(out), job, inputs, resume=resume, began=began)
 
     from acclimate._fitting import run
 
-    model = run(job, inputs)
-    if out is not None:
-        model.save(out)
-    return model
+    return run(job, inputs, began=began)
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:

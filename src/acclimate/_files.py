@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from acclimate._errors import InputError
@@ -21,21 +21,57 @@ def require_free(path: Path, *, folder: bool) -> None:
         raise InputError(f"Cannot write {path}: no permission to write in {parent}.")
 
 
+def _cause_of_failed_write(error: Exception) -> str | None:
+    if isinstance(error, OSError):
+        return error.strerror
+    # safetensors and tokenizers write from Rust, and report its errors as plain exceptions.
+    return str(error) if "(os error " in str(error) else None
+
+
+def _flush(path: Path) -> None:
+    """Without this, a power cut can leave the new name with no contents behind it."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+
+
 @contextmanager
-def staged(path: Path, *, folder: bool) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, and move it there if the block ends without an error."""
-    require_free(path, folder=folder)
-    path = path.resolve()
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
-    (scratch if folder else scratch.parent).mkdir(parents=True, exist_ok=True)
+def _scratch_for(path: Path, within: Path, *, folder: bool) -> Iterator[Path]:
+    scratch = within / f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp"
     try:
+        (scratch if folder else within).mkdir(parents=True, exist_ok=True)
         yield scratch
-        require_free(path, folder=folder)
-        if folder and path.is_dir():
-            path.rmdir()  # Windows does not rename onto an empty folder.
-        scratch.rename(path)
+    except Exception as error:
+        if isinstance(error, InputError) or not (cause := _cause_of_failed_write(error)):
+            raise
+        raise OSError(f"Cannot write {path}: {cause}. What was there is unchanged.") from error
     finally:
         if folder:
             shutil.rmtree(scratch, ignore_errors=True)
         else:
-            scratch.unlink(missing_ok=True)
+            with suppress(OSError):
+                scratch.unlink()
+
+
+@contextmanager
+def staged(path: Path, *, folder: bool, within: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, or `within` a folder, and move it there if the block ends with no error."""
+    require_free(path, folder=folder)
+    path = path.resolve()
+    with _scratch_for(path, within or path.parent, folder=folder) as scratch:
+        yield scratch
+        _flush(scratch)
+        require_free(path, folder=folder)
+        if folder and path.is_dir():
+            path.rmdir()  # Windows does not rename onto an empty folder.
+        scratch.rename(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """As `staged`, for a file of our own, which holds either its old contents or its new ones at every moment."""
+    with _scratch_for(path, path.parent, folder=False) as scratch:
+        yield scratch
+        _flush(scratch)
+        scratch.replace(path)

@@ -1,10 +1,11 @@
 """The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
 
+import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors import SafetensorError
@@ -19,11 +20,17 @@ from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
 from acclimate._tasks import build_task
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 FORMAT_VERSION = 1
 _MANIFEST = "acclimate.json"
 _HISTORY = "history.jsonl"
 _REPORT = "report.json"
 _WEIGHTS = "weights.safetensors"
+_PAGE = "report.html"
+WEIGHTS_TABLE = "weights.csv"
+OUT_OF_FOLD = "out-of-fold.jsonl"
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,16 @@ class Contents:
     members: list[Member]
     history: list[dict[str, Any]]
     report: dict[str, Any]
+    files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
 
 
 def _write_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
@@ -60,26 +73,58 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "holds_encoder": with_encoder,
         **asdict(network.shape),
         "logit_offset": member.logit_offset,
+        "weights_sha256": _sha256(folder / _WEIGHTS),
     }
 
 
-def save(contents: Contents, path: Path) -> None:
-    with staged(path, folder=True) as folder:
+def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
+    """The folder is put together beside `path`, or `within` a folder on the same disk."""
+    from acclimate._report.page import render_report  # Predicting does without its libraries.
+
+    page = render_report(contents.description, contents.report, contents.history)
+    with staged(path, folder=True, within=within) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / _MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
+        for name, text in (contents.files | {_PAGE: page}).items():
+            (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
+    try:
+        return build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])
+    except InputError as error:
+        if entry["holds_encoder"]:
+            raise ValueError(f"{folder.name}/config.json cannot be read ({error.__cause__!r:.200})") from error
+        raise InputError(
+            f"The model in {folder.parent} is built on {entry['backbone']!r} at revision {entry['revision']}, which is "
+            "not in the Hugging Face cache and could not be downloaded. Load the model once with a network, or copy "
+            "that cache from a machine that has it."
+        ) from error
+
+
+def _read_json(path: Path, *, lines: bool = False) -> Any:
+    try:
+        text = path.read_text(encoding="utf-8")
+        return [json.loads(line) for line in text.split("\n") if line] if lines else dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
+    if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
+        raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
     shape = replace(Shape(**{item.name: entry[item.name] for item in fields(Shape)}), head=tuple(entry["head"]))
-    tokenizer = load_tokenizer(str(folder))
+    try:
+        tokenizer = load_tokenizer(str(folder))
+    except InputError as error:
+        raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
     task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
-    encoder = build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])
-    network = Network(encoder, shape, task.tag_count)
+    network = Network(_load_encoder(entry, folder), shape, task.tag_count)
     expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
     if {name: value.shape for name, value in weights.items()} != {
         name: value.shape for name, value in expected.items()
@@ -94,17 +139,19 @@ def load(path: Path, device: torch.device) -> Contents:
     if not (path / _MANIFEST).is_file():
         raise InputError(f"{path} is not a model folder: it has no {_MANIFEST}. Give the --out folder of a fit.")
     try:
-        manifest = json.loads((path / _MANIFEST).read_text(encoding="utf-8"))
+        manifest = _read_json(path / _MANIFEST)
         if (version := manifest.pop("format_version")) != FORMAT_VERSION:
             raise InputError(
                 f"{path} has format_version {version}, and this Acclimate reads {FORMAT_VERSION}. Upgrade Acclimate."
             )
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
-        with (path / _HISTORY).open(encoding="utf-8") as lines:
-            history = [json.loads(line) for line in lines]
-        return Contents(manifest, members, history, json.loads((path / _REPORT).read_text(encoding="utf-8")))
+        if not members:
+            raise ValueError(f"{_MANIFEST} lists no member")
+        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD))
+        files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
+        return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
         cause = f"{_MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"The model folder {path} is damaged: {cause}.") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acclimate._data.examples import Example, Prediction, count_labels
+from acclimate._data.inputs import read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
@@ -56,10 +57,19 @@ class Model:
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
         return [result.prediction for result in self._stream(self._open(data, read).entries())]
 
-    def evaluate(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, float]:
-        """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
-        from acclimate._tasks.scoring import score
+    def evaluate(
+        self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
+    ) -> dict[str, Any]:
+        """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall`, `f1` and `identification`.
 
+        Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
+        """
+        from acclimate._evaluation import evaluate
+
+        if against is not None and against.task != self.task:
+            raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
+        if against is not None and not set(against.labels) & set(self.labels):
+            raise InputError(f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}.")
         examples = read_labelled(data, self._options(read), role="evaluation data")
         found = count_labels(examples)
         if unknown := [label for label in found if label not in self.labels]:
@@ -72,7 +82,21 @@ class Model:
             warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
         if unreachable := self._contents.members[0].task.count_unreachable(examples):
             warn(f"{unreachable} triggers overlap another or end inside a word. They count as missed.")
-        return score(examples, self._predict(examples))
+        theirs = None if against is None else against._predict(examples)
+        return evaluate(examples, self._predict(examples), self.labels, theirs)
+
+    def suggest(
+        self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
+    ) -> list[dict[str, Any]]:
+        """The `n` examples most worth labelling. Fill in each `label` or `events`, and pass the rows as `shots`."""
+        from acclimate._suggesting import suggest
+
+        if n < 1:
+            raise InputError(f"Ask for at least one example, not {n}.")
+        given = {"target": [data]}
+        inputs = read_inputs(given, {"target": self._options(read)}, task=self.task, labels=self.labels)
+        seen = set(self._contents.description.get("seen_shots", ()))
+        return suggest(self._contents.members, inputs.examples["target"], n, seen, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model folder. A path that already holds something is refused."""

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from acclimate._cli import evaluate, fit, methods, rows
+from acclimate._cli import evaluate, fit, methods, rows, suggest
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (fit.fit, rows.predict, evaluate.evaluate, rows.convert, methods.methods, fit.demo):
+for _command in (fit.fit, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, methods.methods, fit.demo):
     app.command()(_command)
 
 
@@ -43,5 +43,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="acclimate")
         except (InputError, TrainingError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 1)

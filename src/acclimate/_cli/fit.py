@@ -1,16 +1,21 @@
 """The commands that train."""
 
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from acclimate import _api
 from acclimate._cli.evaluate import print_scores
 from acclimate._cli.flags import Device, Many, key_value, reads
 from acclimate._errors import InputError
-from acclimate._methods import REGISTRY
+from acclimate._methods import DEFAULT_METHOD, REGISTRY
+from acclimate._planning import DEFAULT_BACKBONE
+
+_INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+_PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -18,6 +23,26 @@ def _read_config(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}.") from None
+
+
+def _read_prior(items: list[str]) -> dict[str, float]:
+    prior = {}
+    for item in items:
+        label, _, share = item.rpartition("=")  # A label may hold "=", as ">=50K" does.
+        try:
+            prior[label] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
+        except ValueError:
+            label = ""
+        if not label or ("=" in label and "," in label):
+            raise InputError(
+                f"--target-prior takes one LABEL=SHARE, such as pos=0.8, not {item!r}. Repeat it for more."
+            )
+    return prior
+
+
+def _print_verdict(verdict: dict[str, Any]) -> None:
+    print(f"\nChosen: {verdict['chosen']}", *verdict["notes"], sep="\n")
+    print(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
 
 
 @reads(roles=True)
@@ -28,35 +53,50 @@ def fit(
     target: Annotated[Path | None, Option(help="Target text. Labels in it are never read.")] = None,
     shots: Annotated[Path | None, Option(help="A few labelled target examples.")] = None,
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
-    method: Annotated[str | None, Option(help=f"Required: {', '.join(REGISTRY)}.")] = None,
-    backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {_api.DEFAULT_BACKBONE}")] = None,
+    method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
+    backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {DEFAULT_BACKBONE}")] = None,
     architecture: Annotated[str | None, Option(help="For match: cross-encoder (the default) or bi-encoder.")] = None,
     preset: Annotated[str | None, Option(help="paper: the method's model and settings as published.")] = None,
     settings: Annotated[Many, Option("--set", help="See `acclimate methods`.", metavar="KEY=VALUE")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
+    target_prior: Annotated[Many, Option(help=_PRIOR, metavar="LABEL=SHARE")] = None,
+    budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
+    start: Annotated[Path | None, Option("--from", help="A fitted model to go on from.", metavar="DIR")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
     seed: Annotated[int, Option(help="The same seed gives the same model on a CPU.")] = 0,
     device: Device = None,
 ) -> None:
     """Train a model for the target domain. A role limits a reading flag to one input: --text-column target:body."""
     chosen = _read_config(config) if config else {}
     chosen.update(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    model = _api.fit(
-        source or None,
-        target=target,
-        shots=shots,
-        source_dev=source_dev,
-        method=method,
-        out=out,
-        backbone=backbone,
-        architecture=architecture,
-        preset=preset,
-        settings=chosen,
-        read=read,
-        seed=seed,
-        device=device,
-    )
+    prior = _read_prior(target_prior or [])
+    try:
+        model = _api.fit(
+            source or None,
+            target=target,
+            shots=shots,
+            source_dev=source_dev,
+            method=method,
+            out=out,
+            backbone=backbone,
+            architecture=architecture,
+            preset=preset,
+            settings=chosen,
+            read=read,
+            seed=seed,
+            device=device,
+            from_model=start,
+            target_prior=prior,
+            budget=budget,
+            resume=resume,
+        )
+    except KeyboardInterrupt as interrupt:
+        print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)
+        raise Exit(_INTERRUPTED) from None
     print_scores(model.report["source_dev"], "source dev ")
     print(f"Saved the model in {out}")
+    if "verdict" in model.report:
+        _print_verdict(model.report["verdict"])
 
 
 def demo(

@@ -19,8 +19,12 @@ def methods() -> None:
     for name in REGISTRY:
         method = get_method(name)
         print(f"{name}\n  {method.summary}")
-        print(f"  Needs {' and '.join(f'--{role}' for role in method.needs)}. Tasks: {', '.join(method.tasks)}.")
+        needs, uses = ([f"--{role}" for role in roles] for roles in (method.needs, method.uses))
+        data = f"Needs {' and '.join(needs)}" if needs else f"Uses those given of {', '.join(uses)}"
+        print(f"  {data}. Tasks: {', '.join(method.tasks)}.")
         _print_settings(method.settings, {item.name for item in fields(Settings)})
-        print(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}\n")
+        if method.paper:
+            print(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}")
+        print()
     print("Settings of every method")
     _print_settings(Settings, set())

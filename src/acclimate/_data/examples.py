@@ -30,6 +30,7 @@ class Example:
     genre: str | None = None  # The name of its domain, where the corpus gives one.
     row: int | None = field(default=None, compare=False)  # From 0, among the input's data rows, skipped ones too.
     line: int | None = field(default=None, compare=False)  # From 1: the physical line, or a workbook's row.
+    pick_weight: float = field(default=1.0, compare=False)  # From `suggest`: how much of the target it stands for.
 
     @property
     def labelled(self) -> bool:
@@ -91,6 +92,11 @@ def count_labels(examples: Iterable[Example]) -> dict[str, int]:
 def fingerprint(examples: Iterable[Example]) -> str:
     """A hash of the examples as they were read, whatever format they came in."""
     return digest([digest(example.to_json(), example.domain) for example in examples])
+
+
+def text_hash(example: Example) -> str:
+    """Enough to know a text again, without keeping it."""
+    return digest(example.text.strip(), example.text_pair)[:16]
 
 
 def detect_task(examples: list[Example]) -> str:

@@ -8,7 +8,7 @@ from acclimate._data.columns import Columns
 from acclimate._data.examples import Example
 from acclimate._data.files import File
 from acclimate._data.options import Request
-from acclimate._data.values import parse_events, parse_id, parse_label, parse_text
+from acclimate._data.values import parse_events, parse_id, parse_label, parse_pick_weight, parse_text
 from acclimate._errors import InputError
 
 
@@ -49,4 +49,5 @@ def parse_fields(
         id=parse_id(fields.get(columns.id), place) if columns.id else None,
         doc_id=parse_id(fields.get(columns.doc_id), place) if columns.doc_id else None,
         line=line,
+        pick_weight=parse_pick_weight(fields.get("pick_weight"), place),
     )

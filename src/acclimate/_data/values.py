@@ -66,6 +66,17 @@ def parse_label(value: Any, place: str) -> str | None:
     return None if label in ("", "-") else label
 
 
+def parse_pick_weight(value: Any, place: str) -> float:
+    text = parse_text(value, place).strip().replace(",", ".")  # A spreadsheet may have saved a decimal comma.
+    try:
+        weight = float(text or 1)
+    except ValueError:
+        weight = math.nan
+    if not 0 < weight < math.inf:
+        raise InputError(f"{place}: pick_weight must be a number above 0, not {text[:40]!r}. Restore it, or clear it.")
+    return weight
+
+
 def parse_events(value: Any, text: str, place: str) -> tuple[Trigger, ...] | None:
     """Triggers in text order, each span and type once. A table's cell holds them as JSON."""
     value = plain(value)

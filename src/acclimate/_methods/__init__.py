@@ -8,19 +8,24 @@ from acclimate._errors import InputError, listed
 if TYPE_CHECKING:
     from acclimate._methods.method import Method
 
+DEFAULT_METHOD = "auto"
 # Imported on demand, so that a misspelt name is refused without waiting for torch.
 REGISTRY = {
+    "auto": "auto:AUTO",
     "source-only": "plain:SOURCE_ONLY",
     "shots-only": "plain:SHOTS_ONLY",
     "fine-tune": "plain:FINE_TUNE",
     "msp-da": "msp_da.recipe:MSP_DA",
     "mwr": "mwr:MWR",
+    "self-train": "self_train:SELF_TRAIN",
+    "target-mlm": "target_mlm:TARGET_MLM",
+    "linear-probe": "linear_probe:LINEAR_PROBE",
 }
 
 
 def check_method(name: str | None) -> str:
     if name is None:
-        raise InputError(f"Choose a method with --method: {listed(REGISTRY)}. `acclimate methods` describes them.")
+        return DEFAULT_METHOD
     if name not in REGISTRY:
         raise InputError(f"Unknown method {name!r}. The methods are {listed(REGISTRY)}.")
     return name

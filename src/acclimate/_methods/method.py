@@ -27,5 +27,14 @@ class Method(Generic[_Settings]):
     needs: tuple[str, ...]  # The roles it trains on.
     settings: type[_Settings]
     recipe: Callable[[_Settings, Context], list[Stage]]
-    paper: Mapping[str, object]  # The settings of `--preset paper`.
+    paper: Mapping[str, object] | None = None  # The settings of `--preset paper`.
     tasks: tuple[str, ...] = ("classify", "match", "events")
+    uses: tuple[str, ...] = ()  # The roles it also trains on if they are given.
+    source_only_to_start: bool = False  # A fitted model can stand in for the source.
+    pair_architecture: str = "cross-encoder"
+
+    def needed(self, *, fitted: bool) -> tuple[str, ...]:
+        return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))
+
+    def trains_on(self, role: str) -> bool:
+        return role in self.needs or role in self.uses

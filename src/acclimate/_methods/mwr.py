@@ -8,9 +8,10 @@ from torch import Tensor
 from acclimate._meta import align
 from acclimate._methods.alignment import alignment_setting, loss_parts, pick_path
 from acclimate._methods.method import MWR_PAPER, Method
-from acclimate._methods.plain import ShotSettings, plan_source, shots_stage, warmup_stage
+from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
+from acclimate._methods.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,22 @@ def regulate(products: Tensor, weighting: str, uniform_share: float) -> Tensor:
 
 class MwrStage(Stage):
     settings: MwrSettings
+    usage: Usage
+    cost = 1.2
 
     def setup(self, context: Context) -> None:
         super().setup(context)
+        self.usage = Usage(context.rows["source"])
         self.path = pick_path(context, self.settings.alignment)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         network, settings = self.context.network, self.settings
         # Eq. 1 to 4: the weights start at zero, so θ~ = θ and the direction is the shots' gradient at θ.
         shot_loss, direction = mean_loss_gradient(network, self.context.collate(rows["shots"]))
-        source = align(network, loss_parts(network, self.context.collate(rows["source"])), direction, self.path)
+        batch = self.context.collate(rows["source"])
+        source = align(network, loss_parts(network, batch), direction, self.path)
         weights = regulate(source.products, settings.weighting, settings.uniform_share)
+        self.usage.add(batch, weights * len(weights))
         # AdamW would move even on a zero gradient.
         skipped = not (settings.uniform_share or settings.shot_weight or weights.any())
         if not skipped:
@@ -62,9 +68,9 @@ class MwrStage(Stage):
 
 
 def _recipe(settings: MwrSettings, context: Context) -> list[Stage]:
-    warmup, main = plan_source(settings, context)
-    streams = {"source": Stream(settings.batch_size, warmup), "shots": Stream(settings.shot_batch_size, balanced=True)}
-    return [warmup_stage(warmup, settings), MwrStage("mwr", main, streams, settings), shots_stage(settings, context)]
+    warmup, steps, source = plan_source(settings, context)
+    streams = {"source": source, "shots": Stream(settings.shot_batch_size, balanced=True)}
+    return [warmup, MwrStage("mwr", steps, streams, settings), shots_stage(settings, context)]
 
 
 MWR = Method(

@@ -1,7 +1,8 @@
 """Ordinary supervised training, and the three methods made of nothing else."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
 from acclimate._methods.settings import Settings, setting
@@ -20,8 +21,7 @@ class PlainStage(Stage):
         self, name: str, role: str, steps: int, settings: Settings, *, start: int = 0, decay: bool = True
     ) -> None:
         # Keeping only the common settings lets different methods share a finished stage.
-        common = Settings(**{item.name: getattr(settings, item.name) for item in fields(Settings)})
-        common = replace(common, epochs=None, max_steps=None, warmup_steps=None)
+        common = Settings(**settings.common())
         super().__init__(name, steps, {role: Stream(settings.batch_size, start)}, common, decay=decay)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
@@ -37,42 +37,59 @@ def _steps(epochs: float, rows: int, settings: Settings) -> int:
 
 def _planned_steps(rows: int, settings: Settings, usual_epochs: float, fewest: int) -> int:
     if settings.epochs is not None:
-        return _steps(settings.epochs, rows, settings)
-    return max(_steps(usual_epochs, rows, settings), min(fewest, _steps(_MOST_EPOCHS, rows, settings)))
+        return settings.share_of(_steps(settings.epochs, rows, settings))
+    usual = max(_steps(usual_epochs, rows, settings), min(fewest, _steps(_MOST_EPOCHS, rows, settings)))
+    return settings.share_of(usual)
 
 
-def plan_source(settings: Settings, context: Context) -> tuple[int, int]:
-    """Steps of the warm-up and of the main stage, which share the epochs unless they are set."""
+class SourcePlan(NamedTuple):
+    warmup: Stage
+    steps: int  # Of the main stage.
+    stream: Stream  # The source for the main stage, from where the warm-up stops.
+
+
+def plan_source(settings: Settings, context: Context) -> SourcePlan:
+    """The warm-up and the main stage share the epochs, unless their steps are set."""
     total = _planned_steps(len(context.rows["source"]), settings, context.task.usual_epochs, _FEWEST_SOURCE_STEPS)
     usual = int(_WARMUP_SHARE * total)
     warmup = usual if settings.warmup_steps is None else settings.warmup_steps
-    return warmup, settings.max_steps or total - min(warmup, usual)
-
-
-def warmup_stage(steps: int, settings: Settings) -> Stage:
-    """The rate stays at its peak: the main stage brings it down."""
-    return PlainStage("warmup", "source", steps, settings, decay=False)
-
-
-@dataclass(frozen=True)
-class ShotSettings(Settings):
-    shot_epochs: float = setting(5.0, "passes over the shots at the end", least=0)
-    shot_rate_factor: float = setting(0.5, "multiplies the learning rate in those passes", above=0)
-
-
-def shots_stage(settings: ShotSettings, context: Context, steps: int | None = None) -> Stage:
-    slower = replace(settings, learning_rate=settings.rate * settings.shot_rate_factor)
-    return PlainStage(
-        "shots", "shots", steps or _steps(settings.shot_epochs, len(context.rows["shots"]), settings), slower
-    )
+    main = settings.max_steps or total - min(warmup, usual)
+    if context.fitted:
+        warmup = 0
+    # The warm-up's rate stays at its peak: the main stage brings it down.
+    stage = PlainStage("warmup", "source", warmup, settings, decay=False)
+    return SourcePlan(stage, main, Stream(settings.batch_size, warmup))
 
 
 def _source_only(settings: Settings, context: Context) -> list[Stage]:
     """The same two stages as an adapting method, on the same batches, so that the two compare step for step."""
-    warmup, main = plan_source(settings, context)
     if settings.max_steps is not None and settings.warmup_steps is None:
-        warmup = 0
-    return [warmup_stage(warmup, settings), PlainStage("source", "source", main, settings, start=warmup)]
+        settings = replace(settings, warmup_steps=0)
+    warmup, steps, stream = plan_source(settings, context)
+    return [warmup, PlainStage("source", "source", steps, settings, start=stream.start)]
+
+
+def source_stages(settings: Settings, context: Context) -> list[Stage]:
+    """The source model, for a method whose main stage comes after it. All these steps are then its warm-up."""
+    if context.fitted:
+        return []
+    if settings.warmup_steps is None:
+        return _source_only(replace(settings, max_steps=None), context)
+    return [PlainStage("source", "source", settings.warmup_steps, settings)]
+
+
+@dataclass(frozen=True)
+class ShotSettings(Settings):
+    shot_epochs: float | None = setting(None, "passes over the shots at the end; auto: 5, or 10 for events", least=0)
+    shot_rate_factor: float | None = setting(None, "multiplies their rate; auto: 0.5, or 1 for events", above=0)
+
+
+def shots_stage(settings: ShotSettings, context: Context, steps: int | None = None) -> Stage:
+    task = context.task
+    epochs = task.shot_epochs if settings.shot_epochs is None else settings.shot_epochs
+    steps = steps or settings.share_of(_steps(epochs, len(context.rows["shots"]), settings))
+    rate = settings.rate * (settings.shot_rate_factor or task.shot_rate_factor)
+    return PlainStage("shots", "shots", steps, replace(settings, learning_rate=rate))
 
 
 def _shots_only(settings: Settings, context: Context) -> list[Stage]:
@@ -83,12 +100,7 @@ def _shots_only(settings: Settings, context: Context) -> list[Stage]:
 
 
 def _fine_tune(settings: ShotSettings, context: Context) -> list[Stage]:
-    """The shots are the main stage, and all the source steps its warm-up."""
-    if settings.warmup_steps is None:
-        source = _source_only(replace(settings, max_steps=None), context)
-    else:
-        source = [PlainStage("source", "source", settings.warmup_steps, settings)]
-    return [*source, shots_stage(settings, context, settings.max_steps)]
+    return [*source_stages(settings, context), shots_stage(settings, context, settings.max_steps)]
 
 
 SOURCE_ONLY = Method(
@@ -110,5 +122,6 @@ FINE_TUNE = Method(
     needs=("source", "shots"),
     settings=ShotSettings,
     recipe=_fine_tune,
-    paper={**MWR_PAPER, "shot_rate_factor": 1.0},
+    paper={**MWR_PAPER, "shot_epochs": 5, "shot_rate_factor": 1.0},
+    source_only_to_start=True,
 )

@@ -8,8 +8,9 @@ from typing import Any, Self, TypeVar, get_args
 from acclimate._errors import InputError, listed
 
 _Value = TypeVar("_Value")
-_LEARNING_RATES = {"adapters": 1e-3, "full": 1e-4}
-_HEAD_RATE_FACTORS = {"adapters": 2.0, "full": 20.0}
+_LEARNING_RATES = {"adapters": 1e-3, "full": 1e-4, "frozen": 1e-3}
+_HEAD_RATE_FACTORS = {"adapters": 2.0, "full": 20.0, "frozen": 2.0}
+_PLANNING = ("epochs", "max_steps", "warmup_steps", "step_share", "dev_share", "explain")
 
 
 def setting(
@@ -32,6 +33,7 @@ class Settings:
     epochs: float | None = setting(None, "passes over the training data; auto: by task and size", above=0)
     max_steps: int | None = setting(None, "steps of the main stage; auto: from epochs", least=1)
     warmup_steps: int | None = setting(None, "source-only steps before the main stage; auto: from epochs", least=0)
+    step_share: float = setting(1.0, "multiplies the steps that epochs or auto give; --budget sets it", above=0)
     batch_size: int = setting(16, "labelled rows in a step", least=2)
     learning_rate: float | None = setting(None, "peak rate; auto: 1e-3 for adapters, 1e-4 for full", above=0)
     head_rate_factor: float | None = setting(None, "multiplies the rate of heads; auto: 2, or 20 for full", above=0)
@@ -45,6 +47,7 @@ class Settings:
     dropout: bool = setting(False, "use the encoder's dropout in training")
     dev_share: float = setting(0.05, "share of the source held out when there is no source dev set", least=0, most=0.5)
     log_every: int = setting(10, "steps between rows of history.jsonl", least=1)
+    explain: bool = setting(True, "write weights.csv, at the cost of one more pass over the source")
 
     @property
     def rate(self) -> float:
@@ -53,6 +56,14 @@ class Settings:
     @property
     def head_rate(self) -> float:
         return self.rate * (self.head_rate_factor or _HEAD_RATE_FACTORS[self.tuning])
+
+    def share_of(self, planned: int) -> int:
+        return math.ceil(self.step_share * planned)
+
+    def common(self) -> dict[str, Any]:
+        """The values of the common settings, less those that only plan a run and leave each step as it is."""
+        names = [item.name for item in fields(Settings) if item.name not in _PLANNING]
+        return {name: getattr(self, name) for name in names}
 
     def resolved(self) -> Self:
         """With the automatic rates filled in. The automatic steps depend on the data, and are in the report."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any, Protocol, TypeAlias
 
 import torch
@@ -11,12 +11,14 @@ from torch import Tensor
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.optimiser import Optimiser, rate_factor
 from acclimate._methods.settings import Settings
+from acclimate._methods.usage import Usage
 from acclimate._models.network import Network
 from acclimate._tasks import Task
-from acclimate._tasks.batch import Batch, Row
+from acclimate._tasks.batch import NO_LABEL, Batch, Row
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.
+FORWARD_COST = 0.45  # Of a pass that does not train, as a share of a plain step over the same rows.
 _SAMPLE_ROWS = 128
 _SAMPLE_ROWS_PER_CLASS = 12
 
@@ -41,23 +43,30 @@ class Context:
     network: Network
     task: Task
     rows: Mapping[str, list[Row]]  # By role. Target rows carry no labels.
+    target_prior: tuple[float, ...] | None = None  # The target's share of each group, if the user knows it.
+    fitted: bool = False  # The network has been trained already, so a recipe leaves out its source stage.
 
     def collate(self, rows: list[Row]) -> Batch:
         return self.task.collate(rows, self.network.device)
 
-    def sample(self, role: str) -> list[Row]:
+    def tokens(self, role: str, rows: int) -> float:
+        """How many are expected in that many rows of a role, or in all if it has fewer."""
+        found = self.rows[role]
+        return min(rows / len(found), 1) * sum(row.length for row in found)
+
+    def sample(self, role: str, size: int = _SAMPLE_ROWS) -> list[Row]:
         """A random few of a role's rows, enough to estimate class shares."""
         rows = self.rows[role]
-        size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLASS * self.task.group_count)
+        size = max(size, _SAMPLE_ROWS_PER_CLASS * self.task.group_count)
         return [rows[index] for index in torch.randperm(len(rows))[:size].tolist()]
 
 
 def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-    """The mean loss over a batch's units and its gradient, with one chunk's graph in memory at a time."""
+    """The mean loss over a batch's labelled units and its gradient, with one chunk's graph in memory at a time."""
     point = trainable(network)
-    losses, total = [], None
+    losses, total, labelled = [], None, (batch.labels != NO_LABEL).sum()
     for chunk in batch.chunks:
-        loss = network.losses(chunk).sum() / len(batch.labels)
+        loss = network.losses(chunk).sum() / labelled
         found = gradient(loss, point)
         total = found if total is None else {name: total[name] + found[name] for name in point}
         losses.append(loss.detach())
@@ -68,6 +77,8 @@ def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str
 class Stage(ABC):
     context: Context
     optimiser: Optimiser
+    usage: Usage | None = None  # Kept by the stages that weigh source examples.
+    cost = 1.0  # Of a step, as a multiple of a plain one over the same rows.
 
     def __init__(
         self, name: str, steps: int, streams: Mapping[str, Stream], settings: Settings, *, decay: bool = True
@@ -78,10 +89,24 @@ class Stage(ABC):
         self.settings = settings
         self.decay = decay and settings.schedule == "linear"
 
+    @property
+    def roles(self) -> list[str]:
+        """The data that it learns from."""
+        return list(self.streams)
+
+    def rows(self, role: str) -> list[Row]:
+        """What a stream draws from, once the stage is set up."""
+        return self.context.rows[role]
+
+    def work(self, context: Context) -> float:
+        """Its expected time, counted in tokens of plain training."""
+        return self.cost * self.steps * sum(context.tokens(role, stream.size) for role, stream in self.streams.items())
+
     def identity(self) -> dict[str, object]:
         """All that decides this stage's result, besides its parent, data and seed."""
         streams = {role: vars(stream) for role, stream in self.streams.items()}
-        settings = {item.name: getattr(self.settings, item.name) for item in fields(self.settings)}
+        own = {name: value for name, value in asdict(self.settings).items() if not hasattr(Settings, name)}
+        settings = self.settings.common() | own
         return {"name": self.name, "steps": self.steps, "decay": self.decay, "streams": streams, "settings": settings}
 
     def setup(self, context: Context) -> None:
@@ -104,7 +129,7 @@ class Stage(ABC):
 
     def stateful(self) -> dict[str, Stateful]:
         """What the stage changes as it runs, besides the network."""
-        return {"optimiser": self.optimiser}
+        return {"optimiser": self.optimiser, **({} if self.usage is None else {"usage": self.usage})}
 
     def state(self) -> dict[str, Tensor]:
         parts = self.stateful().items()

@@ -1,7 +1,9 @@
 """Loading Hugging Face encoders and tokenizers. No code that comes with a model is ever run."""
 
+import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +15,13 @@ from acclimate._errors import InputError, listed
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+# A configuration can name an attention kernel to download and run. This overrides it with the library's own choice.
+_ATTENTION = {"attn_implementation": None}
+
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
     """Silence the reports about pretraining heads that an encoder leaves behind, and explain a failure."""
-    from safetensors import SafetensorError
     from transformers.utils import logging
 
     verbosity = logging.get_verbosity()
@@ -26,7 +30,7 @@ def _loading(name: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError, ImportError, SafetensorError) as error:
+    except Exception as error:  # A damaged file can raise anything: tokenizers raises plain exceptions.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"Cannot load the model {name!r}. Give the name of a Hugging Face encoder that is cached or can be "
@@ -55,6 +59,15 @@ def find_revision(name: str) -> str | None:
     return Path(str(config)).parent.name  # The cache keeps files under snapshots/COMMIT/.
 
 
+def _from_cache_first(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
+    """A commit never changes, so a cached one needs no network, and no wait for one that is down."""
+    load = partial(loader.from_pretrained, name, revision=revision, trust_remote_code=False, **options)
+    if revision is not None:
+        with suppress(OSError, ValueError):
+            return load(local_files_only=True)
+    return load()
+
+
 def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer
 
@@ -69,8 +82,8 @@ def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
     from transformers import AutoModel
 
     with _loading(name):
-        encoder, report = AutoModel.from_pretrained(
-            name, revision=revision, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        encoder, report = _from_cache_first(
+            AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **_ATTENTION
         )
     if getattr(encoder.config, "is_encoder_decoder", False) or encoder.main_input_name != "input_ids":
         raise InputError(f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT.")
@@ -85,7 +98,16 @@ def build_encoder(folder: Path) -> "PreTrainedModel":
 
     with _loading(str(folder)):
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        return _without_pooler(AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False))
+        return _without_pooler(
+            AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False, **_ATTENTION)
+        )
+
+
+def hash_weights(module: nn.Module) -> str:
+    hashed = hashlib.sha256()
+    for value in module.parameters():
+        hashed.update(value.detach().cpu().contiguous().numpy().data)
+    return hashed.hexdigest()
 
 
 def longest_input(encoder: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase") -> int:

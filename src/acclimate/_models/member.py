@@ -21,6 +21,10 @@ class Member:
     logit_offset: tuple[float, ...]  # Added to the logit of each tag.
     weight: float = 1.0
 
+    def logits(self, examples: Sequence[Example]) -> Tensor:
+        """[units, tags], without the offset."""
+        return predict_logits(self.network, self.task, self.task.encode(examples))
+
     def probabilities(self, examples: Sequence[Example]) -> tuple[list[Tensor], int]:
         """[units, tags] for each example, and how many of them were cut at the length limit."""
         rows = self.task.encode(examples)

@@ -22,6 +22,10 @@ class Task(ABC):
     tag_groups: list[int]
     first_label_group: int  # Groups before this one stand for no label.
     usual_epochs: int  # Passes over a source of ordinary size.
+    shot_epochs: int
+    shot_rate_factor: float
+    usual_drift: float  # How far a shift alone moves the predicted class shares from the source's.
+    replay_share: float  # Of a self-training batch, drawn from the source.
 
     def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
         self.labels = list(labels)
@@ -47,6 +51,11 @@ class Task(ABC):
     def count_tags(self, rows: Sequence[Row]) -> Tensor:
         """Units by tag in labelled rows: [tags]."""
         return torch.bincount(torch.tensor([tag for row in rows for tag in row.labels]), minlength=self.tag_count)
+
+    def group_shares(self, rows: Sequence[Row]) -> Tensor:
+        """The share [groups] of the units of labelled rows that is in each group."""
+        counts = self.count_tags(rows).double()
+        return torch.bincount(torch.tensor(self.tag_groups), counts / counts.sum())
 
     def collate(self, rows: Sequence[Row], device: torch.device) -> Batch:
         return collate(rows, int(self.tokenizer.pad_token_id or 0), device)

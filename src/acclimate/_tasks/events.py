@@ -24,6 +24,10 @@ def _spellings(text: str, words: Sequence[Span]) -> list[str]:
 class EventTask(Task):
     first_label_group = 1
     usual_epochs = 2  # Triggers are rare, so each pass teaches less.
+    shot_epochs = 10
+    shot_rate_factor = 1.0
+    usual_drift = 0.0  # Domains truly differ in how dense their triggers are.
+    replay_share = 0.25
 
     def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
         super().__init__(labels, tokenizer, max_length)

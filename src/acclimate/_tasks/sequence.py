@@ -23,12 +23,17 @@ def _second_text_start(special: list[int]) -> int:
 class SequenceTask(Task):
     first_label_group = 0
     usual_epochs = 1
+    shot_epochs = 5
+    shot_rate_factor = 0.5
+    replay_share = 0.0
 
     def __init__(
         self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, *, pairs: bool, joined: bool
     ) -> None:
         super().__init__(labels, tokenizer, max_length)
         self.tag_groups = list(range(len(labels)))
+        # A pair's score rests on how alike its texts are, and the usual likeness differs much between domains.
+        self.usual_drift = 0.25 if pairs else 0.1
         self._pairs = pairs
         self._joined = joined
 

@@ -1,20 +1,23 @@
 """The loop over stages. It knows no method and no task."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+from torch import Tensor
+
 from acclimate._errors import TrainingError, warn
+from acclimate._meta import trainable
 from acclimate._methods.stage import Context, Stage
-from acclimate._seeds import derive_seed
-from acclimate._training.cache import StageCache
+from acclimate._seeds import derive_seed, digest
 from acclimate._training.devices import seed_torch
 from acclimate._training.monitor import Monitor
 from acclimate._training.progress import stage_progress
 from acclimate._training.sampling import Sampler
+from acclimate._training.stopping import Timer, deferred_interrupt
+from acclimate._training.store import Saved, Store, Trail
 
 _LONGEST_UNWATCHED = 150  # Predictions are checked at the end of a stage, and at least this often within it.
 
@@ -24,14 +27,19 @@ class Loop:
     context: Context
     seed: int
     evaluate: Callable[[], Mapping[str, float]] = dict  # Scores to log at the end of each stage.
-    cache: StageCache | None = None
+    store: Store | None = None
+    trail: Trail = field(default_factory=Trail)
     progress: bool = False
+    branch_name: str | None = None  # A branch is not watched for collapse: whoever made it judges its result.
     history: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    stages: list[dict[str, Any]] = field(default_factory=list)  # The name and steps of each that has run.
+    usage: Tensor | None = None  # [source examples]: each one's mean weight, if a stage has weighed them.
 
     def __post_init__(self) -> None:
         self._seed("monitor")
-        self._monitor = Monitor(self.context)
+        self.monitor = Monitor(self.context)
+        self._unlogged: dict[str, list[float]] = {}
 
     def _seed(self, *parts: object) -> None:
         seed_torch(self.context.network.device, self.seed, *parts)
@@ -40,21 +48,41 @@ class Loop:
         self.warnings.append(message)
         warn(message)
 
+    def branch(self, name: str, context: Context) -> "Loop":
+        """A loop that goes on from here with a copy of the network, and leaves this one as it is."""
+        return replace(
+            self,
+            context=replace(context, network=context.network.fork()),
+            evaluate=dict,
+            trail=self.trail.branch(name),
+            branch_name=name,
+            history=[],
+            warnings=[],
+            stages=[],
+        )
+
     def run(self, stages: Sequence[Stage]) -> None:
-        network = self.context.network
+        """Run each stage, or what the store does not hold of it."""
         pending = [stage for stage in stages if stage.steps]
         for number, stage in enumerate(pending, start=1):
-            if self.cache:
-                self.cache.advance(stage.name, stage.identity())
-                if (history := self.cache.restore(network)) is not None:
-                    self.history = history
-                    continue
-            self.begin(stage)
-            self.train(stage, range(stage.steps), f"{stage.name} ({number} of {len(pending)})")
-            if self.cache:
-                self.cache.store(network, self.history)
-        network.eval()
-        if problem := self._monitor.diagnose(self.history):
+            data = [digest([(row.views, row.labels) for row in self.context.rows[role]]) for role in stage.roles]
+            prior = self.context.target_prior if "target" in stage.roles else None
+            self.trail = self.trail.then(stage.name, (stage.identity(), data, prior))
+            saved = self.store.read(self.trail) if self.store else None
+            done = saved.facts["step"] if saved else 0
+            if done < stage.steps:
+                self.begin(stage)  # Before restoring: a stage sets itself up from its parent's network.
+            if saved:
+                self._restore(stage, saved)
+            if done < stage.steps:
+                title = f"{stage.name} ({self.branch_name or f'{number} of {len(pending)}'})"
+                self.train(stage, range(done, stage.steps), title)
+            self.stages.append({"name": stage.name, "steps": stage.steps})
+        self.context.network.eval()
+
+    def warn_of_collapse(self, latest: Sequence[dict[str, Any]] = ()) -> None:
+        """Judge the trained model, by the last measurement in the history or in `latest`."""
+        if problem := self.monitor.diagnose([*self.history, *latest]):
             self._warn(
                 f"The trained model {problem}. Check it before you rely on it; "
                 "more steps, a lower learning rate or a few target labels may help."
@@ -67,33 +95,72 @@ class Loop:
     def train(self, stage: Stage, steps: range, title: str = "") -> None:
         """Run some of a stage's steps. Each draws its rows and its dropout from (seed, stage, step)."""
         samplers = {
-            role: Sampler(self.context.rows[role], stream, derive_seed(self.seed, role))
+            role: Sampler(stage.rows(role), stream, derive_seed(self.seed, role))
             for role, stream in stage.streams.items()
         }
-        watch_every = math.ceil(stage.steps / math.ceil(stage.steps / _LONGEST_UNWATCHED))
-        unlogged: dict[str, list[float]] = defaultdict(list)
+        timer = Timer()
         self.context.network.train()
-        with stage_progress(title, stage.steps, shown=self.progress) as advance:
+        with stage_progress(title, steps, shown=self.progress) as advance, deferred_interrupt() as interrupted:
             for step in steps:
-                self._seed(stage.name, step)
-                numbers = stage.step({role: sampler.draw(step) for role, sampler in samplers.items()}, step)
-                for name, value in numbers.items():
-                    unlogged[name].append(float(value))
-                done, loss = step + 1, unlogged["loss"][-1]
-                if not math.isfinite(loss):
-                    raise TrainingError(f"The loss is {loss} at step {done} of {stage.name}. Lower learning_rate.")
-                watched = done == stage.steps or done % watch_every == 0
-                if watched or done % stage.settings.log_every == 0:
-                    self._log(stage, done, {name: fmean(values) for name, values in unlogged.items()}, watched=watched)
-                    unlogged.clear()
-                advance(done, loss)
+                loss = self._step(stage, samplers, step)
+                advance(step + 1, loss)
+                stop = interrupted.is_set()
+                if stop or timer.due or step + 1 == stage.steps:
+                    with timer.saving():
+                        self._save(stage, step + 1)
+                if stop:
+                    break
 
-    def _log(self, stage: Stage, step: int, numbers: Mapping[str, float], *, watched: bool) -> None:
-        row = {"stage": stage.name, "step": step, **numbers}
+    def _step(self, stage: Stage, samplers: Mapping[str, Sampler], step: int) -> float:
+        self._seed(stage.name, step)
+        numbers = stage.step({role: sampler.draw(step) for role, sampler in samplers.items()}, step)
+        for name, value in numbers.items():
+            self._unlogged.setdefault(name, []).append(float(value))
+        done, loss = step + 1, self._unlogged["loss"][-1]
+        if not math.isfinite(loss):
+            raise _diverged(f"The loss is {loss}", stage, done)
+        watch_every = math.ceil(stage.steps / math.ceil(stage.steps / _LONGEST_UNWATCHED))
+        watched = done == stage.steps or done % watch_every == 0
+        if watched or done % stage.settings.log_every == 0:
+            self._log(stage, done, watched=watched and not self.branch_name)
+        if done == stage.steps and stage.usage is not None:
+            self.usage = stage.usage.means()
+        return loss
+
+    def _log(self, stage: Stage, step: int, *, watched: bool) -> None:
+        row = {"stage": stage.name, "step": step, **{name: fmean(values) for name, values in self._unlogged.items()}}
+        self._unlogged = {}
         self.history.append(row)
         if step == stage.steps:
             row.update(self.evaluate())
         if watched:
-            row.update(self._monitor.measure())
-            if problem := self._monitor.diagnose(self.history):
+            row.update(self.monitor.measure())
+            if problem := self.monitor.diagnose(self.history):
                 self._warn(f"At step {step} of the {stage.name} stage, the model {problem}.")
+
+    def _save(self, stage: Stage, done: int) -> None:
+        weights = trainable(self.context.network)
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise _diverged("A weight is not finite", stage, done)
+        if self.store:
+            parts = {
+                "network": weights,
+                "stage": stage.state() if done < stage.steps else {},
+                "usage": {} if self.usage is None else {"means": self.usage},
+            }
+            facts = {"step": done, "history": self.history, "warnings": self.warnings, "unlogged": self._unlogged}
+            self.store.write(self.trail, Saved(parts, facts))
+
+    def _restore(self, stage: Stage, saved: Saved) -> None:
+        self.context.network.load_state_dict(saved.parts["network"], strict=False)
+        if saved.facts["step"] < stage.steps:
+            stage.load_state(saved.parts["stage"])
+        self.usage = saved.parts.get("usage", {}).get("means")
+        self.history, self.warnings, self._unlogged = (saved.facts[key] for key in ("history", "warnings", "unlogged"))
+
+
+def _diverged(what: str, stage: Stage, step: int) -> TrainingError:
+    return TrainingError(
+        f"{what} at step {step} of {stage.name}. "
+        f"The likely cause is too high a learning_rate, {stage.settings.rate:g}: try a tenth of it."
+    )

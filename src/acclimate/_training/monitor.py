@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from acclimate._errors import listed
+from acclimate._methods.shares import won_shares
 from acclimate._methods.stage import Context
 from acclimate._models.inference import predict_logits
 
@@ -17,25 +18,25 @@ class Monitor:
     def __init__(self, context: Context) -> None:
         self._context = context
         task, rows = context.task, context.rows
-        self._role = next(role for role in ("target", "shots", "source-dev", "source") if rows.get(role))
-        self._sample = context.sample(self._role)
-        counts = task.count_tags(rows.get("source") or rows["shots"]).double()
-        self._training_shares = torch.bincount(torch.tensor(task.tag_groups), counts / counts.sum()).tolist()
+        self.role = next(role for role in ("target", "shots", "source-dev", "source") if rows.get(role))
+        self._sample = context.sample(self.role)
+        self.example_indices = sorted({row.example for row in self._sample})
+        self._training_shares = [0.0] * task.group_count
+        if labelled := rows.get("source") or rows.get("shots"):
+            self._training_shares = task.group_shares(labelled).tolist()
 
     def measure(self) -> dict[str, float]:
         """The share of units predicted as each class."""
         task = self._context.task
         logits = predict_logits(self._context.network, task, self._sample) + torch.tensor(task.logit_offset)
-        groups = task.groups(logits.argmax(-1))
-        shares = torch.bincount(groups, minlength=task.group_count) / len(groups)
-        return {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
+        return {f"predicted_share_{group}": share for group, share in enumerate(won_shares(logits, task).tolist())}
 
     def diagnose(self, history: Sequence[dict[str, Any]]) -> str | None:
         """What is wrong with the latest measurement in `history`, if anything."""
         task = self._context.task
         names = [f"predicted_share_{group}" for group in range(task.group_count)]
         *earlier, latest = ([row[name] for name in names] for row in history if names[0] in row)
-        where = "the target" if self._role in ("target", "shots") else "the source"
+        where = "the target" if self.role in ("target", "shots") else "the source"
         labels = dict(enumerate(task.labels, start=task.first_label_group))
         present = [label for group, label in labels.items() if latest[group]]
         units = sum(len(row.labels) for row in self._sample)

@@ -12,10 +12,10 @@ _LINES_PER_STAGE = 4
 
 
 @contextmanager
-def stage_progress(title: str, steps: int, *, shown: bool) -> Iterator[Callable[[int, float], None]]:
+def stage_progress(title: str, todo: range, *, shown: bool) -> Iterator[Callable[[int, float], None]]:
     """Yield a function to call with the steps done and the latest loss."""
     console = Console(stderr=True, markup=False, highlight=False, quiet=not shown)
-    started = time.monotonic()
+    started, steps = time.monotonic(), todo.stop
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -25,12 +25,12 @@ def stage_progress(title: str, steps: int, *, shown: bool) -> Iterator[Callable[
     )
     live = shown and (console.is_terminal or console.is_jupyter)
     with Progress(*columns, console=console, disable=not live, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=steps, loss=0.0)
+        task = bar.add_task(title, total=steps, completed=todo.start, loss=0.0)
 
         def advance(done: int, loss: float) -> None:
             bar.update(task, completed=done, loss=loss)
             if not live and (done == steps or done % max(10, steps // _LINES_PER_STAGE) == 0):
-                left = timedelta(seconds=round((time.monotonic() - started) * (steps - done) / done))
+                left = timedelta(seconds=round((time.monotonic() - started) * (steps - done) / (done - todo.start)))
                 console.print(f"{title}: step {done}/{steps}, loss {loss:.3f}, {left} remaining")
 
         yield advance

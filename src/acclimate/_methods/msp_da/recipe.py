@@ -3,14 +3,14 @@
 from acclimate._methods.method import Method
 from acclimate._methods.msp_da.settings import PAPER, MspDaSettings
 from acclimate._methods.msp_da.stage import MspDaStage
-from acclimate._methods.plain import plan_source, warmup_stage
+from acclimate._methods.plain import plan_source
 from acclimate._methods.stage import Context, Stage, Stream
 
 
 def _recipe(settings: MspDaSettings, context: Context) -> list[Stage]:
-    warmup, main = plan_source(settings, context)
-    streams = {"source": Stream(settings.batch_size, warmup), "target": Stream(settings.target_batch_size)}
-    return [warmup_stage(warmup, settings), MspDaStage("msp-da", main, streams, settings)]
+    warmup, steps, source = plan_source(settings, context)
+    streams = {"source": source, "target": Stream(settings.target_batch_size)}
+    return [warmup, MspDaStage("msp-da", steps, streams, settings)]
 
 
 MSP_DA = Method(

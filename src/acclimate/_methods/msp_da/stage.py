@@ -11,12 +11,14 @@ from acclimate._errors import warn
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.alignment import pick_path
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance, predicted_shares
+from acclimate._methods.msp_da.balance import Balance
 from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.optimiser import Optimiser
+from acclimate._methods.shares import group_membership, predicted_shares
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
+from acclimate._methods.usage import Usage
 from acclimate._models.inference import predict_logits
 from acclimate._models.network import Output
 from acclimate._tasks.batch import NO_LABEL, Batch
@@ -34,6 +36,8 @@ class Gradients(NamedTuple):
 
 class MspDaStage(Stage):
     settings: MspDaSettings
+    usage: Usage
+    cost = 1.7
 
     def setup(self, context: Context) -> None:
         self.context = context
@@ -44,15 +48,10 @@ class MspDaStage(Stage):
         tags = torch.tensor([tag for row in source for tag in row.labels])
         losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
-        target = context.sample("target")
-        target_logits = predict_logits(network, task, target)
-        memory = sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count])
-        counts = task.count_tags(context.rows["source"])
-        self.balance = Balance(task.tag_groups, counts, target_logits, settings.prior_pull, memory)
-        if settings.balance_labels:
-            self._warn_of_pull(predicted_shares(target_logits, self.balance.membership))
-        for module in (self.objective.domain, self.pacing, self.balance):
-            module.to(network.device, target_logits.dtype)
+        self.balance = self._build_balance() if settings.balance_labels else None
+        for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
+            module.to(network.device, losses.dtype)
+        self.usage = Usage(context.rows["source"])
         self.optimiser = self.build_optimiser(trainable(self.objective))
         self.pacing_optimiser = Optimiser(
             trainable(self.pacing),
@@ -61,16 +60,29 @@ class MspDaStage(Stage):
         )
         self.path = pick_path(context, settings.alignment, shared_rows=True)
 
-    def _warn_of_pull(self, predicted: Tensor) -> None:
+    def _build_balance(self) -> Balance:
+        context, task, pull = self.context, self.context.task, self.settings.prior_pull
+        target = context.sample("target")
+        logits = predict_logits(context.network, task, target)
+        membership = group_membership(task.tag_groups).to(logits.dtype)
+        recent = logits[-sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count]) :]
+        if context.target_prior:
+            return Balance(membership, logits.new_tensor(context.target_prior), recent)
+        source, predicted = task.group_shares(context.rows["source"]).to(logits), predicted_shares(logits, membership)
+        balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
+        self._warn_of_pull(predicted, balance.shares)
+        return balance
+
+    def _warn_of_pull(self, predicted: Tensor, aimed: Tensor) -> None:
         """Without labels, a biased model and a target with other class shares look the same. The user may know."""
         task = self.context.task
-        now, then = (shares[task.first_label_group :] for shares in (predicted, self.balance.shares))
+        now, then = (shares[task.first_label_group :] for shares in (predicted, aimed))
         gap, at = (now - then).abs().max(0)
         if gap > _TELLING_PULL:
             warn(
                 f"The warmed-up model predicts {task.labels[int(at)]!r} for {now[at]:.0%} of the target, and msp-da "
                 f"will pull that toward {then[at]:.0%}, since it takes the class shares to be like the source's. "
-                "If the target's really differ, that hurts: try --set prior_pull=0, and compare with source-only."
+                "If the target's really differ, that hurts: give them with --target-prior, or --set prior_pull=0."
             )
 
     def stateful(self) -> dict[str, Stateful]:
@@ -79,7 +91,7 @@ class MspDaStage(Stage):
             "domain": self.objective.domain,
             "pacing": self.pacing,
             "pacing_optimiser": self.pacing_optimiser,
-            "balance": self.balance,
+            **({"balance": self.balance} if self.balance else {}),
         }
 
     @torch.no_grad()
@@ -87,13 +99,13 @@ class MspDaStage(Stage):
         """Pseudo-label the target (section 3.3) and cut both domains at the age."""
         settings, task = self.settings, self.context.task
         is_source = batch.labels != NO_LABEL
-        logits = output.logits.clone()
-        if settings.balance_labels:
+        logits, ranks = output.logits.clone(), None
+        if self.balance:
             logits[~is_source], ranks = self.balance(logits[~is_source])
         tags = torch.where(is_source, batch.labels, logits.argmax(-1))
         groups = task.groups(tags)
         losses = functional.cross_entropy(logits, tags, reduction="none")
-        if settings.balance_labels:
+        if ranks is not None:
             # A model may be unsure of a whole class on the target, so ranks within the class stand in for losses.
             losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / settings.age_quantile
         easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, settings.age_quantile)
@@ -122,6 +134,7 @@ class MspDaStage(Stage):
             output = network(batch)
         split = self.split(batch, output)
         terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
+        self.usage.add(batch, weights[: len(split.labels)] * split.is_source.sum())
         train = gradient(terms @ weights.detach(), trainable(objective), retain_graph=settings.order == 2)
         if not split.hard.any():  # Only a source batch of one unit cannot be split.
             return Gradients(train, None, self._numbers(split, terms, weights, terms.new_zeros(())))

@@ -1,0 +1,41 @@
+"""Cutting the shots into folds, and the weight of each shot as evidence about the target."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from acclimate._data.examples import Example
+from acclimate._seeds import digest
+
+
+def deal(shots: Sequence[Example], judged: Sequence[int], folds: int, seed: int) -> list[list[int]]:
+    """Spread the `judged` indices over at most `folds` folds, class by class.
+
+    Shots with one first text stay together: a repeat, or another answer to a question, is no fresh test.
+    """
+    by_text: dict[str, list[int]] = defaultdict(list)
+    for index in judged:
+        by_text[shots[index].text].append(index)
+    groups = list(by_text.values()) if len(by_text) >= 2 * folds else [[index] for index in judged]
+
+    def order(group: list[int]) -> tuple[int, str, str]:
+        first = shots[group[0]]
+        return -len(group), first.label or str(bool(first.events)), digest(seed, first.text, first.text_pair)
+
+    dealt: list[list[int]] = [[] for _ in range(min(folds, len(groups)))]
+    for group in sorted(groups, key=order):
+        min(dealt, key=len).extend(group)
+    return dealt
+
+
+def weigh(shots: Sequence[Example], prior: dict[str, float] | None) -> NDArray[np.float64]:
+    """[shots], with mean 1. It undoes the picks of `suggest`, and gives each class its share of a known `prior`."""
+    weights = [shot.pick_weight for shot in shots]
+    if prior and shots[0].events is None:
+        totals: dict[str | None, float] = defaultdict(float)
+        for shot in shots:
+            totals[shot.label] += shot.pick_weight
+        weights = [shot.pick_weight * prior[shot.label or ""] / totals[shot.label] for shot in shots]
+    return np.array(weights) / np.mean(weights)

@@ -1,0 +1,99 @@
+"""Which source examples pull toward the target, and which away.
+
+An example's alignment is the cosine between its gradient and the target's, both for a new linear head on the fitted
+model's centred features. That takes one forward pass. The gradients of the trained head would not do: they vanish
+on what it has learned, wrong labels included.
+"""
+
+import csv
+import io
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from acclimate._data.examples import Example, count_labels
+from acclimate._data.guard import guard
+from acclimate._models.inference import map_units
+from acclimate._models.member import Member
+from acclimate._tasks.batch import Chunk, Row
+
+_SHOWN = 5
+_LONGEST_QUOTE = 400
+
+
+def _tags(rows: Sequence[Row]) -> Tensor:
+    return torch.tensor([tag for row in rows for tag in row.labels])
+
+
+def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
+    """[tags, features]: the way that the examples pull a new head. Where they have no labels, predictions stand in."""
+    network, task = member.network, member.task
+    rows = task.encode(examples)
+    features = map_units(network, task, rows, network.features)
+    if examples[0].labelled:
+        truths = functional.one_hot(_tags(rows), task.tag_count).to(features)
+    else:
+        with torch.no_grad():
+            truths = network.head(features.to(network.device)).softmax(-1).cpu()
+    return (truths - truths.mean(0)).T @ (features - features.mean(0))
+
+
+def align_source(member: Member, source: Sequence[Example], centre_on: Sequence[Example], direction: Tensor) -> Tensor:
+    """[examples], from −1 to 1. Over the words of a sentence, products and lengths are summed before dividing."""
+    network, task = member.network, member.task
+    rows = task.encode(source)
+    centre = map_units(network, task, task.encode(centre_on), network.features).mean(0).to(network.device)
+    shares = (task.count_tags(rows) / len(_tags(rows))).to(centre)
+    unit = (direction / direction.norm().clamp(min=1e-12)).to(centre)
+
+    def product_and_length(chunk: Chunk) -> Tensor:
+        residuals, features = (
+            functional.one_hot(chunk.labels, task.tag_count) - shares,
+            network.features(chunk) - centre,
+        )
+        return torch.stack(
+            [((features @ unit.T) * residuals).sum(-1), residuals.norm(dim=-1) * features.norm(dim=-1)], -1
+        )
+
+    owners = torch.tensor([row.example for row in rows for _ in row.labels])
+    totals = torch.zeros(len(source), 2).index_add_(0, owners, map_units(network, task, rows, product_and_length))
+    return totals[:, 0] / totals[:, 1].clamp(min=1e-12)
+
+
+def _label(example: Example) -> str:
+    return example.label or ", ".join(count_labels([example]))
+
+
+def weights_table(source: Sequence[Example], weights: Sequence[float], alignments: Sequence[float]) -> str:
+    """weights.csv. It holds no text: its rows line up with the input's."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["domain", "row", "line", "id", "label", "weight", "alignment"])
+    for example, weight, alignment in zip(source, weights, alignments, strict=True):
+        name = guard(example.id) if isinstance(example.id, str) else example.id
+        numbers = ["" if math.isnan(value) else f"{value:.6g}" for value in (weight, alignment)]
+        writer.writerow([example.domain, example.row, example.line, name, guard(_label(example)), *numbers])
+    return text.getvalue()
+
+
+def extremes(source: Sequence[Example], weights: Sequence[float], alignments: Sequence[float]) -> dict[str, Any]:
+    """The examples that were trained on with the highest and the lowest alignment."""
+    ranked = sorted((at for at, weight in enumerate(weights) if weight != 0), key=alignments.__getitem__)
+
+    def quote(order: Sequence[int], sign: int) -> Iterator[dict[str, Any]]:
+        for at in (at for at in order[:_SHOWN] if sign * alignments[at] > 0):
+            example = source[at]
+            yield {
+                "row": example.row,
+                "text": example.text[:_LONGEST_QUOTE],
+                "text_pair": example.text_pair and example.text_pair[:_LONGEST_QUOTE],
+                "label": _label(example),
+                "alignment": alignments[at],
+                "weight": None if math.isnan(weights[at]) else weights[at],
+            }
+
+    return {"helped": list(quote(ranked[::-1], 1)), "hurt": list(quote(ranked, -1))}

@@ -1,0 +1,45 @@
+"""What a run was asked to do, and the record by which it is known again."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from acclimate._data.examples import fingerprint
+from acclimate._data.inputs import Inputs
+from acclimate._folder import Contents
+from acclimate._methods.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    method: str
+    settings: Settings
+    backbone: str
+    architecture: str
+    seed: int
+    device: torch.device
+    progress: bool = False
+    start: Contents | None = None  # The fitted model of --from.
+    target_prior: Mapping[str, float] | None = None  # As the user gave it.
+    budget: float | None = None  # In minutes.
+    stage_cache: Path | None = None  # Where runs that begin alike share their stages.
+
+
+def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
+    """All that decides the model. `weights_sha256` is of the backbone, or of the model that the run starts from."""
+    return {
+        "task": inputs.task,
+        "labels": inputs.labels,
+        "method": job.method,
+        "architecture": job.architecture,
+        "settings": asdict(job.settings.resolved()),
+        "seed": job.seed,
+        "target_prior": job.target_prior and dict(job.target_prior),
+        "budget": job.budget,
+        "backbone_sha256": None if job.start else weights_sha256,
+        "start_sha256": weights_sha256 if job.start else None,
+        "inputs": {role: {"sha256": fingerprint(found)} for role, found in inputs.examples.items()},
+    }

@@ -1,0 +1,143 @@
+"""The two ways a run goes: one method's recipe, or `auto`'s choice among several. Each can say what it will cost."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from acclimate._auto import Bench, Choice, Trunks, choose
+from acclimate._auto.candidates import candidate_stages, probe_trunk_stages, reads_shots
+from acclimate._auto.unlabelled import SOURCE_SAMPLE, TARGET_SAMPLE
+from acclimate._errors import InputError, warn
+from acclimate._fitting.workshop import Workshop
+from acclimate._methods import get_method
+from acclimate._methods.auto import PROBE, AutoSettings, list_candidates
+from acclimate._methods.settings import Settings
+from acclimate._methods.shares import offsets_from_training, offsets_toward
+from acclimate._methods.stage import FORWARD_COST, Context, Stage
+from acclimate._models.inference import predict_logits
+from acclimate._models.member import Member
+from acclimate._training.devices import seed_torch
+from acclimate._training.trainee import Trainee
+
+_PRIOR_SAMPLE = 512
+
+
+@dataclass(frozen=True)
+class Fitted:
+    members: list[Member]
+    trainees: list[Trainee]  # Those whose history is kept, the trunks first.
+    choice: Choice | None = None
+    changed: bool = True  # The model is not just what the first trainee's loop last measured.
+
+
+class Plan(Protocol):
+    trunks: list[Trainee]
+
+    def work(self, settings: Settings) -> float:
+        """The expected time, counted in tokens of plain training."""
+
+    def carry_out(self, settings: Settings) -> Fitted: ...
+
+
+def _work(stages: list[Stage], context: Context) -> float:
+    return sum(stage.work(context) for stage in stages)
+
+
+def _for_member(settings: Settings, trainee: Trainee) -> Settings:
+    """The members of a fitted model may differ in what is trained, and so in the rate that suits them."""
+    return replace(settings, tuning=trainee.member.network.shape.tuning)
+
+
+class Recipe:
+    def __init__(self, workshop: Workshop) -> None:
+        self.trunks = workshop.trainees
+        self._job = workshop.job
+
+    def _stages(self, settings: Settings, trainee: Trainee) -> list[Stage]:
+        return get_method(self._job.method).recipe(_for_member(settings, trainee), trainee.context)
+
+    def work(self, settings: Settings) -> float:
+        return sum(_work(self._stages(settings, trunk), trunk.context) for trunk in self.trunks)
+
+    def carry_out(self, settings: Settings) -> Fitted:
+        for trunk in self.trunks:
+            stages = [stage for stage in self._stages(settings, trunk) if stage.steps]
+            trunk.loop.run(stages)
+            if trunk.context.target_prior and stages:
+                self._meet_prior(trunk.context, stages[-1].roles[0])
+        changed = len(self.trunks) > 1 or bool(self._job.target_prior) or not self.trunks[0].loop.history
+        return Fitted([trunk.member for trunk in self.trunks], self.trunks, changed=changed)
+
+    def _meet_prior(self, context: Context, last_role: str) -> None:
+        if "target" in context.rows:
+            seed_torch(context.network.device, self._job.seed, "prior")
+            logits = predict_logits(context.network, context.task, context.sample("target", _PRIOR_SAMPLE))
+            offsets = offsets_toward(context, logits, logits.new_tensor(context.target_prior))
+        else:
+            offsets = offsets_from_training(context, last_role)
+        context.network.rescale(1, offsets)
+
+
+def _heaviest(trainees: list[Trainee], *, frozen: bool) -> Trainee | None:
+    found = [item for item in trainees if (item.member.network.shape.tuning == "frozen") == frozen]
+    return max(found, key=lambda item: item.member.weight, default=None)
+
+
+class Auto:
+    def __init__(self, workshop: Workshop) -> None:
+        job, roles = workshop.job, workshop.examples.keys()
+        assert isinstance(job.settings, AutoSettings)
+        self._workshop = workshop
+        self._tuned = _heaviest(workshop.trainees, frozen=False)
+        self._probe = _heaviest(workshop.trainees, frozen=True)
+        names = list_candidates(job.settings, workshop.inputs.task, roles, fitted=job.start is not None)
+        # Without labels, a new probe is weighed against one tuned member by what each makes of the source.
+        can_blend = "source" in roles and not self._probe and len(workshop.trainees) == 1
+        if PROBE in names and not ("shots" in roles or can_blend):
+            names.remove(PROBE)
+        if PROBE in names and not self._probe:
+            self._probe = self._build_probe()
+        self._names = [name for name in names if (self._probe if name == PROBE else self._tuned)]
+        self.trunks = [trunk for trunk in (self._tuned, self._probe) if trunk]
+
+    def _build_probe(self) -> Trainee | None:
+        architecture = "bi-encoder" if self._workshop.inputs.task == "match" else self._workshop.job.architecture
+        try:
+            return self._workshop.build(architecture, "frozen", PROBE)
+        except InputError as error:  # The folder that a fitted model's backbone came from may be gone.
+            warn(f"The candidate {PROBE} is left out. {error}")
+            return None
+
+    def _trunk_stages(self, settings: Settings, trunk: Trainee) -> list[Stage]:
+        if trunk is self._probe:
+            return probe_trunk_stages(settings, trunk.context) if PROBE in self._names else []
+        return get_method("auto").recipe(settings, trunk.context)
+
+    def work(self, settings: Settings) -> float:
+        assert isinstance(settings, AutoSettings)
+        total = sum(_work(self._trunk_stages(settings, trunk), trunk.context) for trunk in self.trunks)
+        for name in self._names:
+            trunk = self._probe if name == PROBE else self._tuned
+            assert trunk is not None
+            context = replace(trunk.context, fitted=trunk.context.fitted or "source" in trunk.context.rows)
+            # Together the folds train on each shot one time fewer than there are folds, and the refit once more.
+            runs = settings.folds if "shots" in context.rows and reads_shots(name) else 1
+            total += runs * _work(candidate_stages(name, settings, context), context)
+        context = self.trunks[0].context
+        looks = {"shots": len(context.rows["shots"])} if "shots" in context.rows else {"target": TARGET_SAMPLE}
+        looks |= {"source-dev": SOURCE_SAMPLE}
+        looked_at = sum(context.tokens(role, size) for role, size in looks.items() if role in context.rows)
+        return total + FORWARD_COST * (1 + len(self._names)) * looked_at
+
+    def carry_out(self, settings: Settings) -> Fitted:
+        assert isinstance(settings, AutoSettings)
+        job, examples = self._workshop.job, self._workshop.examples
+        for trunk in self.trunks:
+            trunk.loop.run(self._trunk_stages(settings, trunk))
+        has_baseline = job.start is not None or "source" in examples
+        baseline = [trainee.member for trainee in self._workshop.trainees if has_baseline]
+        bench = Bench(Trunks(baseline, self._tuned, self._probe), self._names, examples, settings, job.seed)
+        if job.start:
+            seen = set(job.start.description.get("seen_shots", ()))
+            bench = replace(bench, seen_shots=seen, baseline_title="the model it started from")
+        choice = choose(bench)
+        return Fitted(choice.members, [*self.trunks, *choice.trainees], choice)

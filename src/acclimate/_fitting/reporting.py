@@ -1,0 +1,106 @@
+"""What a model folder says about its run: the history, report.json and the files beside them."""
+
+import io
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from acclimate._data.examples import Example
+from acclimate._data.writing import write_jsonl
+from acclimate._fitting import influence
+from acclimate._fitting.plans import Fitted
+from acclimate._fitting.workshop import Workshop
+from acclimate._folder import OUT_OF_FOLD, WEIGHTS_TABLE
+from acclimate._methods.shares import won_shares
+from acclimate._models.ensemble import probabilities
+from acclimate._report.domains import compare_domains
+from acclimate._seeds import derive_seed
+from acclimate._training.trainee import Trainee
+
+_SAMPLE = 256
+_DIRECTIONS = {
+    "shots": "Alignment says how far an example pulls the model the way the shots do.",
+    "target": "Alignment says how far an example pulls the model the way its own predictions for the target do.",
+}
+
+
+def _named(trainee: Trainee, rows: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    name = trainee.loop.branch_name
+    return ({**row, "candidate": name} if name else dict(row) for row in rows)
+
+
+def gather_history(fitted: Fitted) -> list[dict[str, Any]]:
+    return [row for trainee in fitted.trainees for row in _named(trainee, trainee.loop.history)]
+
+
+def _last_measurements(workshop: Workshop, fitted: Fitted) -> dict[str, float]:
+    """The finished model's scores on the source and its predicted shares, named as in the history."""
+    trunk = fitted.trainees[0]
+    if not fitted.changed:
+        return trunk.loop.history[-1]
+    monitor = trunk.loop.monitor
+    watched = [workshop.examples[monitor.role][index] for index in monitor.example_indices]
+    shares = won_shares(torch.cat(probabilities(fitted.members, watched)[0]), trunk.member.task)
+    scores = {f"source_dev_{name}": value for name, value in workshop.score_on_source(fitted.members).items()}
+    return scores | {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
+
+
+def _class_shares(trunk: Trainee, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    context, task = trunk.context, trunk.context.task
+    labelled = [role for role in ("source", "shots") if role in context.rows]
+    columns = {role: task.group_shares(context.rows[role]).tolist() for role in labelled}
+    if context.target_prior:
+        columns["target_prior"] = list(context.target_prior)
+    if trunk.loop.monitor.role in ("target", "shots"):
+        columns["predicted"] = [last[f"predicted_share_{group}"] for group in range(task.group_count)]
+    first = task.first_label_group
+    return {name: dict(zip(task.labels, shares[first:], strict=True)) for name, shares in columns.items()}
+
+
+def _sample(examples: list[Example], seed: int) -> list[Example]:
+    return random.Random(derive_seed(seed, "explain")).sample(examples, min(_SAMPLE, len(examples)))
+
+
+def _mean_weights(workshop: Workshop, fitted: Fitted) -> list[float]:
+    """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
+    trained, kept = workshop.examples["source"], {id(member.network) for member in fitted.members}
+    usages = (item.loop.usage for item in fitted.trainees if id(item.member.network) in kept)
+    usage = next((found.tolist() for found in usages if found is not None), [1.0] * len(trained))
+    by_identity = {id(example): weight for example, weight in zip(trained, usage, strict=False)}
+    return [by_identity.get(id(example), 0.0) for example in workshop.inputs.examples["source"]]
+
+
+def _explain(workshop: Workshop, fitted: Fitted, role: str) -> tuple[dict[str, Any], str]:
+    source, seed = workshop.inputs.examples["source"], workshop.job.seed
+    member = max(fitted.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
+    direction = influence.target_direction(member, _sample(workshop.examples[role], seed))
+    alignments = influence.align_source(member, source, _sample(source, seed), direction).tolist()
+    weights = _mean_weights(workshop, fitted)
+    shown = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
+    return shown, influence.weights_table(source, weights, alignments)
+
+
+def build_report(workshop: Workshop, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
+    """report.json, and the other files by name."""
+    examples, trunk, files = workshop.examples, fitted.trainees[0], {}
+    last = _last_measurements(workshop, fitted)
+    trunk.loop.warn_of_collapse([last])
+    report: dict[str, Any] = {
+        "stages": [row for trainee in fitted.trainees for row in _named(trainee, trainee.loop.stages)],
+        "source_dev": {name.removeprefix("source_dev_"): last[name] for name in last if name.startswith("source_dev_")},
+        "warnings": trunk.loop.warnings,
+        "shares": _class_shares(trunk, last),
+    }
+    if choice := fitted.choice:
+        report = {"verdict": choice.verdict, "candidates": choice.candidates} | report
+        if choice.out_of_fold:
+            write_jsonl(choice.out_of_fold, lines := io.StringIO())
+            files[OUT_OF_FOLD] = lines.getvalue()
+    if "source" in examples and (target := [*examples.get("target", ()), *examples.get("shots", ())]):
+        report["domains"] = compare_domains(examples["source"], target, workshop.job.seed)
+        if explain:
+            role = "shots" if "shots" in examples else "target"
+            report["influence"], files[WEIGHTS_TABLE] = _explain(workshop, fitted, role)
+    return report, files

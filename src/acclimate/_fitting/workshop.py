@@ -1,0 +1,136 @@
+"""The networks of one run, each with its encoded data and its loop."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from acclimate._data.examples import Example, count_labels
+from acclimate._data.inputs import Inputs, hold_out
+from acclimate._errors import warn
+from acclimate._fitting.job import Job
+from acclimate._methods import get_method
+from acclimate._methods.shares import labelled_shares
+from acclimate._methods.stage import Context
+from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
+from acclimate._models.ensemble import predict
+from acclimate._models.layers import HIDDEN
+from acclimate._models.member import Member
+from acclimate._models.network import Network, Shape
+from acclimate._seeds import derive_seed, digest
+from acclimate._tasks import build_task
+from acclimate._tasks.scoring import score
+from acclimate._training.devices import seed_torch
+from acclimate._training.loop import Loop
+from acclimate._training.store import Trail
+from acclimate._training.trainee import Trainee
+from acclimate._version import __version__
+
+_LEAST_SHARE = 1e-4  # A share of 0 would take an infinite offset.
+
+
+def _split(job: Job, inputs: Inputs) -> dict[str, list[Example]]:
+    """The examples by role, with a source dev set held out if there is none and the method trains on the source."""
+    examples = dict(inputs.examples)
+    if not get_method(job.method).trains_on("source"):
+        examples.pop("source", None)
+    elif "source" in examples and "source-dev" not in examples:
+        split = hold_out(examples["source"], job.settings.dev_share, derive_seed(job.seed, "hold out"))
+        examples["source"], examples["source-dev"] = split
+    return {role: found for role, found in examples.items() if found}
+
+
+def complete_prior(given: Mapping[str, float], context: Context) -> tuple[float, ...]:
+    """A share for each group. Those that were not given divide the rest as they do in the labelled data."""
+    task = context.task
+    shares = torch.tensor([*[-1.0] * task.first_label_group, *(given.get(label, -1.0) for label in task.labels)])
+    role = next((role for role in ("source", "shots") if role in context.rows), None)
+    usual = (labelled_shares(context, role) if role else torch.ones(task.group_count)) * (shares < 0)
+    rest = usual / usual.sum().clamp(min=1e-12) * (1 - sum(given.values()))
+    shares = torch.where(shares < 0, rest, shares).clamp(min=_LEAST_SHARE)
+    return tuple((shares / shares.sum()).tolist())
+
+
+class Workshop:
+    def __init__(self, job: Job, inputs: Inputs) -> None:
+        self.job, self.inputs = job, inputs
+        self.examples = _split(job, inputs)
+        if job.start:
+            self.trainees = [self._take_up(member, at) for at, member in enumerate(job.start.members)]
+            self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
+        else:
+            self.trainees = [self.build(job.architecture, job.settings.tuning)]
+            self.weights_sha256 = hash_weights(self.trainees[0].member.network.encoder)
+
+    def build(self, architecture: str, tuning: str, name: str | None = None) -> Trainee:
+        """An untrained member on the job's backbone. Any but the first of a run has a `name`."""
+        job, settings, kind = self.job, self.job.settings, self.inputs.task
+        seed_torch(job.device, job.seed, "network")
+        revision = job.start.members[0].revision if job.start else find_revision(job.backbone)
+        encoder, tokenizer = load_encoder(job.backbone, revision), load_tokenizer(job.backbone, revision)
+        max_length = min(settings.max_length, longest_input(encoder, tokenizer))
+        if max_length < settings.max_length and not name:
+            warn(f"{job.backbone} reads at most {max_length} tokens, so that is the max_length used.")
+        task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
+        shape = Shape(
+            architecture=architecture,
+            tuning=tuning,
+            adapter_size=settings.adapter_size,
+            pooling=settings.pooling,
+            compares=kind == "match" and (architecture == "bi-encoder" or settings.pooling == "mean"),
+            head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
+            max_length=max_length,
+        )
+        network = Network(encoder, shape, task.tag_count, dropout=settings.dropout).to(job.device)
+        member = Member(network, task, job.backbone, revision, task.logit_offset)
+        context = self._encode(member)
+        if labelled := context.rows.get("source") or context.rows.get("shots"):
+            network.start_at_prior(task.count_tags(labelled))
+        return self._trainee(member, context, name)
+
+    def _take_up(self, member: Member, at: int) -> Trainee:
+        """A copy of a fitted member, so that the caller's model stays as it is."""
+        member = replace(member, network=member.network.fork().to(self.job.device))
+        member.network.uses_dropout = self.job.settings.dropout
+        return self._trainee(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+
+    def _encode(self, member: Member) -> Context:
+        rows = {role: member.task.encode(found) for role, found in self.examples.items()}
+        context = Context(member.network, member.task, rows)
+        prior = self.job.target_prior
+        return replace(context, target_prior=complete_prior(prior, context)) if prior else context
+
+    def _trainee(self, member: Member, context: Context, name: str | None) -> Trainee:
+        job = self.job
+        key = digest(__version__, job.seed, job.device.type, member.network.fingerprint())
+        evaluate = dict if name else partial(self._log_scores, member)
+        trail = Trail((name,) if name else (), key)
+        return Trainee(member, Loop(context, job.seed, evaluate, None, trail, job.progress, name))
+
+    def _log_scores(self, member: Member) -> dict[str, float]:
+        return {f"source_dev_{name}": value for name, value in self.score_on_source([member]).items()}
+
+    def score_on_source(self, members: list[Member]) -> dict[str, float]:
+        dev = self.examples.get("source-dev")
+        scores = score(dev, predict(members, dev)[0]) if dev else {}
+        return {name: value for name, value in scores.items() if name != "examples"}
+
+    def summarise(self) -> dict[str, Any]:
+        """The data by role, with a warning for what the model cannot see of it."""
+        return {role: self._summarise(role, found) for role, found in self.examples.items()}
+
+    def _summarise(self, role: str, examples: list[Example]) -> dict[str, Any]:
+        context = self.trainees[0].context
+        cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
+        if cut:
+            warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")
+        if unreachable:
+            warn(f"{unreachable} {role} triggers overlap another or end inside a word, so they cannot be learned.")
+        return {
+            "examples": len(examples),
+            "labels": count_labels(examples),
+            "cut_at_max_length": cut,
+            "unreachable_triggers": unreachable,
+        }

@@ -1,0 +1,65 @@
+"""A linear head on frozen embeddings, solved for in one step."""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn import functional
+
+from acclimate._methods.method import Method
+from acclimate._methods.settings import Settings, setting
+from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
+from acclimate._models.inference import map_units
+from acclimate._models.logistic import fit_change
+
+
+@dataclass(frozen=True)
+class ProbeSettings(Settings):
+    tuning: str = setting("frozen", "the encoder is not trained", choices=("frozen",))
+    penalty: float | None = setting(None, "on the head's weights for the source; auto: by cross-validation", above=0)
+    most_rows: int = setting(10_000, "source rows that are embedded, at most", least=2)
+
+
+class ProbeStage(Stage):
+    """It changes the last layer by as little as the labels call for, so shots refine what the source taught."""
+
+    def __init__(self, role: str, size: int, penalty: float | None, settings: Settings) -> None:
+        super().__init__(f"probe-{role}", 1, {role: Stream(size)}, Settings(**settings.common()))
+        self._penalty = penalty
+
+    def identity(self) -> dict[str, object]:
+        return super().identity() | {"penalty": self._penalty}
+
+    def work(self, context: Context) -> float:
+        return FORWARD_COST * super().work(context)
+
+    def step(self, rows: Drawn, step: int) -> Numbers:
+        (drawn,) = rows.values()
+        network = self.context.network
+        features = map_units(network, self.context.task, drawn, network.last_features)
+        tags = torch.tensor([tag for row in drawn for tag in row.labels])
+        last = network.last_layer
+        offsets = functional.linear(features, last.weight.detach().cpu(), last.bias.detach().cpu())
+        weight, bias = fit_change(features, offsets, tags, network.feature_blocks, self._penalty)
+        with torch.no_grad():
+            last.weight.add_(weight.to(last.weight))
+            last.bias.add_(bias.to(last.bias))
+        return {"loss": functional.cross_entropy(offsets + functional.linear(features, weight, bias), tags)}
+
+
+def _recipe(settings: ProbeSettings, context: Context) -> list[Stage]:
+    stages: list[Stage] = []
+    if "source" in context.rows and not (context.fitted and "shots" in context.rows):
+        stages.append(ProbeStage("source", settings.share_of(settings.most_rows), settings.penalty, settings))
+    if "shots" in context.rows:
+        stages.append(ProbeStage("shots", len(context.rows["shots"]), None, settings))
+    return stages
+
+
+LINEAR_PROBE = Method(
+    summary="Fit a linear head on frozen embeddings: on the source, then on the few target labels, or on either.",
+    needs=(),
+    uses=("source", "shots"),
+    settings=ProbeSettings,
+    recipe=_recipe,
+    pair_architecture="bi-encoder",
+)

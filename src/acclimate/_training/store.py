@@ -1,0 +1,68 @@
+"""Stages on disk, finished or under way: a run's checkpoints, or the work that runs which begin alike share."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from acclimate._errors import InputError
+from acclimate._files import replacing
+from acclimate._seeds import digest
+
+
+class Trail(NamedTuple):
+    """The stages and branches that led to a network."""
+
+    names: tuple[str, ...] = ()
+    key: str = ""  # Covers all that decides the network.
+
+    def then(self, name: str, identity: object) -> "Trail":
+        return Trail((*self.names, name), digest(self.key, identity))
+
+    def branch(self, name: str) -> "Trail":
+        return Trail((*self.names, name), self.key)
+
+
+class Saved(NamedTuple):
+    parts: Mapping[str, Mapping[str, Tensor]]
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    # Shared stages are found by their key. One run's are found by name, which a later release can still do.
+    shared: bool
+
+    def _path(self, trail: Trail) -> Path:
+        name = f"{trail.names[-1]}-{trail.key[:24]}" if self.shared else ".".join(trail.names)
+        return self.folder / f"{name}.safetensors"
+
+    def read(self, trail: Trail) -> Saved | None:
+        if not (path := self._path(trail)).exists():
+            return None
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(path, "pt") as stored:
+                for key in stored.keys():  # noqa: SIM118 (not a dict)
+                    part, _, name = key.partition("/")
+                    parts.setdefault(part, {})[name] = stored.get_tensor(key).clone()
+                return Saved(parts, json.loads(stored.metadata()["facts"]))
+        except (SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"The checkpoint {path} is damaged ({error}). Remove it to run that stage again."
+            ) from error
+
+    def write(self, trail: Trail, saved: Saved) -> None:
+        tensors = {
+            f"{part}/{name}": value.detach().cpu().contiguous()
+            for part, values in saved.parts.items()
+            for name, value in values.items()
+        }
+        with replacing(self._path(trail)) as scratch:
+            save_file(tensors, scratch, metadata={"facts": json.dumps(saved.facts)})
