@@ -16,9 +16,10 @@ def test_learns_on_cuda_and_loads_on_a_cpu(bert, tmp_path, method, task):
         **toys.data(task, method), method=method, backbone=bert, settings=settings, device="cuda", out=tmp_path / "m"
     )
     test = toys.examples(task, "target", 100, seed=2)
-    scores = model.evaluate(test)
-    assert scores["f1" if task == "events" else "accuracy"] > 0.85
-    assert acclimate.load(tmp_path / "m", device="cpu").evaluate(test) == pytest.approx(scores, abs=0.02)
+    metric = "f1" if task == "events" else "accuracy"
+    score = model.evaluate(test)[metric]
+    assert score > 0.85
+    assert acclimate.load(tmp_path / "m", device="cpu").evaluate(test)[metric] == pytest.approx(score, abs=0.02)
 
 
 @pytest.mark.parametrize("task", toys.TASKS)

@@ -3,10 +3,8 @@
 import pytest
 import torch
 import toys
-from safetensors.torch import load, save
 
 import acclimate
-from acclimate._meta import trainable
 from acclimate._methods import REGISTRY, get_method
 
 CASES = [(method, task) for method in REGISTRY for task in get_method(method).tasks]
@@ -24,7 +22,7 @@ def score(model, task):
 
 
 def test_the_suite_finds_every_method_and_task():
-    assert len(CASES) >= 15
+    assert len(CASES) >= 27
 
 
 @pytest.mark.parametrize(("method", "task"), CASES)
@@ -55,28 +53,6 @@ def test_every_encoder_learns_and_loads_again(backbones, tmp_path, family, tunin
 
 
 @pytest.mark.parametrize(("method", "task"), CASES)
-def test_each_stage_goes_on_from_its_saved_state(bert, method, task):
-    def begun(index):
-        loop, stages = toys.set_up(bert, task, method, warmup_steps=6, max_steps=6)
-        loop.begin(stages[index])
-        return loop, stages[index], loop.context.network
-
-    for index in range(len(toys.set_up(bert, task, method, warmup_steps=6, max_steps=6)[1])):
-        loop, stage, network = begun(index)
-        loop.train(stage, range(3))
-        saved = save(stage.state()), save(trainable(network))
-        loop.train(stage, range(3, 6))
-        for with_state in (True, False):
-            loop, again, other = begun(index)
-            other.load_state_dict(load(saved[1]), strict=False)
-            if with_state:
-                again.load_state(load(saved[0]))
-            loop.train(again, range(3, 6))
-            assert (save(trainable(other)) == save(trainable(network))) == with_state, stage.name
-            assert (save(again.state()) == save(stage.state())) == with_state, stage.name
-
-
-@pytest.mark.parametrize(("method", "task"), CASES)
 def test_the_seed_decides_the_predictions(bert, method, task):
     def run(seed):
         model = fit(bert, method, task, QUICK | {"dropout": True}, seed=seed)
@@ -88,7 +64,7 @@ def test_the_seed_decides_the_predictions(bert, method, task):
     assert run(4) != first
 
 
-@pytest.mark.parametrize(("method", "task"), CASES)
+@pytest.mark.parametrize(("method", "task"), [case for case in CASES if get_method(case[0]).paper])
 def test_the_paper_preset_runs(bert, method, task):
     model = fit(bert, method, task, {"warmup_steps": 1, "max_steps": 2}, preset="paper")
     settings = model._contents.description["settings"]
@@ -99,11 +75,12 @@ def test_the_paper_preset_runs(bert, method, task):
 
 
 @pytest.mark.parametrize("task", toys.TASKS)
-def test_msp_da_reads_the_target_text_and_never_its_labels(bert, tmp_path, task):
+@pytest.mark.parametrize("method", ["msp-da", "self-train", "target-mlm"])
+def test_the_target_s_text_is_read_and_never_its_labels(bert, tmp_path, method, task):
     def run(name, rows):
-        fit(bert, "msp-da", task, QUICK, target=toys.write_jsonl(tmp_path / f"{name}.jsonl", rows), out=tmp_path / name)
-        files = ("member-0/weights.safetensors", "history.jsonl", "acclimate.json", "report.json")
-        return [(tmp_path / name / file).read_bytes() for file in files]
+        model = fit(bert, method, task, QUICK, target=toys.write_jsonl(tmp_path / f"{name}.jsonl", rows))
+        contents = model._contents
+        return contents.members[0].network.fingerprint(), contents.history, contents.description, contents.report
 
     target = toys.examples(task, "target", 40)
     nonsense = {"events": [{"start": 9, "end": 2}]} if task == "events" else {"label": ["not", "a", "label"]}

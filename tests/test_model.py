@@ -32,6 +32,11 @@ def folder(model, tmp_path):
     return tmp_path / "m"
 
 
+def flip_last_byte(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+
+
 def edit_manifest(folder, change):
     manifest = json.loads((folder / "acclimate.json").read_text())
     change(manifest)
@@ -54,19 +59,21 @@ def test_the_folder_holds_format_1_and_nothing_from_training(model, folder):
     manifest = json.loads((folder / "acclimate.json").read_text())
     assert (manifest["format_version"], manifest["task"], manifest["labels"]) == (1, "classify", ["neg", "pos"])
     assert manifest["inputs"].keys() == {"source", "target"}
-    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".jsonl", ".safetensors"}
+    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".jsonl", ".safetensors", ".html", ".csv"}
     assert b"domain" not in (folder / "member-0" / "weights.safetensors").read_bytes()
     loaded = acclimate.load(folder)
     assert (loaded.history, loaded.report) == (model.history, model.report)
     loaded.save(folder.with_name("again"))
     assert json.loads((folder.with_name("again") / "acclimate.json").read_text()) == manifest
+    for name in ("weights.csv", "report.html"):
+        assert (folder.with_name("again") / name).read_bytes() == (folder / name).read_bytes()
 
 
 def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder, tmp_path):
     other = fit(bert, seed=1)
     other.save(tmp_path / "other")
     shutil.copytree(tmp_path / "other" / "member-0", folder / "member-1")
-    changes = {"folder": "member-1", "weight": 3.0, "logit_offset": [0, -100]}
+    changes = {"folder": "member-1", "weight": 3.0, "logit_offset": [0, -100], "weights_sha256": None}
     edit_manifest(folder, lambda manifest: manifest["members"].append(manifest["members"][0] | changes))
     (found,), (alone,) = (item.predict(["the log was fine"]) for item in (acclimate.load(folder), model))
     assert found["scores"]["pos"] == pytest.approx(alone["scores"]["pos"] / 4)
@@ -78,6 +85,13 @@ def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder,
         (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=2)), "format_version 2"),
         (lambda folder: edit_manifest(folder, lambda manifest: manifest["labels"].append("x")), "does not fit"),
         (lambda folder: (folder / "member-0" / "weights.safetensors").write_bytes(b"cut"), "damaged"),
+        (lambda folder: flip_last_byte(folder / "member-0" / "weights.safetensors"), "not the file that was saved"),
+        (lambda folder: (folder / "member-0" / "weights.safetensors").unlink(), "damaged.*weights.safetensors"),
+        (lambda folder: (folder / "member-0" / "tokenizer.json").write_text("{}"), "damaged: the tokenizer"),
+        (lambda folder: (folder / "member-0" / "config.json").write_text("[1"), "damaged: member-0/config.json"),
+        (lambda folder: (folder / "acclimate.json").write_text("[1]"), "damaged: acclimate.json"),
+        (lambda folder: (folder / "history.jsonl").write_bytes(b"\xff"), "damaged: history.jsonl"),
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(members=[])), "lists no member"),
         (lambda folder: (folder / "acclimate.json").unlink(), "not a model folder"),
     ],
 )
@@ -85,6 +99,32 @@ def test_a_folder_that_cannot_be_read_is_refused(folder, damage, message):
     damage(folder)
     with pytest.raises(acclimate.InputError, match=message):
         acclimate.load(folder)
+
+
+def test_loading_runs_no_code_that_the_folder_names(model, folder, tmp_path):
+    member, mark = folder / "member-0", tmp_path / "ran"
+    (member / "custom.py").write_text(f"open({str(mark)!r}, 'w')\nclass Custom: pass\n")
+    loaders = {"AutoConfig": "custom.Custom", "AutoModel": "custom.Custom", "AutoTokenizer": ["custom.Custom"] * 2}
+    kernel = dict.fromkeys(("attn_implementation", "_attn_implementation"), "not-an-attention")
+    for name in ("config.json", "tokenizer_config.json"):
+        (member / name).write_text(json.dumps(json.loads((member / name).read_text()) | kernel | {"auto_map": loaders}))
+    assert acclimate.load(folder, device="cpu").predict(["the log was fine"]) == model.predict(["the log was fine"])
+    assert not mark.exists()
+
+
+def test_with_no_network_a_cached_backbone_loads_and_a_missing_one_is_named(bert, tmp_path, monkeypatch):
+    commit, cached = "a" * 40, tmp_path / "hub" / "models--toys--bert"
+    shutil.copytree(bert, cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cached.parent))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    model = fit("toys/bert")
+    model.save(tmp_path / "m")
+    assert acclimate.load(tmp_path / "m", device="cpu").predict(["fine"]) == model.predict(["fine"])
+    shutil.rmtree(cached)
+    with pytest.raises(acclimate.InputError, match=f"built on 'toys/bert' at revision {commit}, which is not in"):
+        acclimate.load(tmp_path / "m")
 
 
 def test_a_stored_folder_of_format_1_predicts_as_it_did():

@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import torch
+import toys
 
 from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient, weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance, match_shares
+from acclimate._methods.msp_da.balance import Balance
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age
+from acclimate._methods.shares import match_shares
 
 T, F = True, False
 
@@ -70,12 +74,17 @@ def test_offsets_make_each_class_win_its_share():
 def test_a_class_the_model_is_unsure_of_ranks_as_high_as_one_it_is_sure_of():
     margins = torch.tensor([9.0, 8, 7, 6, -0.9, -0.8, -0.7, -0.6])
     logits = torch.stack([margins, torch.zeros(8)], dim=1)
-    shifted, ranks = Balance([0, 1], torch.tensor([1, 1]), logits, 1, memory=8)(logits)
+    shifted, ranks = Balance(torch.eye(2), torch.ones(2), logits)(logits)
     assert shifted.argmax(-1).tolist() == [0] * 4 + [1] * 4
     assert ranks[:4].tolist() == ranks[4:].tolist() == [0.5 / 8, 2.5 / 8, 4.5 / 8, 6.5 / 8]
 
 
 @pytest.mark.parametrize(("pull", "share"), [(0, 0.9), (0.5, 0.75), (1, 0.5)])
-def test_the_pull_sets_the_shares_between_the_prediction_and_the_source(pull, share):
-    balance = Balance([0, 1], torch.tensor([10, 10]), torch.tensor([[9.0, 0]] * 9 + [[0, 9]]), pull, memory=4)
-    assert balance.shares[0].item() == pytest.approx(share)
+def test_the_pull_sets_the_shares_between_the_prediction_and_the_source(bert, monkeypatch, pull, share):
+    loop, (_, stage) = toys.set_up(bert, "classify", "msp-da", prior_pull=pull, dev_share=0)
+    logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
+    monkeypatch.setattr("acclimate._methods.msp_da.stage.predict_logits", lambda *args: logits)
+    stage.context = loop.context
+    assert stage._build_balance().shares[0].item() == pytest.approx(share)
+    stage.context = replace(loop.context, target_prior=(0.2, 0.8))
+    assert stage._build_balance().shares[0].item() == pytest.approx(0.2)

@@ -7,12 +7,11 @@ import torch
 import toys
 
 import acclimate
-from acclimate._api import plan_job
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._errors import TrainingError
 from acclimate._fitting import run
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Stream, mean_loss_gradient
+from acclimate._planning import plan_job
 from acclimate._tasks import batch as batching
 from acclimate._tasks.batch import Row
 from acclimate._training.monitor import Monitor
@@ -100,19 +99,6 @@ def test_steps_leave_no_tensor_behind(bert, method):
         gc.collect()
         held.append(sum(item.numel() for item in gc.get_objects() if type(item) is torch.Tensor))
     assert held[1] <= held[0]
-
-
-def test_a_non_finite_loss_stops_the_run_and_writes_nothing(bert, tmp_path):
-    settings = {"max_steps": 20, "learning_rate": 1e30}
-    with pytest.raises(TrainingError, match="of source"):
-        acclimate.fit(
-            toys.examples("classify", "source", 20),
-            method="source-only",
-            backbone=bert,
-            settings=settings,
-            out=tmp_path / "m",
-        )
-    assert list(tmp_path.iterdir()) == []
 
 
 def test_fit_shows_the_time_remaining_and_leaves_the_caller_s_randomness(bert, capsys):

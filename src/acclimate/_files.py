@@ -1,6 +1,7 @@
 """Writing files and folders so that they appear whole and replace nothing."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -25,7 +26,8 @@ def _cause_of_failed_write(error: Exception) -> str | None:
     if isinstance(error, OSError):
         return error.strerror
     # safetensors and tokenizers write from Rust, and report its errors as plain exceptions.
-    return str(error) if "(os error " in str(error) else None
+    number = re.search(r"\(os error (\d+)\)", str(error))
+    return os.strerror(int(number[1])) if number else None
 
 
 def _flush(path: Path) -> None:

@@ -90,7 +90,8 @@ def _choose_among(bench: Bench, seen: dict[str, _Seen], expected: Tensor | None)
     if expected is not None and (best.name != SOURCE or bench.context.target_prior):
         for at, logits in enumerate(best.logits):
             best.adjust(at, 1, offsets_toward(bench.context, logits, expected))
-    best.rejected = signals.find_collapse(best.probabilities, baseline.probabilities, expected, task)
+    if not bench.context.target_prior:  # Under a lopsided prior, a model may rightly stop predicting a class.
+        best.rejected = signals.find_collapse(best.probabilities, baseline.probabilities, expected, task)
     seen[best.name] = best if best.name != SOURCE else baseline
     return baseline if best.rejected else best
 
