@@ -80,7 +80,7 @@ def read_shift(cell: Cell, data: Path) -> dict[str, list[Example]]:
 
 
 def as_rows(examples: list[Example]) -> list[dict[str, Any]]:
-    return [example.to_json() for example in examples]
+    return [example.to_json() | {"pick_weight": example.pick_weight} for example in examples]
 
 
 def fit_cell(cell: Cell, files: dict[str, list[Example]], stage_cache: Path) -> Model:

@@ -32,7 +32,7 @@ def resampled_differences(first: np.ndarray, second: np.ndarray, chance: np.rand
     return scores(first, weights).mean(0) - scores(second, weights).mean(0)
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows])
 
 
@@ -53,7 +53,7 @@ def render(results: list[dict[str, Any]]) -> str:
 
     points = {method: with_mean([seed_scores(counts[shift, method]) for shift in shifts]) for method in methods}
     rows = [[name, *(_with_spread(points[method][at]) for method in methods)] for at, name in enumerate(names)]
-    tables = [_table(["Shift", *(f"`{method}`" for method in methods)], rows)]
+    tables = [table(["Shift", *(f"`{method}`" for method in methods)], rows)]
     if pairs := [pair for pair in COMPARISONS if set(pair) <= set(methods)]:
         rows = [[name] for name in names]
         for first, second in pairs:
@@ -62,5 +62,5 @@ def render(results: list[dict[str, Any]]) -> str:
             for row, ours, theirs, found in zip(rows, points[first], points[second], with_mean(draws), strict=True):
                 low, high = np.percentile(found, [2.5, 97.5])
                 row.append(f"{(ours - theirs).mean():+.1f} ({low:+.1f}, {high:+.1f})" + " **loses**" * bool(high < 0))
-        tables.append(_table(["Shift", *(f"`{first}` − `{second}`" for first, second in pairs)], rows))
+        tables.append(table(["Shift", *(f"`{first}` − `{second}`" for first, second in pairs)], rows))
     return "\n\n".join(tables)

@@ -133,8 +133,9 @@ def choose_with_shots(bench: Bench) -> Choice:
     options = [names for size in range(1, _MOST_AVERAGED + 1) for names in combinations(opinions, size)]
     weights = weigh(shots, dict(zip(context.task.labels, context.target_prior or (), strict=False)))
     evidence, units = _weigh_evidence(bench, shots, [[opinions[name] for name in names] for names in options], weights)
-    scores, briers = evidence.scores(np.ones((1, len(shots))))[0], evidence.errors.sum(1) / max(units, 1)
-    best = pick(evidence) if bench.trunks.baseline else int(briers.argmin())
+    scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()
+    briers = (evidence.errors.sum(1) / max(units, 1)).tolist()
+    best = pick(evidence) if bench.trunks.baseline else briers.index(min(briers))
     candidates = [
         {"name": average_name(names), "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
         for at, names in enumerate(options)
