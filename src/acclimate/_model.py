@@ -60,7 +60,7 @@ class Model:
         """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
         from acclimate._tasks.scoring import score
 
-        examples = read_labelled(data, self._options(read), role="evaluation data")
+        examples = read_labelled(data, self._options(read), role="evaluation data", known_labels=self.labels)
         found = count_labels(examples)
         if unknown := [label for label in found if label not in self.labels]:
             problem = (

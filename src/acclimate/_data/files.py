@@ -47,7 +47,7 @@ def _unmarked_utf16(head: bytes) -> str | None:
 def _is_binary(head: bytes) -> bool:
     if head.startswith(_BINARY_STARTS):
         return True
-    odd = b"\0" in head or "\ufffd" in head[:-3].decode("utf-8", "replace")
+    odd = b"\0" in head or "\ufffd" in codecs.getincrementaldecoder("utf-8")("replace").decode(head)
     return odd and len(_CONTROL_BYTE.findall(head)) > max(3, len(head) // 50)
 
 

@@ -11,6 +11,7 @@ from acclimate._errors import InputError, listed, warn
 
 Sample = Mapping[str, Sequence[str]]  # The first values of each column.
 _NUMBER = re.compile(r"[-+]?[$€£]?\d[\d.,:/ \xa0T-]*([eE][-+]?\d+)?[%Z]?")  # Dates and times too.
+_NO_NUMBER = re.compile(r"[-?]|nan?|n/a|none|null|[-+]?inf(inity)?|#(n/a|.+[!?])", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -50,10 +51,15 @@ def looks_like_header(first: Sequence[str], rest: Sequence[Sequence[str]], *, wa
     if any(map(is_number, names)) or any(name in values for name, values in columns):
         return False
     short = all(_words(name) <= 3 and name[-1] not in ".!?" for name in names)
-    if any(all(map(is_number, values)) and (short or len(values) > 2) for _, values in columns):
+    # A survey's headings are long too, but they are no statements.
+    headings = short or not any(name[-1] in ".!" for name in names)
+    above_numbers = [(name, values) for name, values in columns if all(map(is_number, values))]
+    if any(_NO_NUMBER.fullmatch(name) for name, _ in above_numbers):
+        return False
+    if headings and any(short or len(values) > 2 for _, values in above_numbers):
         return True
     above_prose = any(_is_prose(values) and _words(name) < 3 for name, values in columns)
-    above_classes = any(is_category(values) for _, values in columns)
+    above_classes = any(is_category(values) and len(set(values)) > wary for _, values in columns)
     return short and above_prose and (above_classes or (not wary and all(_words(name) == 1 for name in names)))
 
 

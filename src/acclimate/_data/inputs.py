@@ -53,14 +53,16 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
 
 
 def _read_role(
-    role: str, given: Sequence[Data], options: ReadOptions, task: str | None
+    role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
 ) -> tuple[str, list[Example], list[str]]:
     """The task, the examples and the summaries. Each input is a domain, and so is each genre of a source."""
     examples: list[Example] = []
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
     for index, data in enumerate(given):
-        reader = Reader(data, replace(options, task=task or options.task), role=role, labels=role != "target")
+        reading = replace(options, task=task or options.task)
+        known = known or count_labels(examples)
+        reader = Reader(data, reading, role=role, labels=role != "target", known_labels=known)
         found = reader.examples(labelled=role != "target")
         summaries.append(reader.summary(found))
         task = task or options.task or detect_task(found)
@@ -89,7 +91,8 @@ def read_inputs(
     summaries = []
     for role in ROLES:
         if given.get(role):
-            task, examples[role], lines = _read_role(role, given[role], options[role], task)
+            known = labels or count_labels(examples.get("source", []))
+            task, examples[role], lines = _read_role(role, given[role], options[role], task, known)
             summaries += lines
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)

@@ -1,6 +1,6 @@
 """How to read one input. What is left as None is detected."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ class Request(ReadOptions):
 
     labels: bool = True  # Without it, label fields are not even parsed.
     documents: bool = False  # A text file is wanted whole, not by lines or sentences.
+    known_labels: Collection[str] = ()  # The model's, or those of the inputs read before.
 
     @property
     def choices(self) -> tuple[str | int | None, ...]:

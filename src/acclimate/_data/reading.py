@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -41,11 +41,18 @@ class Reader:
     """One input, opened: its format and columns are known, and its rows can be gone through any number of times."""
 
     def __init__(
-        self, data: Data, options: ReadOptions, *, role: str = "data", labels: bool = True, documents: bool = False
+        self,
+        data: Data,
+        options: ReadOptions,
+        *,
+        role: str = "data",
+        labels: bool = True,
+        documents: bool = False,
+        known_labels: Collection[str] = (),
     ) -> None:
         self.name = describe(data, role)
         self._role = role
-        self._request = Request(**vars(options), labels=labels, documents=documents)
+        self._request = Request(**vars(options), labels=labels, documents=documents, known_labels=known_labels)
         if isinstance(data, str | os.PathLike):
             self.parts = open_path(Path(data), self._request)
         else:
@@ -139,6 +146,6 @@ def read_examples(
     return reader.examples(keep_empty=keep_empty)
 
 
-def read_labelled(data: Data, options: ReadOptions, *, role: str) -> list[Example]:
+def read_labelled(data: Data, options: ReadOptions, *, role: str, known_labels: Collection[str] = ()) -> list[Example]:
     """Read examples that must have labels. Unlabelled rows among them are left out with a warning."""
-    return Reader(data, options, role=role).examples(labelled=True)
+    return Reader(data, options, role=role, known_labels=known_labels).examples(labelled=True)

@@ -14,7 +14,6 @@ from acclimate._models.ensemble import EXAMPLES_AT_ONCE, predict
 from acclimate._models.member import Member
 
 _CHARACTERS_AT_ONCE = 4_000_000
-_LONGEST_SENTENCE = 2000  # Characters.
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
@@ -30,12 +29,11 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 
 def _spans(entry: Entry, task: str) -> list[Span]:
-    """What the model sees at once. A row of a corpus is a sentence already, unless it is plainly more."""
+    """What the model sees at once. A row of a table or corpus stays whole, as it does in training."""
     text = entry.example.text
     if entry.skip:
         return [(0, 0)]
-    is_document = entry.running or len(text) > _LONGEST_SENTENCE or "\n" in text
-    return (task == "events" and is_document and split_sentences(text)) or [(0, len(text))]
+    return (task == "events" and entry.running and split_sentences(text)) or [(0, len(text))]
 
 
 def _piece(entry: Entry, span: Span) -> Example:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from acclimate._data.columns import as_index
+from acclimate._data.columns import as_index, known_names
 from acclimate._data.examples import Example
 from acclimate._data.files import File, stem
 from acclimate._data.formats.table import Line, commonest, first_items
@@ -55,7 +55,15 @@ def _find_shape(file: File) -> _Shape:
     return _Shape(tabs, commonest(map(len, rows)), rows)
 
 
+def _is_headed_table(file: File, request: Request) -> bool:
+    """Short texts with the class O look like tokens, but have a table's header and no gaps between sentences."""
+    head = "".join(first_items(file.lines(), len)).strip().splitlines()
+    return bool(head) and len(known_names(head[0].split("\t"), request)) > 1 and all(map(str.strip, head))
+
+
 def looks_like_conll(file: File, request: Request) -> bool:
+    if request.task != "events" and _is_headed_table(file, request):
+        return False
     _, width, rows = _find_shape(file)
     regular = [row for row in rows if len(row) == width]
     if width < 2 or len(regular) < 0.9 * len(rows):

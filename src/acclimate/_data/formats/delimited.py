@@ -116,8 +116,11 @@ def _rate(sample: list[Line], separator: str, request: Request, *, expected: boo
     width = commonest(map(len, rows))
     agreement = sum(len(row) == width for row in rows) / max(len(rows), 1)
     at, names = named_header(sample, request) or (0, 0)
-    if names and len(rows[at]) > 1 and (expected or names > 1 or (width == len(rows[at]) and len(rows) > 1)):
-        return names, agreement
+    if names and len(rows[at]) > 1:
+        below = [len(row) > 1 for row in rows[at + 1 :]]
+        columned = bool(below) and sum(below) >= _MOST_ROWS * len(below)
+        if expected or (names > 1 and (at == 0 or columned)) or (columned and width == len(rows[at])):
+            return names, agreement
     if rows and _splits_into_columns(rows, separator, expected=expected):
         return 0, agreement if width > 1 else 0.0
     return None
@@ -150,6 +153,6 @@ def open_delimited(file: File, request: Request, kind: str, dialect: Dialect | N
     if dialect is None:
         dialect = Dialect("\t", _tabs_are_quoted(file)) if kind == "tsv" else Dialect(_ONE_COLUMN)
     chosen = dialect
-    usual = {"\t": "tsv", ",": "csv", _ONE_COLUMN: "csv"}
+    usual = {"\t": "tsv with quoting" if chosen.quoted else "tsv", ",": "csv", _ONE_COLUMN: "csv"}
     kind = usual.get(chosen.separator, f"csv with {chosen.separator!r}")
     return open_table(kind, lambda: _split(file.lines(), chosen, file.name), file, request)

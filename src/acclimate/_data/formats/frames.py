@@ -29,19 +29,30 @@ def _with_class_names(fields: Mapping[str, Any], classes: ClassNames) -> Mapping
     return {**fields, **{key: named(fields[key], names) for key, names in classes.items() if key in fields}}
 
 
-def _class_names(features: Any) -> ClassNames:
+def _names_or_numbers(names: Sequence[str], request: Request) -> Sequence[str]:
+    """Classes keep their numbers if the model, an earlier input or the label map knows them only by those."""
+    numbers = [str(index) for index in range(len(names))]
+    for known in (set(map(str, request.label_map)), set(request.known_labels)):
+        if not known.isdisjoint(names):
+            return names
+        if not known.isdisjoint(numbers):
+            return numbers
+    return names
+
+
+def _class_names(features: Any, request: Request) -> ClassNames:
     """From features in their JSON form. A list of tags has its names one level down."""
     found = {}
     for key, feature in features.items():
         inner = feature.get("feature", feature) if isinstance(feature, dict) else None
         if isinstance(inner, dict) and isinstance(inner.get("names"), list):
-            found[key] = inner["names"]
+            found[key] = _names_or_numbers(inner["names"], request) if inner is feature else inner["names"]
     return found
 
 
-def _stored_class_names(metadata: Mapping[bytes, bytes] | None) -> ClassNames:
+def _stored_class_names(metadata: Mapping[bytes, bytes] | None, request: Request) -> ClassNames:
     try:
-        return _class_names(json.loads((metadata or {})[b"huggingface"])["info"]["features"])
+        return _class_names(json.loads((metadata or {})[b"huggingface"])["info"]["features"], request)
     except (LookupError, ValueError, TypeError, AttributeError):
         return {}
 
@@ -66,7 +77,7 @@ def open_parquet(file: File, request: Request) -> Part:
         chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
         packed = sum(chunk.total_compressed_size for chunk in chunks)
         check_expansion(file.name, packed, sum(chunk.total_uncompressed_size for chunk in chunks))
-        classes = _stored_class_names(table.schema_arrow.metadata)
+        classes = _stored_class_names(table.schema_arrow.metadata, request)
 
     def records() -> Iterator[Record]:
         with _parquet_file(file) as table:
@@ -77,7 +88,7 @@ def open_parquet(file: File, request: Request) -> Part:
     return open_records("parquet", records, request, file.name, file)
 
 
-def _python_rows(data: Any, name: str) -> Iterable[Any]:
+def _python_rows(data: Any, request: Request, name: str) -> Iterable[Any]:
     if hasattr(data, "to_dicts"):  # polars
         return data.to_dicts()
     if hasattr(data, "to_pylist"):  # pyarrow
@@ -90,7 +101,7 @@ def _python_rows(data: Any, name: str) -> Iterable[Any]:
         remedy = " Choose one split, as in data['train']." if hasattr(data, "column_names") else ""
         raise InputError(f"Expected a path or a list of examples as {name}, found {type(data).__name__}.{remedy}")
     if hasattr(data, "with_format") and getattr(data, "features", None):
-        classes = _class_names(data.features.to_dict())
+        classes = _class_names(data.features.to_dict(), request)
         return (_with_class_names(row, classes) for row in data.with_format(None))
     return data
 
@@ -107,5 +118,6 @@ def _python_record(item: Any, place: str) -> Record:
 
 
 def open_python(data: Any, request: Request, name: str) -> Part:
-    records = [_python_record(item, f"{name}, item {index}") for index, item in enumerate(_python_rows(data, name))]
+    rows = _python_rows(data, request, name)
+    records = [_python_record(item, f"{name}, item {index}") for index, item in enumerate(rows)]
     return open_records(type(data).__name__, lambda: iter(records), request, name)

@@ -56,8 +56,8 @@ def _read_lines(file: File) -> Iterator[Record]:
 class _Document:
     """Walks the top level by hand, so that each item keeps its line."""
 
-    def __init__(self, file: File) -> None:
-        self._name = file.name
+    def __init__(self, file: File, request: Request) -> None:
+        self._name, self._request = file.name, request
         self._text = "".join(file.lines(longest=-1)).replace("\r\n", "\n").replace("\r", "\n")
         self._at = 0
         self._line = 1
@@ -99,24 +99,27 @@ class _Document:
                 raise self._invalid(self._line, "Expecting ',' or ']'")
 
     def records(self) -> Iterator[Record]:
-        first = True
+        first, request = True, self._request
         while self._at < len(self._text):
             is_array = self._take("[")
             for value, line in self._items() if is_array else [self._value()]:
                 place = f"{self._name}, line {line}"
+                alone = first and not is_array and self._at == len(self._text)
                 if is_array and first and isinstance(value, str):
                     yield Record({"text": value}, place, line, running=True)
-                elif not is_array and first and self._at == len(self._text) and (rows := _rows_within(value)):
+                elif alone and (rows := _rows_within(value, request)):
                     yield from (_as_record(row, f"{self._name}, item {at}", None) for at, row in enumerate(rows))
                 else:
                     yield _as_record(value, place, line)
             first = False
 
 
-def _rows_within(value: Any) -> list[Any] | None:
+def _rows_within(value: Any, request: Request) -> list[Any] | None:
     """The rows of one object that is a whole table: in one of pandas' shapes, or under a key such as `data`."""
     if not isinstance(value, dict) or not value or find_layout(value):
         return None
+    if known_names((key for key, item in value.items() if isinstance(item, str)), request):
+        return None  # An example, with lists of its own.
     names, data, columns = value.get("columns"), value.get("data"), list(value.values())
     if isinstance(names, list) and isinstance(data, list):
         regular = all(isinstance(row, list) and len(row) == len(names) for row in data)
@@ -134,8 +137,6 @@ def _rows_within(value: Any) -> list[Any] | None:
 
 
 def _listed_rows(value: dict[str, Any]) -> list[Any] | None:
-    if known_names((key for key, item in value.items() if isinstance(item, str)), Request()):
-        return None  # An example, with lists of its own.
     lists = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     return lists[0] if len(lists) == 1 and "events" not in value else None
 
@@ -153,5 +154,5 @@ def _is_line_based(file: File) -> bool:
 def open_json(file: File, request: Request) -> Part:
     if _is_line_based(file):
         return open_records("jsonl", lambda: _read_lines(file), request, file.name, file)
-    records = list(_Document(file).records())
+    records = list(_Document(file, request).records())
     return open_records("json", lambda: iter(records), request, file.name, file)

@@ -19,7 +19,7 @@ _Item = TypeVar("_Item")
 _SAMPLE_ROWS = 200
 _SAMPLE_CHARACTERS = 1_000_000
 _MOST_TITLE_ROWS = 30
-_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|average|合计|合計|итого", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|合计|合計|итого", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -46,20 +46,26 @@ def commonest(counts: Iterable[int]) -> int:
     return max(Counter(counts).items(), key=lambda item: item[::-1], default=(0, 0))[0]
 
 
+def _recurs(cells: list[str], sample: Sequence[Line]) -> bool:
+    """Whether another row shares a value with this one, and is not just its copy."""
+    others = (row for _, row in sample if row[1:] != cells[1:] or fold(row[0]) != fold(cells[0]))
+    return any(cell == other and cell.strip() for row in others for cell, other in zip(cells, row, strict=False))
+
+
 def named_header(sample: Sequence[Line], request: Request) -> tuple[int, int] | None:
     """The position of the row with the most column names that we know, and their count."""
     best = None
     for at, (number, cells) in enumerate(sample[:_MOST_TITLE_ROWS]):
         names = known_names(cells, request)
-        if len(names) == 1 and not names & asked_names(request):
-            # One name may be a mere value, such as the class "review" or the text "content".
-            column = [fold(cell) for cell in cells].index(*names)
-            recurs = any(row[column : column + 1] == [cells[column]] and row != cells for _, row in sample)
-            above = max((len(filled(row)) for _, row in sample[:at]), default=0)
-            set_apart = above < len(filled(cells)) or number > sample[at - 1].number + 1
-            if (recurs and not (at == 0 and cells[column] == "text")) or not set_apart:
-                continue
-        if names and (best is None or len(names) > best[1]):
+        if not names or (best and len(names) <= best[1]):
+            continue
+        # A name may be a mere value, such as the class "review" or the text "content".
+        lone = len(names) == 1 and not names & asked_names(request)
+        above = max((len(filled(row)) for _, row in sample[:at]), default=0)
+        set_apart = above < len(filled(cells)) or number > sample[at - 1].number + 1
+        if not set_apart and (lone or (best and "label" not in names)):
+            continue
+        if not (lone and _recurs(cells, sample)) or (at == 0 and "text" in cells):
             best = (at, len(names))
     return best
 
@@ -103,11 +109,16 @@ def unique_names(cells: Iterable[str]) -> list[str]:
 
 
 class Table:
-    def __init__(self, lines: Callable[[], Iterator[Line]], sample: list[Line], request: Request, name: str, unit: str):
+    def __init__(
+        self, kind: str, lines: Callable[[], Iterator[Line]], sample: list[Line], request: Request, name: str
+    ) -> None:
+        unit = "row" if kind == "xlsx" else "line"
         self._lines, self._request, self._name, self._unit = lines, request, name, unit
         at = _find_header(sample, request, name)
         body = sample if at is None else sample[at + 1 :]
         self._header = None if at is None else _header_cells(sample[at].cells, body)
+        # What we guard has a header, and is a CSV or a workbook that was saved from one.
+        self._guarded = at is not None and not kind.startswith("tsv")
         self._first = sample[0].number if at is None else sample[at].number + 1
         width = commonest(len(row) for _, row in body)
         self.names = unique_names(map(unguard, self._header or [""] * width))
@@ -119,7 +130,7 @@ class Table:
             self._check_width(body[0])
         self.columns = (find_unnamed if at is None else find_named)(values, request, name)
         self._check_repeats()
-        self._labels = set(filled(values.get(self.columns.label or "", [])))
+        self._seen = [set(filled(column)) for column in values.values()]
         if at:
             warn(f"{name}: the header is at {unit} {sample[at].number}. The {at} rows above it were read as a title.")
 
@@ -139,7 +150,7 @@ class Table:
         if len(line.cells) != len(self.names):
             raise InputError(
                 f"{self._place(line.number)}: expected {len(self.names)} fields, found {len(line.cells)}. "
-                "Look for a separator inside a text, which needs quotes, or a missing one."
+                "Look for a separator inside a text, which needs quotes, for a missing one, or for a note to remove."
             )
 
     def _is_header(self, cells: list[str]) -> bool:
@@ -159,9 +170,9 @@ class Table:
         at = self._total_at(cells)
         if at is None:
             return False
-        fields = dict(zip(self.names, cells, strict=False))
-        # With a label that other rows have, "Total" is a text like any other.
-        return fields.get(self.columns.label or "", "").strip() not in self._labels
+        # With a label or rating that other rows have, "Total" is a text like any other.
+        usual = any(cell.strip() in seen for cell, seen in zip(cells[at + 1 :], self._seen[at + 1 :], strict=False))
+        return not (usual and self.names[at : at + 1] == [self.columns.text])
 
     def _entry(self, line: Line, skip: str | None = None) -> Entry:
         number, cells = line
@@ -170,7 +181,7 @@ class Table:
         else:
             self._check_width(line)
             skip = "repeating the header" if self._is_header(cells) else None
-        fields = dict(zip(self.names, cells if self._header is None else map(unguard, cells), strict=True))
+        fields = dict(zip(self.names, map(unguard, cells) if self._guarded else cells, strict=True))
         place = self._place(number)
         if skip:
             pair = fields[self.columns.pair] if self.columns.pair else None
@@ -199,6 +210,5 @@ def open_table(
     sample = first_lines(lines())
     if not sample:
         return Part(kind, lambda: iter(()), file)
-    name, unit = (file.name, "line") if sheet is None else (f"{file.name}, sheet {sheet!r}", "row")
-    table = Table(lines, sample, request, name, unit)
+    table = Table(kind, lines, sample, request, file.name if sheet is None else f"{file.name}, sheet {sheet!r}")
     return Part(kind, table.entries, file, table.columns, table.names)
