@@ -122,7 +122,8 @@ def test_only_one_batch_is_read_ahead(model):
 
 
 @pytest.mark.parametrize("flags", [[], ["--out", "out.csv"]])
-def test_a_bad_last_row_is_refused_before_anything_is_written(cli, tmp_path, monkeypatch, flags):
+def test_a_bad_last_row_is_refused_before_the_model_is_loaded(cli, tmp_path, monkeypatch, flags):
+    monkeypatch.delattr("acclimate._api.load")
     monkeypatch.chdir(tmp_path)
     samples.write(tmp_path, {"a.csv": "text,n\n" + "log,1\n" * EXAMPLES_AT_ONCE + "a,b,c\n"})
     status, output, errors = cli("predict", EVENTS, "a.csv", *flags)

@@ -120,6 +120,7 @@ def test_an_example_is_not_taken_for_a_header_a_total_or_a_token(read, name, con
         ("a.csv", "text,label,label\na,b,c\n", "line 1: the header repeats a name"),
         ("a.csv", "id,label\n1,x\n", "no text column"),
         ("a.csv", b"text\ncaf\x8f", "line 2: not UTF-8"),
+        ("a.json", "[{}]", "no text column"),
         ("a.csv", "", "it is empty"),
         ("a.csv", b"\x89PNG\r\n", "binary file"),
         ("a.csv", "<html>\n<p>Not found</p>", "XML or HTML"),

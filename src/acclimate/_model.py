@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +53,8 @@ class Model:
         """
         if isinstance(data, str) and not os.path.exists(data):
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
-        return [result.prediction for result in self._stream(self._open(data, read).entries())]
+        reader = Reader(data, self._options(read), labels=False)
+        return [result.prediction for result in self._stream(reader.entries())]
 
     def evaluate(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, float]:
         """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
@@ -81,13 +81,7 @@ class Model:
         save(self._contents, Path(path))
 
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
-        options = ReadOptions.parse(read)
-        if options.task not in (None, self.task):
-            raise InputError(f"This model was fitted for the task {self.task!r}, not {options.task!r}.")
-        return replace(options, task=self.task)
-
-    def _open(self, data: Data, read: Mapping[str, Any] | None, *, documents: bool = False) -> Reader:
-        return Reader(data, self._options(read), labels=False, documents=documents)
+        return ReadOptions.parse(read).for_model(self.task)
 
     def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
         from acclimate._models.streaming import stream_predictions

@@ -1,6 +1,8 @@
 """The commands that write one row for each example."""
 
+import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,13 +11,21 @@ from typer import Option
 from acclimate import _api
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.checks import warn_of_odd_labels
-from acclimate._data.examples import count_labels
+from acclimate._data.examples import TASKS, count_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, survey, write_predictions
-from acclimate._data.reading import read_examples
+from acclimate._data.reading import Reader, read_examples
 from acclimate._data.writing import check_output, write_jsonl
 
 _OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
+
+
+def _task_of(folder: Path) -> str:
+    """Without importing torch, so that bad input is refused at once. If that fails, loading says why."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        if (task := json.loads((folder / "acclimate.json").read_bytes())["task"]) in TASKS:
+            return task
+    return _api.load(folder, device="cpu").task
 
 
 @reads()
@@ -29,16 +39,18 @@ def predict(
     """Write one prediction for each example, in order, as JSON Lines."""
     if out is not None:
         check_output(out, SUFFIXES)
+    documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
+    options = ReadOptions.parse(read).for_model(_task_of(folder))
+    reader = Reader(path, options, labels=False, documents=documents)
+    given = survey(reader)
     model = _api.load(folder, device=device)
-    reader = model._open(path, read, documents=out is not None and out.suffix.lower() in BRAT_SUFFIXES)
     results = model._stream(reader.entries())
     if out is None:
-        survey(reader)
         write_jsonl((result.prediction for result in results), sys.stdout)
     else:
         from acclimate._tasks.words import split_words  # Its package imports torch.
 
-        write_predictions(results, out, reader, model.task, split_words)
+        write_predictions(results, out, reader, given, model.task, split_words)
 
 
 @reads()

@@ -1,7 +1,7 @@
 """How to read one input. What is left as None is detected."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from acclimate._data.examples import TASKS
@@ -28,6 +28,11 @@ class ReadOptions:
         if unknown := [name for name in given or {} if name not in names]:
             raise InputError(f"Unknown reading option {listed(unknown)}. The options are {listed(names)}.")
         return cls(**given or {})
+
+    def for_model(self, task: str) -> Self:
+        if self.task not in (None, task):
+            raise InputError(f"This model was fitted for the task {task!r}, not {self.task!r}.")
+        return replace(self, task=task)
 
 
 @dataclass(frozen=True)

@@ -157,12 +157,17 @@ def survey(reader: Reader) -> set[str]:
 
 
 def write_predictions(
-    results: Iterable[Result], path: Path, reader: Reader, task: str, split_words: Callable[[str], list[Span]]
+    results: Iterable[Result],
+    path: Path,
+    reader: Reader,
+    given: set[str],
+    task: str,
+    split_words: Callable[[str], list[Span]],
 ) -> None:
+    """`given` is what `survey` found."""
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES and task != "events":
         raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")
-    given = survey(reader)
     if suffix == ".csv":
         _write_table(results, path, reader, task, given)
     elif suffix == ".ann":

@@ -100,8 +100,8 @@ def _python_rows(data: Any, request: Request, name: str) -> Iterable[Any]:
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         remedy = " Choose one split, as in data['train']." if hasattr(data, "column_names") else ""
         raise InputError(f"Expected a path or a list of examples as {name}, found {type(data).__name__}.{remedy}")
-    if hasattr(data, "with_format") and getattr(data, "features", None):
-        classes = _class_names(data.features.to_dict(), request)
+    if hasattr(data, "with_format") and (features := getattr(data, "features", None)):
+        classes = _class_names(features.to_dict(), request)
         return (_with_class_names(row, classes) for row in data.with_format(None))
     return data
 

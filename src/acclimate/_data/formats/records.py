@@ -51,7 +51,7 @@ def open_records(kind: str, records: Records, request: Request, name: str, file:
                 yield from (Entry(item, place) for item in read_layout(layout, fields, place, line, request.labels))
 
         return Part(f"{kind} in the {layout} layout", sentences, file)
-    if not sample:
+    if not sample and next(records(), None) is None:
         return Part(kind, lambda: iter(()), file)
     # Joined exports may spell one key in two ways.
     spellings: dict[str, list[str]] = {}
