@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +54,8 @@ class Model:
         """
         if isinstance(data, str) and not os.path.exists(data):
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
-        return [result.prediction for result in self._stream(self._open(data, read).entries())]
+        reader = Reader(data, self._options(read), labels=False)
+        return [result.prediction for result in self._stream(reader.entries())]
 
     def evaluate(
         self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
@@ -70,7 +70,7 @@ class Model:
             raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
         if against is not None and not set(against.labels) & set(self.labels):
             raise InputError(f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}.")
-        examples = read_labelled(data, self._options(read), role="evaluation data")
+        examples = read_labelled(data, self._options(read), role="evaluation data", known_labels=self.labels)
         found = count_labels(examples)
         if unknown := [label for label in found if label not in self.labels]:
             problem = (
@@ -105,13 +105,7 @@ class Model:
         save(self._contents, Path(path))
 
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
-        options = ReadOptions.parse(read)
-        if options.task not in (None, self.task):
-            raise InputError(f"This model was fitted for the task {self.task!r}, not {options.task!r}.")
-        return replace(options, task=self.task)
-
-    def _open(self, data: Data, read: Mapping[str, Any] | None, *, documents: bool = False) -> Reader:
-        return Reader(data, self._options(read), labels=False, documents=documents)
+        return ReadOptions.parse(read).for_model(self.task)
 
     def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
         from acclimate._models.streaming import stream_predictions

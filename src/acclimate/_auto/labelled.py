@@ -51,6 +51,13 @@ def _gather(
     return opinions, trained
 
 
+def _list_options(bench: Bench, names: list[str]) -> list[tuple[str, ...]]:
+    """Each candidate alone, the baseline first, and then their averages."""
+    # Over words, hedging with a model that misses the target's triggers lowers the squared error and the F1 too.
+    mixed = bench.names if bench.context.task.first_label_group else names
+    return [*zip(names), *(some for size in range(2, _MOST_AVERAGED + 1) for some in combinations(mixed, size))]
+
+
 def _decode(bench: Bench, shots: Sequence[Example], opinions: Opinions) -> list[Prediction]:
     return [cast(Prediction, bench.context.task.decode(*pair)) for pair in zip(shots, opinions, strict=True)]
 
@@ -100,7 +107,7 @@ def _refit(bench: Bench, names: Sequence[str], trained: Mapping[str, Trainee]) -
 
 def _choose_blind(bench: Bench, judged: int) -> Choice:
     """Too few shots to compare candidates on: an average of them all risks least."""
-    names = [*[SOURCE] * bool(bench.trunks.baseline), *bench.names][-_MOST_AVERAGED:]
+    names = _list_options(bench, [*[SOURCE] * bool(bench.trunks.baseline), *bench.names])[-1]
     members, trainees = _refit(bench, names, {})
     verdict = {
         "outcome": "unclear" if bench.trunks.baseline else "unverified",
@@ -130,7 +137,7 @@ def choose_with_shots(bench: Bench) -> Choice:
         return _choose_blind(bench, len(judged))
     shots, folds = [every[index] for index in judged], deal(every, judged, bench.settings.folds, bench.seed)
     opinions, trained = _gather(bench, judged, folds)
-    options = [names for size in range(1, _MOST_AVERAGED + 1) for names in combinations(opinions, size)]
+    options = _list_options(bench, list(opinions))
     weights = weigh(shots, dict(zip(context.task.labels, context.target_prior or (), strict=False)))
     evidence, units = _weigh_evidence(bench, shots, [[opinions[name] for name in names] for names in options], weights)
     scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()

@@ -1,7 +1,7 @@
 """How to read one input. What is left as None is detected."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from acclimate._data.examples import TASKS
@@ -29,6 +29,11 @@ class ReadOptions:
             raise InputError(f"Unknown reading option {listed(unknown)}. The options are {listed(names)}.")
         return cls(**given or {})
 
+    def for_model(self, task: str) -> Self:
+        if self.task not in (None, task):
+            raise InputError(f"This model was fitted for the task {task!r}, not {self.task!r}.")
+        return replace(self, task=task)
+
 
 @dataclass(frozen=True)
 class Request(ReadOptions):
@@ -36,6 +41,7 @@ class Request(ReadOptions):
 
     labels: bool = True  # Without it, label fields are not even parsed.
     documents: bool = False  # A text file is wanted whole, not by lines or sentences.
+    known_labels: Collection[str] = ()  # The model's, or those of the inputs read before.
 
     @property
     def choices(self) -> tuple[str | int | None, ...]:
