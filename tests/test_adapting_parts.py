@@ -14,7 +14,7 @@ from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
 from acclimate._fitting import influence
 from acclimate._methods.masking import mask_view
-from acclimate._methods.self_train import keep_surest, keep_triggers
+from acclimate._methods.self_train import hold_triggers, keep_surest, keep_triggers
 from acclimate._models.inference import map_units
 from acclimate._models.logistic import fit_change, solve
 from acclimate._models.member import Member
@@ -47,15 +47,24 @@ def test_a_class_that_the_model_is_unsure_of_keeps_its_share_of_pseudo_labels():
     assert keep_surest(logits, 0.5).tolist() == [0, NO_LABEL, 0, NO_LABEL, NO_LABEL, 1]
 
 
-def test_doubted_words_go_unlabelled_only_when_there_are_many(bert):
+def words(*chances):
+    """Logits of words with these chances of being a trigger."""
+    return torch.tensor([[1 - chance, chance, 0, 0, 0] for chance in chances]).log()
+
+
+def test_the_nearest_misses_go_unlabelled_as_far_as_the_model_is_in_doubt(bert):
+    task, plain = toys.set_up(bert, "events", "source-only")[0].context.task, [1e-4] * 20
+    # Two words in doubt for one trigger spare four; one for four spares none.
+    assert keep_triggers(words(0.9, 0.2, 0.1, 0.02, 0.01, *plain), task).tolist() == [1] + [NO_LABEL] * 4 + [0] * 20
+    assert keep_triggers(words(*[0.9] * 4, 0.2, *plain), task).tolist() == [1] * 4 + [0] * 21
+
+
+def test_triggers_are_held_to_a_share_and_never_raised_to_it(bert):
     task = toys.set_up(bert, "events", "source-only")[0].context.task
-    trigger, doubted, plain = ([1 - share, share, 0, 0, 0] for share in (0.9, 0.2, 1e-4))
-
-    def tags(*words):
-        return keep_triggers(torch.tensor(words).log(), task).tolist()
-
-    assert tags(trigger, doubted, doubted, plain) == [1, NO_LABEL, NO_LABEL, 0]
-    assert tags(*[trigger] * 4, doubted, plain) == [1, 1, 1, 1, 0, 0]
+    logits = words(0.9, 0.8, 0.7, 0.6, 0.5, 0.1, 0.1, 0.1)
+    for most, found in ((0.25, 2), (0.75, 5)):
+        held = logits + hold_triggers(logits, task, most) + torch.tensor(task.logit_offset)
+        assert (held[:, 1] > held[:, 0] + 1e-5).sum() == found
 
 
 def test_masking_hides_its_share_and_spares_special_tokens_and_padding(bert):

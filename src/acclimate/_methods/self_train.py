@@ -18,7 +18,8 @@ from acclimate._tasks.batch import NO_LABEL, Row
 
 _USUAL_STEPS = 48
 _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not predicted as one, is in doubt.
-_TELLING_DOUBT = 0.6  # Words in doubt for each predicted trigger.
+_MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
+_CHECKED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,38 @@ def keep_surest(logits: Tensor, share: float) -> Tensor:
     return kept
 
 
-def keep_triggers(logits: Tensor, task: Task) -> Tensor:
-    """Tags [units] for every word, less those in doubt if there are many.
+def _odds_of_trigger(logits: Tensor, task: Task) -> Tensor:
+    """[units]: by how much the likeliest trigger tag beats "no trigger" in decoding."""
+    shifted = logits + torch.tensor(task.logit_offset)
+    return shifted[:, 1:].max(-1).values - shifted[:, 0]
 
-    A model that is often in doubt is missing the target's triggers, and must not be taught that they are none.
-    One that seldom is would only gain false ones.
+
+def measure_doubt(logits: Tensor, task: Task) -> float:
+    """Words in doubt for each predicted trigger. Above 1, the model is likely to be missing the target's triggers."""
+    found = _odds_of_trigger(logits, task) > 0
+    doubted = ~found & (logits.softmax(-1)[:, 0] < 1 - _LEAST_DOUBT)
+    return float(doubted.sum() / found.sum().clamp(min=1))
+
+
+def keep_triggers(logits: Tensor, task: Task) -> Tensor:
+    """Tags [units], with NO_LABEL for the words that only just miss being triggers, lest they be learned as none.
+
+    The more doubt there is, the more of them there are: its square for each trigger.
     """
     tags = (logits + torch.tensor(task.logit_offset)).argmax(-1)
-    doubted = (tags == 0) & (logits.softmax(-1)[:, 0] < 1 - _LEAST_DOUBT)
-    return tags.masked_fill(doubted, NO_LABEL) if doubted.sum() > _TELLING_DOUBT * (tags > 0).sum() else tags
+    found = int((tags > 0).sum())
+    spared = min(round(found * measure_doubt(logits, task) ** 2), int(_MOST_SPARED * (len(tags) - found)))
+    nearest = _odds_of_trigger(logits, task).masked_fill(tags > 0, -math.inf).topk(spared).indices
+    return tags.index_fill(0, nearest, NO_LABEL)
+
+
+def hold_triggers(logits: Tensor, task: Task, most: float) -> Tensor:
+    """Offsets [tags] that keep the triggers to the share `most` of the words. All are 0 if they already are."""
+    odds = _odds_of_trigger(logits, task).sort(descending=True).values
+    offsets, allowed = torch.zeros(task.tag_count), math.ceil(most * len(odds))
+    if allowed < len(odds):
+        offsets[0] = odds[allowed].clamp(min=0)
+    return offsets
 
 
 class SelfTrainStage(Stage):
@@ -62,6 +86,11 @@ class SelfTrainStage(Stage):
         if (shares := shares_to_aim_at(context, won_shares(logits, task))) is not None:
             logits = logits + offsets_toward(context, logits, shares)
         tags = keep_triggers(logits, task) if task.first_label_group else keep_surest(logits, self.settings.keep_share)
+        self._checked, self._most_triggers = pool[:_CHECKED_ROWS], None
+        if task.first_label_group and not context.target_prior:
+            # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
+            before = tags[: sum(len(row.labels) for row in self._checked)]
+            self._most_triggers = float((before > 0).float().mean()) * max(1, measure_doubt(logits, task) ** 2)
         by_row = zip(pool, tags.split([len(row.labels) for row in pool]), strict=True)
         self._labelled = [replace(row, labels=tuple(own.tolist())) for row, own in by_row if (own != NO_LABEL).any()]
 
@@ -72,11 +101,12 @@ class SelfTrainStage(Stage):
         return super().work(context) + FORWARD_COST * context.tokens("target", self._pool_size)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
-        if not (drawn := [row for some in rows.values() for row in some]):
-            return {"loss": 0.0}  # Every word of the target is in doubt.
-        batch = mask_batch(self.context.collate(drawn), self.context.task, self.settings.mask_share)
-        loss, gradient = mean_loss_gradient(self.context.network, batch)
+        network, task = self.context.network, self.context.task
+        batch = self.context.collate([row for some in rows.values() for row in some])
+        loss, gradient = mean_loss_gradient(network, mask_batch(batch, task, self.settings.mask_share))
         self.update(gradient, step)
+        if step == self.steps - 1 and self._most_triggers:
+            network.rescale(1, hold_triggers(predict_logits(network, task, self._checked), task, self._most_triggers))
         return {"loss": loss}
 
 
