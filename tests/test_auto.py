@@ -1,5 +1,6 @@
 import csv
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -205,3 +206,33 @@ def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
         assert roc_auc_score(clean, weights) > 0.65
     else:
         assert sorted(weights) == [0] * 7 + [1] * 152
+
+
+def test_rounds_of_labelling_do_not_pile_up_members(bert):
+    model = fit(bert, settings={"max_steps": 2}, target=TARGET, shots=SHOTS[:4])
+    assert len(model._contents.members) == 3
+    again = acclimate.fit(shots=SHOTS, from_model=model, settings={"max_steps": 2}, progress=False)
+    averages = [candidate["name"] for candidate in again.report["candidates"] if "average" in candidate["name"]]
+    assert averages == ["average of fine-tune and linear-probe"]
+
+
+def test_a_frozen_model_goes_on_as_a_probe(bert):
+    start = acclimate.fit(toys.examples("events", "source", 40), method="linear-probe", backbone=bert, progress=False)
+    arguments = {"shots": toys.examples("events", "target", 12), "from_model": start, "progress": False}
+    assert [row["name"] for row in acclimate.fit(**arguments).report["candidates"]] == ["source", "linear-probe"]
+    with pytest.raises(acclimate.InputError, match="fine-tune cannot go on from"):
+        acclimate.fit(**arguments, settings={"candidates": "fine-tune"})
+
+
+def test_evaluate_tests_one_model_against_another(cli, bert, source_model, tmp_path):
+    source_model.save(tmp_path / "right")
+    fit(bert, swapped(SOURCE), out=tmp_path / "wrong")
+    gold = toys.write_jsonl(tmp_path / "gold", TEST)
+    status, out, _ = cli("evaluate", tmp_path / "right", gold, "--against", tmp_path / "wrong", "--json")
+    against = json.loads(out)["against"]
+    assert status == 0
+    assert against["interval"][0] > 0.5
+    assert against["p_value"] < 0.001
+    events = acclimate.load(Path(__file__).parent / "fixtures" / "format-1-events")
+    with pytest.raises(acclimate.InputError, match="Cannot compare"):
+        source_model.evaluate(TEST, against=events)

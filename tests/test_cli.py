@@ -167,8 +167,5 @@ def test_demo_prints_a_score_before_and_after(cli, bert):
     status, out, _ = cli("demo", "--backbone", bert)
     assert status == 0
     assert "model-written" in out
-    assert [line.split()[:2] for line in out.splitlines() if "%" in line] == [
-        ["before", "source-only"],
-        ["after", "msp-da"],
-        ["after", "mwr"],
-    ]
+    assert [line.split()[0] for line in out.splitlines() if line.endswith("%")] == ["before", "after", "after"]
+    assert out.splitlines()[-1].startswith("Verdict")

@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precision_recall_fscore_support
 
 from acclimate._cli.evaluate import print_evaluation, print_scores
 from acclimate._data.examples import Example, Trigger
@@ -52,13 +52,11 @@ def draw_events(seed, size):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_headline_scores_are_exactly_those_of_training(seed):
-    from acclimate._tasks.scoring import score
-
+def test_the_headline_scores_agree_with_scikit_learn(seed):
     gold, predicted, labels = draw_labels(seed)
-    for case in [(gold_labels(gold), predicted_labels(predicted), labels), (*draw_events(seed, 50)[:2], TYPES)]:
-        expected = list(score(*case[:2]).items())
-        assert list(evaluate(*case).items())[: len(expected)] == expected
+    found = evaluate(gold_labels(gold), predicted_labels(predicted), labels)
+    assert found["accuracy"] == pytest.approx(accuracy_score(gold, predicted))
+    assert found["macro_f1"] == pytest.approx(f1_score(gold, predicted, average="macro", zero_division=0))
 
 
 def test_classes_and_confusion_agree_with_scikit_learn():

@@ -142,6 +142,14 @@ def test_a_stored_folder_of_format_1_predicts_as_it_did():
             assert row == pytest.approx(old, abs=1e-4)
 
 
+@pytest.mark.parametrize("task", ["match", "events"])
+def test_a_stored_folder_of_format_1_can_be_saved_again_and_gone_on_from(tmp_path, task):
+    stored = Path(__file__).parent / "fixtures" / f"format-1-{task}"
+    acclimate.load(stored).save(tmp_path / "m")
+    model = acclimate.fit(shots=toys.examples(task, "target", 12), from_model=tmp_path / "m", progress=False)
+    assert model.report["verdict"]["shots"] == 12
+
+
 def test_a_backbone_with_missing_weights_is_refused(bert, tmp_path):
     folder = shutil.copytree(bert, tmp_path / "backbone")
     config = json.loads((folder / "config.json").read_text())

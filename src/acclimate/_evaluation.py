@@ -68,19 +68,22 @@ def _cells(example: Example, prediction: Prediction) -> Iterator[Cell]:
         yield from zip_longest(missed, spurious)
 
 
-def _score_classes(cells: Counter[Cell], labels: Sequence[str]) -> tuple[dict[str, dict[str, float]], list[str]]:
-    """The scores of the model's labels and then of any others, and the labels that occur at all."""
+def _count_cells(examples: Sequence[Example], predictions: Sequence[Prediction]) -> Counter[Cell]:
+    return Counter(cell for pair in zip(examples, predictions, strict=True) for cell in _cells(*pair))
+
+
+def _score_classes(cells: Counter[Cell], labels: Sequence[str]) -> dict[str, dict[str, float]]:
+    """The scores of `labels`, and then of any others that occur."""
     gold: Counter[str | None] = Counter()
     predicted: Counter[str | None] = Counter()
     for (row, column), count in cells.items():
         gold[row] += count
         predicted[column] += count
     occurring = sorted(label for label in gold | predicted if label is not None)
-    scores = {
+    return {
         label: {**_rates(cells[label, label], predicted[label], gold[label]), "support": gold[label]}
         for label in (*labels, *occurring)
     }
-    return scores, occurring
 
 
 def _score_spans(examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
@@ -131,6 +134,15 @@ def _compare(ours: Counts, theirs: Counts) -> dict[str, Any]:
     }
 
 
+def headline_scores(examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
+    """`accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
+    totals = count_outcomes(examples, predictions).sum(0)
+    if examples[0].events is not None:
+        return _rates(*totals.tolist())
+    per_class = _score_classes(_count_cells(examples, predictions), ())
+    return {"accuracy": float(micro_f1(totals)), "macro_f1": float(np.mean([row["f1"] for row in per_class.values()]))}
+
+
 def evaluate(
     examples: Sequence[Example],
     predictions: Sequence[Prediction],
@@ -143,15 +155,11 @@ def evaluate(
     """
     events = examples[0].events is not None
     outcomes = count_outcomes(examples, predictions)
-    cells = Counter(cell for pair in zip(examples, predictions, strict=True) for cell in _cells(*pair))
-    per_class, occurring = _score_classes(cells, labels)
-    scores: dict[str, Any] = {"examples": len(examples)}
+    cells = _count_cells(examples, predictions)
+    per_class = _score_classes(cells, labels)
+    scores: dict[str, Any] = {"examples": len(examples), **headline_scores(examples, predictions)}
     if events:
-        scores |= _rates(*outcomes.sum(0).tolist())
         scores["identification"] = _score_spans(examples, predictions)
-    else:
-        scores["accuracy"] = float(micro_f1(outcomes.sum(0)))
-        scores["macro_f1"] = float(np.mean([per_class[label]["f1"] for label in occurring]))
     axis = [*per_class, None] if events or any(None in cell for cell in cells) else [*per_class]
     scores["interval"] = _interval(micro_f1(_resample(outcomes)))
     scores["per_class"] = per_class

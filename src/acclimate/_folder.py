@@ -119,12 +119,13 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
     shape = replace(Shape(**{item.name: entry[item.name] for item in fields(Shape)}), head=tuple(entry["head"]))
+    encoder = _load_encoder(entry, folder)
     try:
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
     task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
-    network = Network(_load_encoder(entry, folder), shape, task.tag_count)
+    network = Network(encoder, shape, task.tag_count)
     expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
     if {name: value.shape for name, value in weights.items()} != {
         name: value.shape for name, value in expected.items()

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from acclimate._errors import InputError, warn
 from acclimate._files import replacing
 
@@ -56,6 +54,8 @@ class Partial:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system holds the lock, so it ends with the process, however that ends."""
+        from filelock import FileLock, Timeout  # Slow to import, for the commands that must answer at once.
+
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / _LOCK)
         try:

@@ -31,7 +31,8 @@ class Choice:
     members: list[Member]
     verdict: dict[str, Any]
     candidates: list[dict[str, Any]]
-    trainees: list[Trainee]  # The branches worth a learning curve, the chosen ones first.
+    trainees: dict[str, Trainee] = field(default_factory=dict)  # By name: each that was trained on all the data.
+    chosen: tuple[str, ...] = (SOURCE,)  # The names of those that the members came from.
     out_of_fold: list[dict[str, Any]] = field(default_factory=list)
 
 

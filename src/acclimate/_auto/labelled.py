@@ -55,7 +55,9 @@ def _list_options(bench: Bench, names: list[str]) -> list[tuple[str, ...]]:
     """Each candidate alone, the baseline first, and then their averages."""
     # Over words, hedging with a model that misses the target's triggers lowers the squared error and the F1 too.
     mixed = bench.names if bench.context.task.first_label_group else names
-    return [*zip(names), *(some for size in range(2, _MOST_AVERAGED + 1) for some in combinations(mixed, size))]
+    averages = (some for size in range(2, _MOST_AVERAGED + 1) for some in combinations(mixed, size))
+    more = len(bench.trunks.baseline) - 1  # A model given with --from may be an average already.
+    return [*zip(names), *(some for some in averages if len(some) + more * (SOURCE in some) <= _MOST_AVERAGED)]
 
 
 def _decode(bench: Bench, shots: Sequence[Example], opinions: Opinions) -> list[Prediction]:
@@ -98,11 +100,13 @@ def _out_of_fold_rows(
     ]
 
 
-def _refit(bench: Bench, names: Sequence[str], trained: Mapping[str, Trainee]) -> tuple[list[Member], list[Trainee]]:
+def _refit(
+    bench: Bench, names: Sequence[str], trained: Mapping[str, Trainee]
+) -> tuple[list[Member], dict[str, Trainee]]:
     """The average of the named candidates, each trained on all the shots, and every branch that is kept."""
     chosen = {name: trained.get(name) or bench.train(name) for name in names if name != SOURCE}
     members = average(bench.trunks.baseline if name == SOURCE else [chosen[name].member] for name in names)
-    return members, list({**chosen, **trained}.values())
+    return members, {**trained, **chosen}
 
 
 def _choose_blind(bench: Bench, judged: int) -> Choice:
@@ -116,7 +120,7 @@ def _choose_blind(bench: Bench, judged: int) -> Choice:
         "summary": wording.too_few(judged, FEWEST_JUDGED),
         "notes": wording.shot_notes(bench, judged),
     }
-    return Choice(members, verdict, [{"name": verdict["chosen"], "chosen": True, "signals": {}}], trainees)
+    return Choice(members, verdict, [{"name": verdict["chosen"], "chosen": True, "signals": {}}], trainees, names)
 
 
 def _judge(bench: Bench, evidence: Evidence, best: int, score: float) -> dict[str, Any]:
@@ -133,7 +137,7 @@ def _judge(bench: Bench, evidence: Evidence, best: int, score: float) -> dict[st
 def choose_with_shots(bench: Bench) -> Choice:
     every, context = bench.examples["shots"], bench.context
     judged = [index for index, shot in enumerate(every) if text_hash(shot) not in bench.seen_shots]
-    if len(judged) < FEWEST_JUDGED or not bench.names:
+    if len(judged) < FEWEST_JUDGED:
         return _choose_blind(bench, len(judged))
     shots, folds = [every[index] for index in judged], deal(every, judged, bench.settings.folds, bench.seed)
     opinions, trained = _gather(bench, judged, folds)
@@ -149,4 +153,5 @@ def choose_with_shots(bench: Bench) -> Choice:
     ]
     members, trainees = _refit(bench, options[best], trained)
     verdict = _judge(bench, evidence, best, scores[best]) | {"chosen": average_name(options[best])}
-    return Choice(members, verdict, candidates, trainees, _out_of_fold_rows(bench, judged, folds, opinions, weights))
+    rows = _out_of_fold_rows(bench, judged, folds, opinions, weights)
+    return Choice(members, verdict, candidates, trainees, options[best], rows)

@@ -25,11 +25,15 @@ _LEAST_WEIGHT = 0.1  # A lighter member does not pay for its pass through the en
 class _Seen:
     """A candidate, with each of its members' logits [units, tags] on the same sample of the target."""
 
-    name: str
+    names: tuple[str, ...]  # Several, for a blend.
     members: list[Member]
     logits: list[Tensor]
     rejected: str | None = None
     retention: float | None = None
+
+    @property
+    def name(self) -> str:
+        return average_name(self.names)
 
     @property
     def probabilities(self) -> Tensor:
@@ -51,7 +55,7 @@ def _sample(bench: Bench, role: str, size: int) -> list[Example]:
 
 
 def _see(name: str, members: list[Member], target: list[Example]) -> _Seen:
-    return _Seen(name, list(members), [member.logits(target) for member in members])
+    return _Seen((name,), list(members), [member.logits(target) for member in members])
 
 
 def _blend(bench: Bench, tuned: _Seen, probe: _Seen) -> _Seen:
@@ -66,7 +70,7 @@ def _blend(bench: Bench, tuned: _Seen, probe: _Seen) -> _Seen:
     weights = (spreads / before).square()
     kept = [at for at in range(2) if weights[at] >= _LEAST_WEIGHT * weights.sum()]
     blend = _Seen(
-        average_name([parts[at].name for at in kept]),
+        tuple(parts[at].name for at in kept),
         [replace(parts[at].members[0], weight=float(weights[at] / weights[kept].sum())) for at in kept],
         [parts[at].logits[0] for at in kept],
     )
@@ -110,9 +114,7 @@ def _keep_baseline(bench: Bench) -> Choice:
         for member in members:
             member.network.rescale(1, offsets_from_training(context, "source"))
     verdict: dict[str, Any] = {"outcome": "unverified", "chosen": SOURCE, "summary": wording.NOTHING_TO_ADAPT_TO}
-    return Choice(
-        members, verdict | {"notes": [], "signals": {}}, [{"name": SOURCE, "chosen": True, "signals": {}}], []
-    )
+    return Choice(members, verdict | {"notes": [], "signals": {}}, [{"name": SOURCE, "chosen": True, "signals": {}}])
 
 
 def choose_without_labels(bench: Bench) -> Choice:
@@ -143,5 +145,4 @@ def choose_without_labels(bench: Bench) -> Choice:
         }
         for name, item in seen.items()
     ]
-    trainees = sorted(trained.items(), key=lambda item: item[0] not in best.name)
-    return Choice(best.members, verdict, candidates, [trainee for _, trainee in trainees])
+    return Choice(best.members, verdict, candidates, trained, best.names)

@@ -25,6 +25,7 @@ _PRIOR_SAMPLE = 512
 class Fitted:
     members: list[Member]
     trainees: list[Trainee]  # Those whose history is kept, the trunks first.
+    kept: list[Trainee]  # Those that the members came from.
     choice: Choice | None = None
     changed: bool = True  # The model is not just what the first trainee's loop last measured.
 
@@ -65,7 +66,7 @@ class Recipe:
             if trunk.context.target_prior and stages:
                 self._meet_prior(trunk.context, stages[-1].roles[0])
         changed = len(self.trunks) > 1 or bool(self._job.target_prior) or not self.trunks[0].loop.history
-        return Fitted([trunk.member for trunk in self.trunks], self.trunks, changed=changed)
+        return Fitted([trunk.member for trunk in self.trunks], self.trunks, self.trunks, changed=changed)
 
     def _meet_prior(self, context: Context, last_role: str) -> None:
         if "target" in context.rows:
@@ -89,15 +90,24 @@ class Auto:
         self._workshop = workshop
         self._tuned = _heaviest(workshop.trainees, frozen=False)
         self._probe = _heaviest(workshop.trainees, frozen=True)
-        names = list_candidates(job.settings, workshop.inputs.task, roles, fitted=job.start is not None)
-        # Without labels, a new probe is weighed against one tuned member by what each makes of the source.
-        can_blend = "source" in roles and not self._probe and len(workshop.trainees) == 1
-        if PROBE in names and not ("shots" in roles or can_blend):
-            names.remove(PROBE)
-        if PROBE in names and not self._probe:
-            self._probe = self._build_probe()
-        self._names = [name for name in names if (self._probe if name == PROBE else self._tuned)]
+        asked = list_candidates(job.settings, workshop.inputs.task, roles, fitted=job.start is not None)
+        if not (self._tuned or job.settings.candidates):
+            asked = [PROBE]  # A frozen model can go on only as a probe.
+        self._names = [name for name in asked if self._prepare(name)]
+        if job.settings.candidates not in (None, "all") and (left := [x for x in asked if x not in self._names]):
+            raise InputError(f"The candidate {left[0]} cannot go on from the model given with --from. Leave it out.")
         self.trunks = [trunk for trunk in (self._tuned, self._probe) if trunk]
+
+    def _prepare(self, name: str) -> bool:
+        """Whether a candidate has a trunk to branch from. A probe's is built here, if need be."""
+        if name != PROBE:
+            return self._tuned is not None
+        roles = self._workshop.examples
+        # Without labels, a new probe is weighed against one tuned member by what each makes of the source.
+        if "shots" not in roles and (self._probe or "source" not in roles or len(self._workshop.trainees) > 1):
+            return False
+        self._probe = self._probe or self._build_probe()
+        return self._probe is not None
 
     def _build_probe(self) -> Trainee | None:
         architecture = "bi-encoder" if self._workshop.inputs.task == "match" else self._workshop.job.architecture
@@ -140,4 +150,5 @@ class Auto:
             seen = set(job.start.description.get("seen_shots", ()))
             bench = replace(bench, seen_shots=seen, baseline_title="the model it started from")
         choice = choose(bench)
-        return Fitted(choice.members, [*self.trunks, *choice.trainees], choice)
+        kept = [trainee for name, trainee in choice.trainees.items() if name in choice.chosen]
+        return Fitted(choice.members, [*self.trunks, *choice.trainees.values()], kept, choice)

@@ -65,8 +65,7 @@ def _sample(examples: list[Example], seed: int) -> list[Example]:
 
 def _mean_weights(workshop: Workshop, fitted: Fitted) -> list[float]:
     """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
-    trained, kept = workshop.examples["source"], {id(member.network) for member in fitted.members}
-    usages = (item.loop.usage for item in fitted.trainees if id(item.member.network) in kept)
+    trained, usages = workshop.examples["source"], (trainee.loop.usage for trainee in fitted.kept)
     usage = next((found.tolist() for found in usages if found is not None), [1.0] * len(trained))
     by_identity = {id(example): weight for example, weight in zip(trained, usage, strict=False)}
     return [by_identity.get(id(example), 0.0) for example in workshop.inputs.examples["source"]]

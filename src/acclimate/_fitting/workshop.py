@@ -1,6 +1,7 @@
 """The networks of one run, each with its encoded data and its loop."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import warn
+from acclimate._evaluation import headline_scores
 from acclimate._fitting.job import Job
 from acclimate._methods import get_method
 from acclimate._methods.shares import labelled_shares
@@ -21,7 +23,6 @@ from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
 from acclimate._seeds import derive_seed, digest
 from acclimate._tasks import build_task
-from acclimate._tasks.scoring import score
 from acclimate._training.devices import seed_torch
 from acclimate._training.loop import Loop
 from acclimate._training.store import Trail
@@ -92,7 +93,8 @@ class Workshop:
 
     def _take_up(self, member: Member, at: int) -> Trainee:
         """A copy of a fitted member, so that the caller's model stays as it is."""
-        member = replace(member, network=member.network.fork().to(self.job.device))
+        network, device = member.network, self.job.device
+        member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
         member.network.uses_dropout = self.job.settings.dropout
         return self._trainee(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
 
@@ -114,8 +116,7 @@ class Workshop:
 
     def score_on_source(self, members: list[Member]) -> dict[str, float]:
         dev = self.examples.get("source-dev")
-        scores = score(dev, predict(members, dev)[0]) if dev else {}
-        return {name: value for name, value in scores.items() if name != "examples"}
+        return headline_scores(dev, predict(members, dev)[0]) if dev else {}
 
     def summarise(self) -> dict[str, Any]:
         """The data by role, with a warning for what the model cannot see of it."""
