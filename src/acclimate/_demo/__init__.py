@@ -1,5 +1,6 @@
 """`acclimate demo`: sentiment, from restaurant reviews to comments on software."""
 
+from functools import partial
 from pathlib import Path
 
 from acclimate._api import fit
@@ -12,10 +13,11 @@ def run_demo(backbone: str | None, device: str | None) -> None:
     print("The sample is model-written and model-labelled, and small: it shows the steps and is no benchmark.")
     source, target, shots = (_SAMPLE / name for name in ("source.tsv", "target.txt", "shots.tsv"))
     before = fit(source, method="source-only", backbone=backbone, settings={"epochs": 12}, device=device)
+    adapt = partial(fit, source, target=target, from_model=before, device=device)
     runs = {
         "before  restaurant reviews alone": before,
-        "after   plus unlabelled comments": fit(source, target=target, from_model=before, device=device),
-        "after   plus a few labelled ones": (last := fit(shots=shots, from_model=before, device=device)),
+        "after   plus unlabelled comments": adapt(),
+        "after   plus a few labelled ones": (last := adapt(shots=shots)),
     }
     scores = {title: model.evaluate(_SAMPLE / "test.tsv") for title, model in runs.items()}
     print(f"\nAccuracy on {next(iter(scores.values()))['examples']} other comments:")

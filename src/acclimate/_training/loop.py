@@ -75,7 +75,8 @@ class Loop:
             if saved:
                 self._restore(stage, saved)
             if done < stage.steps:
-                title = f"{stage.name} ({self.branch_name or f'{number} of {len(pending)}'})"
+                place = self.branch_name or f"{number} of {len(pending)}"
+                title = stage.name if place == stage.name else f"{stage.name} ({place})"
                 self.train(stage, range(done, stage.steps), title)
             self.stages.append({"name": stage.name, "steps": stage.steps})
         self.context.network.eval()
