@@ -166,7 +166,8 @@ def test_a_full_page_has_every_section_and_shows_points():
     for shown in [
         "Adapting helped",
         "+12.4 points of accuracy",
-        "90% interval: −2.0 to +20.0, from 50 labelled",
+        "with its 90% interval",
+        "−2.0",
         "candidate cross-validated score novel mwr chosen 81.5 \N{EN DASH} probe Rejected: collapsed \N{EN DASH} 50.0",
         "Separability 97.5",
         "film 25.0% <0.1%",

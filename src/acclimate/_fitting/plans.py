@@ -80,7 +80,8 @@ class Recipe:
 
 def _heaviest(trainees: list[Trainee], *, frozen: bool) -> Trainee | None:
     found = [item for item in trainees if (item.member.network.shape.tuning == "frozen") == frozen]
-    return max(found, key=lambda item: item.member.weight, default=None)
+    # Of equals the last, since an average lists what trained on the shots after what did not.
+    return max(reversed(found), key=lambda item: item.member.weight, default=None)
 
 
 class Auto:
@@ -94,8 +95,8 @@ class Auto:
         if not (self._tuned or job.settings.candidates):
             asked = [PROBE]  # A frozen model can go on only as a probe.
         self._names = [name for name in asked if self._prepare(name)]
-        if job.settings.candidates not in (None, "all") and (left := [x for x in asked if x not in self._names]):
-            raise InputError(f"The candidate {left[0]} cannot go on from the model given with --from. Leave it out.")
+        if job.settings.candidates not in (None, "all") and (left := set(asked) - set(self._names)):
+            raise InputError(f"The candidate {min(left)} cannot go on from the model given with --from. Leave it out.")
         self.trunks = [trunk for trunk in (self._tuned, self._probe) if trunk]
 
     def _prepare(self, name: str) -> bool:
