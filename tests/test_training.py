@@ -132,3 +132,19 @@ def test_a_shared_stage_gives_the_result_of_running_it(bert, tmp_path, monkeypat
     assert "warmup" not in names
     fit("mwr", tmp_path, learning_rate=0.01)
     assert "warmup" in names
+
+
+def test_a_method_can_take_over_the_stage_that_auto_ran_as_a_candidate(bert, tmp_path):
+    rows = toys.data("classify", "fine-tune")
+    inputs = read_inputs({role: [found] for role, found in rows.items()}, options_by_role({}))
+
+    def fit(method, cache, shots, **settings):
+        job = plan_job(inputs, method, backbone=bert, device="cpu", settings={"warmup_steps": 3, **settings})
+        model = run(replace(job, stage_cache=cache), replace(inputs, examples=inputs.examples | {"shots": shots}))
+        return model.predict(rows["shots"]), model.report["source_dev"], model.report["shares"]
+
+    few = inputs.examples["shots"][:4]  # With too few to compare on, auto trains every candidate on them all.
+    fit("auto", tmp_path, few, candidates="fine-tune")
+    stages = set(tmp_path.iterdir())
+    assert fit("fine-tune", tmp_path, few) == fit("fine-tune", None, few)
+    assert set(tmp_path.iterdir()) == stages

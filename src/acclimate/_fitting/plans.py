@@ -65,7 +65,7 @@ class Recipe:
             trunk.loop.run(stages)
             if trunk.context.target_prior and stages:
                 self._meet_prior(trunk.context, stages[-1].roles[0])
-        changed = len(self.trunks) > 1 or bool(self._job.target_prior) or not self.trunks[0].loop.history
+        changed = len(self.trunks) > 1 or bool(self._job.target_prior)
         return Fitted([trunk.member for trunk in self.trunks], self.trunks, self.trunks, changed=changed)
 
     def _meet_prior(self, context: Context, last_role: str) -> None:

@@ -38,8 +38,9 @@ def gather_history(fitted: Fitted) -> list[dict[str, Any]]:
 def _last_measurements(workshop: Workshop, fitted: Fitted) -> dict[str, float]:
     """The finished model's scores on the source and its predicted shares, named as in the history."""
     trunk = fitted.trainees[0]
-    if not fitted.changed:
-        return trunk.loop.history[-1]
+    last = trunk.loop.history[-1] if trunk.loop.history else {}
+    if not fitted.changed and "predicted_share_0" in last:  # A shared stage that a branch ran was not watched.
+        return last
     monitor = trunk.loop.monitor
     watched = [workshop.examples[monitor.role][index] for index in monitor.example_indices]
     shares = won_shares(torch.cat(probabilities(fitted.members, watched)[0]), trunk.member.task)
