@@ -120,6 +120,7 @@ def set_up(backbone, task, method, *, dtype=torch.float32, architecture=None, de
     job = plan_job(inputs, method, backbone=backbone, architecture=architecture, settings=settings, device=device)
     context = Workshop(job, inputs).trainees[0].context
     context.network.to(dtype).train()
+    torch.manual_seed(0)  # Or the point would depend on what building a run happens to draw.
     with torch.no_grad():
         for value in context.network.parameters():
             value += 0.1 * torch.randn_like(value) * value.requires_grad

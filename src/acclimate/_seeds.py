@@ -2,6 +2,11 @@
 
 import hashlib
 import json
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 
 def digest(*parts: object) -> str:
@@ -11,3 +16,8 @@ def digest(*parts: object) -> str:
 
 def derive_seed(*parts: object) -> int:
     return int(digest(*parts)[:15], 16)
+
+
+def sample(items: Sequence[_Item], most: int, *parts: object) -> list[_Item]:
+    """At most `most` of the items, the same ones for the same `parts`."""
+    return random.Random(derive_seed(*parts)).sample(items, min(most, len(items)))

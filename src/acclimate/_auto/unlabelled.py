@@ -1,6 +1,5 @@
 """Choosing with no target labels: refuse what has collapsed, take the surest, and blend in a frozen view."""
 
-import random
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from acclimate._data.examples import Example
 from acclimate._methods.auto import PROBE
 from acclimate._methods.shares import offsets_from_training, offsets_toward, shares_to_aim_at, won_shares
 from acclimate._models.member import Member
-from acclimate._seeds import derive_seed
+from acclimate._seeds import sample
 from acclimate._training.trainee import Trainee
 
 TARGET_SAMPLE = 320
@@ -50,8 +49,7 @@ class _Seen:
 
 
 def _sample(bench: Bench, role: str, size: int) -> list[Example]:
-    found = bench.examples.get(role, [])
-    return random.Random(derive_seed(bench.seed, "signals")).sample(found, min(size, len(found)))
+    return sample(bench.examples.get(role, []), size, bench.seed, "signals")
 
 
 def _see(name: str, members: list[Member], target: list[Example]) -> _Seen:

@@ -1,13 +1,11 @@
 """What a model folder says about its run: the history, report.json and the files beside them."""
 
 import io
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from acclimate._data.examples import Example
 from acclimate._data.writing import write_jsonl
 from acclimate._fitting import influence
 from acclimate._fitting.plans import Fitted
@@ -16,7 +14,7 @@ from acclimate._folder import OUT_OF_FOLD, WEIGHTS_TABLE
 from acclimate._methods.shares import won_shares
 from acclimate._models.ensemble import probabilities
 from acclimate._report.domains import compare_domains
-from acclimate._seeds import derive_seed
+from acclimate._seeds import sample
 from acclimate._training.trainee import Trainee
 
 _SAMPLE = 256
@@ -60,10 +58,6 @@ def _class_shares(trunk: Trainee, last: Mapping[str, float]) -> dict[str, dict[s
     return {name: dict(zip(task.labels, shares[first:], strict=True)) for name, shares in columns.items()}
 
 
-def _sample(examples: list[Example], seed: int) -> list[Example]:
-    return random.Random(derive_seed(seed, "explain")).sample(examples, min(_SAMPLE, len(examples)))
-
-
 def _mean_weights(workshop: Workshop, fitted: Fitted) -> list[float]:
     """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
     trained, usages = workshop.examples["source"], (trainee.loop.usage for trainee in fitted.kept)
@@ -75,8 +69,8 @@ def _mean_weights(workshop: Workshop, fitted: Fitted) -> list[float]:
 def _explain(workshop: Workshop, fitted: Fitted, role: str) -> tuple[dict[str, Any], str]:
     source, seed = workshop.inputs.examples["source"], workshop.job.seed
     member = max(fitted.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
-    direction = influence.target_direction(member, _sample(workshop.examples[role], seed))
-    alignments = influence.align_source(member, source, _sample(source, seed), direction).tolist()
+    direction = influence.target_direction(member, sample(workshop.examples[role], _SAMPLE, seed, "explain"))
+    alignments = influence.align_source(member, source, sample(source, _SAMPLE, seed, "explain"), direction).tolist()
     weights = _mean_weights(workshop, fitted)
     shown = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
     return shown, influence.weights_table(source, weights, alignments)
