@@ -18,6 +18,7 @@ from acclimate._errors import InputError, warn
 from acclimate._models.inference import map_units
 from acclimate._models.member import Member
 from acclimate._seeds import derive_seed
+from acclimate._tasks.batch import unit_examples
 
 _POOL_PER_PICK = 40  # More to choose from would cost time and find little better.
 _SMALLEST_POOL = 2000
@@ -33,7 +34,7 @@ def _look(member: Member, pool: Sequence[Example]) -> tuple[torch.Tensor, torch.
     features = map_units(network, member.task, rows, network.features)
     with torch.no_grad():
         logits = network.head(features.to(network.device)).cpu() + torch.tensor(member.logit_offset)
-    return features, logits.softmax(-1), torch.tensor([row.example for row in rows for _ in row.labels])
+    return features, logits.softmax(-1), unit_examples(rows)
 
 
 def _survey(members: Sequence[Member], pool: Sequence[Example]) -> tuple[Array, Array, Array]:

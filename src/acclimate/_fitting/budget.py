@@ -7,7 +7,7 @@ from typing import Any
 
 from acclimate._errors import warn
 from acclimate._methods.settings import Settings
-from acclimate._methods.stage import FORWARD_COST, Context, mean_loss_gradient
+from acclimate._methods.stage import FORWARD_COST, mean_loss_gradient
 from acclimate._training.trainee import Trainee
 
 # Few and far apart, so that one budget on one machine nearly always gives one plan.
@@ -33,9 +33,8 @@ def seconds_per_token(trunk: Trainee, batch_size: int) -> float:
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical
 
 
-def _checking_work(context: Context, settings: Settings) -> float:
-    rows = context.rows
-    watched = next(role for role in ("target", "shots", "source-dev", "source") if role in rows)
+def _checking_work(trunk: Trainee, settings: Settings) -> float:
+    context, rows, watched = trunk.context, trunk.context.rows, trunk.loop.monitor.role
     tokens = _CHECKS * context.tokens(watched, _CHECKED_ROWS)
     if "source-dev" in rows:
         tokens += (_CHECKS - 1) * context.tokens("source-dev", len(rows["source-dev"]))
@@ -55,7 +54,7 @@ def plan_budget(
     options += [{"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES]
     for option in options:
         planned = replace(settings, **option)  # type: ignore[arg-type]
-        expected = (spent + rate * (work(planned) + _checking_work(trunk.context, planned))) / 60
+        expected = (spent + rate * (work(planned) + _checking_work(trunk, planned))) / 60
         if expected <= minutes:
             break
     else:

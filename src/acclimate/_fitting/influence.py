@@ -19,14 +19,10 @@ from acclimate._data.examples import Example, count_labels
 from acclimate._data.guard import guard
 from acclimate._models.inference import map_units
 from acclimate._models.member import Member
-from acclimate._tasks.batch import Chunk, Row
+from acclimate._tasks.batch import Chunk, unit_examples, unit_tags
 
 _SHOWN = 5
 _LONGEST_QUOTE = 400
-
-
-def _tags(rows: Sequence[Row]) -> Tensor:
-    return torch.tensor([tag for row in rows for tag in row.labels])
 
 
 def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
@@ -35,7 +31,7 @@ def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
     rows = task.encode(examples)
     features = map_units(network, task, rows, network.features)
     if examples[0].labelled:
-        truths = functional.one_hot(_tags(rows), task.tag_count).to(features)
+        truths = functional.one_hot(unit_tags(rows), task.tag_count).to(features)
     else:
         with torch.no_grad():
             truths = network.head(features.to(network.device)).softmax(-1).cpu()
@@ -47,7 +43,7 @@ def align_source(member: Member, source: Sequence[Example], centre_on: Sequence[
     network, task = member.network, member.task
     rows = task.encode(source)
     centre = map_units(network, task, task.encode(centre_on), network.features).mean(0).to(network.device)
-    shares = (task.count_tags(rows) / len(_tags(rows))).to(centre)
+    shares = (task.count_tags(rows) / len(unit_tags(rows))).to(centre)
     unit = (direction / direction.norm().clamp(min=1e-12)).to(centre)
 
     def product_and_length(chunk: Chunk) -> Tensor:
@@ -59,7 +55,7 @@ def align_source(member: Member, source: Sequence[Example], centre_on: Sequence[
             [((features @ unit.T) * residuals).sum(-1), residuals.norm(dim=-1) * features.norm(dim=-1)], -1
         )
 
-    owners = torch.tensor([row.example for row in rows for _ in row.labels])
+    owners = unit_examples(rows)
     totals = torch.zeros(len(source), 2).index_add_(0, owners, map_units(network, task, rows, product_and_length))
     return totals[:, 0] / totals[:, 1].clamp(min=1e-12)
 

@@ -10,6 +10,7 @@ from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
 from acclimate._models.inference import map_units
 from acclimate._models.logistic import fit_change
+from acclimate._tasks.batch import unit_tags
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ProbeStage(Stage):
         (drawn,) = rows.values()
         network = self.context.network
         features = map_units(network, self.context.task, drawn, network.last_features)
-        tags = torch.tensor([tag for row in drawn for tag in row.labels])
+        tags = unit_tags(drawn)
         last = network.last_layer
         offsets = functional.linear(features, last.weight.detach().cpu(), last.bias.detach().cpu())
         weight, bias = fit_change(features, offsets, tags, network.feature_blocks, self._penalty)

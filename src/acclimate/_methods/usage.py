@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from acclimate._tasks.batch import NO_LABEL, Batch, Row
+from acclimate._tasks.batch import NO_LABEL, Batch, Row, unit_examples
 
 
 class Usage(nn.Module):
@@ -20,7 +20,7 @@ class Usage(nn.Module):
     def add(self, batch: Batch, weights: Tensor) -> None:
         """Note the weights [units] of a batch's labelled units."""
         labelled = (batch.labels != NO_LABEL).cpu()
-        examples = torch.tensor([row.example for row in batch.rows for _ in row.labels])[labelled]
+        examples = unit_examples(batch.rows)[labelled]
         self.totals.index_add_(0, examples, weights.detach().float().cpu()[labelled])
         self.counts.index_add_(0, examples, torch.ones(len(examples)))
 

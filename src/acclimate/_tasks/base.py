@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
-from acclimate._tasks.batch import Batch, Row, collate
+from acclimate._tasks.batch import Batch, Row, collate, unit_tags
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -50,7 +50,7 @@ class Task(ABC):
 
     def count_tags(self, rows: Sequence[Row]) -> Tensor:
         """Units by tag in labelled rows: [tags]."""
-        return torch.bincount(torch.tensor([tag for row in rows for tag in row.labels]), minlength=self.tag_count)
+        return torch.bincount(unit_tags(rows), minlength=self.tag_count)
 
     def group_shares(self, rows: Sequence[Row]) -> Tensor:
         """The share [groups] of the units of labelled rows that is in each group."""

@@ -35,6 +35,16 @@ class Row:
         return sum(len(view.ids) for view in self.views)
 
 
+def unit_tags(rows: Iterable[Row]) -> Tensor:
+    """[units], on the CPU."""
+    return torch.tensor([tag for row in rows for tag in row.labels])
+
+
+def unit_examples(rows: Iterable[Row]) -> Tensor:
+    """[units], on the CPU: the example that each belongs to."""
+    return torch.tensor([row.example for row in rows for _ in row.labels])
+
+
 class View(NamedTuple):
     ids: Tensor  # [rows, tokens]
     mask: Tensor  # [rows, tokens]

@@ -21,7 +21,7 @@ from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._methods.usage import Usage
 from acclimate._models.inference import predict_logits
 from acclimate._models.network import Output
-from acclimate._tasks.batch import NO_LABEL, Batch
+from acclimate._tasks.batch import NO_LABEL, Batch, unit_tags
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
@@ -45,7 +45,7 @@ class MspDaStage(Stage):
         self.objective = Objective(network, settings)
         self.pacing = Pacing(task.group_count, network.layer_width, by_class=settings.age_by_class)
         source = context.sample("source")
-        tags = torch.tensor([tag for row in source for tag in row.labels])
+        tags = unit_tags(source)
         losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
         self.balance = self._build_balance() if settings.balance_labels else None
