@@ -13,7 +13,7 @@ from acclimate._auto import signals
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
 from acclimate._fitting import influence
-from acclimate._methods.masking import mask_view
+from acclimate._methods.masking import mask_rows
 from acclimate._methods.self_train import hold_triggers, keep_surest, keep_triggers
 from acclimate._models.inference import map_units
 from acclimate._models.logistic import fit_change, solve
@@ -67,12 +67,15 @@ def test_triggers_are_held_to_a_share_and_never_raised_to_it(bert):
         assert (held[:, 1] > held[:, 0] + 1e-5).sum() == found
 
 
-def test_masking_hides_its_share_and_spares_special_tokens_and_padding(bert):
+def test_masking_hides_its_share_and_spares_special_tokens(bert):
     context = toys.set_up(bert, "match", "source-only")[0].context
-    view = context.collate(context.rows["source"]).chunks[-1].views[0]
-    masked, hidden = mask_view(view, context.task, 0.3)
-    words = view.ids > 3
-    assert torch.equal(masked.ids != view.ids, hidden)
+    rows = context.rows["source"]
+    plain, masked = (
+        torch.tensor([token for row in some for token in row.views[0].ids])
+        for some in (rows, mask_rows(rows, context.task, 0.3, torch.Generator()))
+    )
+    words, hidden = plain > 3, plain != masked
+    assert masked[hidden].unique().tolist() == [context.task.blank_id]
     assert not hidden[~words].any()
     assert hidden[words].float().mean() == pytest.approx(0.3, abs=0.08)
 

@@ -17,6 +17,7 @@ EXACT = {"rtol": 1e-8, "atol": 1e-10}
 def problem(backbone, task, tuning, monkeypatch, **options):
     loop, _ = toys.set_up(backbone, task, "source-only", dtype=torch.float64, tuning=tuning, **options)
     monkeypatch.setitem(batching._CHUNK_OVERHEAD, "cpu", 4)
+    monkeypatch.setattr(batching, "_CHEAP_PADDING", 1)
     network, batch = loop.context.network, loop.context.collate(loop.context.rows["source"][:9])
     assert len(batch.chunks) > 1
     assert any(not chunk.views[0].mask.all() for chunk in batch.chunks), "no padding to test"

@@ -18,7 +18,7 @@ def begun(bert, task, **settings):
 
 def update_of(stage, rows):
     updates = []
-    stage.update = lambda found, step: updates.append(found)
+    stage.update = lambda found, step, skip: updates.append(found)
     stage.step(rows, 0)
     return updates[0]
 

@@ -81,6 +81,7 @@ def fit(
     target_prior: Mapping[str, float] | None = None,
     budget: float | None = None,
     resume: bool = False,
+    word_vectors: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Train a model for the target domain, and save it to `out` if that is given.
 
@@ -91,7 +92,7 @@ def fit(
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
     one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
-    and `resume` goes on from them.
+    and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
 
     Raises `InputError` for bad data or settings, before training starts.
     """
@@ -108,7 +109,9 @@ def fit(
         print(*inputs.summaries, sep="\n", file=sys.stderr)
     shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
     aims: dict[str, Any] = {"start": start and start._contents, "target_prior": target_prior, "budget": budget}
-    job = plan_job(inputs, method, seed=seed, device=device, progress=progress, **shape, **aims)
+    job = plan_job(
+        inputs, method, seed=seed, device=device, progress=progress, word_vectors=word_vectors, **shape, **aims
+    )
     _warn_of_unused(job, inputs)
     if out is not None:
         return _fit_into(Path(out), job, inputs, resume=resume, began=began)

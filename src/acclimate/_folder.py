@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,11 @@ from acclimate._data.writing import write_jsonl
 from acclimate._errors import InputError
 from acclimate._files import staged
 from acclimate._meta import trainable
+from acclimate._models.architectures import build_network
 from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer
 from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
+from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import build_task
 
 if TYPE_CHECKING:
@@ -63,8 +65,9 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
     weights = _stored_weights(network, with_encoder=with_encoder)
     save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
     member.task.tokenizer.save_pretrained(folder)
-    network.encoder.config.save_pretrained(folder)
-    (folder / _WEIGHTS).chmod((folder / "config.json").stat().st_mode)  # safetensors writes for its owner alone.
+    if isinstance(network, TransformerNetwork):
+        network.encoder.config.save_pretrained(folder)
+    (folder / _WEIGHTS).chmod((folder / "tokenizer_config.json").stat().st_mode)  # safetensors writes for its owner alone.
     return {
         "folder": folder.name,
         "weight": member.weight,
@@ -118,14 +121,15 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
-    shape = replace(Shape(**{item.name: entry[item.name] for item in fields(Shape)}), head=tuple(entry["head"]))
+    stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.
+    shape = Shape(**{item.name: stored[item.name] for item in fields(Shape)})
     encoder = _load_encoder(entry, folder)
     try:
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
     task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
-    network = Network(encoder, shape, task.tag_count)
+    network = build_network(encoder, shape, task)
     expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
     if {name: value.shape for name, value in weights.items()} != {
         name: value.shape for name, value in expected.items()

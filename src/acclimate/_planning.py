@@ -4,13 +4,16 @@ import math
 import os
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from acclimate._data.inputs import Inputs
 from acclimate._data.values import parse_label
 from acclimate._errors import InputError, listed
-from acclimate._methods import get_method
+from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import parse_settings, show
+from acclimate._models.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE, PLAIN_ENCODERS
+from acclimate._team import SOLO, Team
 
 if TYPE_CHECKING:
     from acclimate._fitting import Job
@@ -18,7 +21,6 @@ if TYPE_CHECKING:
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 _PAPER_BACKBONE = "google-bert/bert-base-uncased"
-_ARCHITECTURES = ("cross-encoder", "bi-encoder")
 _ROUNDING = 0.011  # Three shares of 0.33 mean thirds.
 _ROLE_MEANINGS = {
     "source": "labelled text from the source domain",
@@ -59,7 +61,7 @@ def _check_prior(prior: Mapping[str, float], inputs: Inputs) -> dict[str, float]
     return {label: float(share) for label, share in sorted(shares.items())}
 
 
-def _check_choices(inputs: Inputs, method: str, architecture: str | None, preset: str | None, budget: object) -> None:
+def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: object, team: Team) -> None:
     chosen = get_method(method)
     if inputs.task not in chosen.tasks:
         raise InputError(f"The method {method} supports {listed(chosen.tasks)}, not {inputs.task!r}.")
@@ -67,12 +69,42 @@ def _check_choices(inputs: Inputs, method: str, architecture: str | None, preset
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
     if preset and chosen.paper is None:
         raise InputError(f"The method {method} has no paper preset. `acclimate methods` shows which methods have one.")
-    if architecture not in (None, *_ARCHITECTURES):
-        raise InputError(f"Unknown architecture {architecture!r}. The architectures are {listed(_ARCHITECTURES)}.")
-    if architecture == "bi-encoder" and inputs.task != "match":
-        raise InputError(f"The bi-encoder compares two texts, but this data is for the task {inputs.task!r}.")
+    if team.size > 1 and not chosen.parallel:
+        able = [name for name in REGISTRY if get_method(name).parallel]
+        raise InputError(
+            f"The method {method} cannot train in several processes. Run it in one, or use {listed(able)}."
+        )
     if budget is not None and not (isinstance(budget, Real) and float(budget) > 0 and math.isfinite(budget)):
         raise InputError(f"--budget takes a number of minutes above 0, not {budget!r}.")
+
+
+def _pick_architecture(task: str, method: str, asked: str | None, *, inherited: bool) -> str:
+    chosen = get_method(method)
+    if chosen.own_architecture:
+        if asked not in (None, chosen.own_architecture):
+            raise InputError(f"The method {method} builds its own network, so it cannot use the {asked}.")
+        return chosen.own_architecture
+    if asked is None:
+        return chosen.pair_architecture if task == "match" else DEFAULT_ARCHITECTURE
+    offered = [name for name, kind in ARCHITECTURES.items() if kind.offered]
+    if asked not in offered and not inherited:
+        raise InputError(f"Unknown architecture {asked!r}. The architectures are {listed(offered)}.")
+    if task not in ARCHITECTURES[asked].tasks:
+        raise InputError(f"The {asked} compares two texts, but this data is for the task {task!r}.")
+    if asked not in PLAIN_ENCODERS and not chosen.any_network:
+        able = [name for name in REGISTRY if get_method(name).any_network]
+        raise InputError(f"The method {method} does not run on the {asked}. Those that do are {listed(able)}.")
+    return asked
+
+
+def _check_word_vectors(path: str | os.PathLike[str], architecture: str, *, fitted: bool) -> Path:
+    if fitted:
+        raise InputError("The model given with --from keeps its own vectors, so leave out --word-vectors.")
+    if not ARCHITECTURES[architecture].reads_words:
+        raise InputError(f"--word-vectors is for the networks that read words, and the {architecture} does not.")
+    if not Path(path).is_file():
+        raise InputError(f"There is no file of word vectors {os.fspath(path)}.")
+    return Path(path)
 
 
 def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dict[str, object]:
@@ -103,26 +135,31 @@ def plan_job(
     start: "Contents | None" = None,
     target_prior: Mapping[str, float] | None = None,
     budget: float | None = None,
+    word_vectors: str | os.PathLike[str] | None = None,
+    team: Team = SOLO,
 ) -> "Job":
     from acclimate._fitting import Job
     from acclimate._training.devices import pick_device
 
     require_roles(method, inputs.examples, fitted=start is not None)
-    _check_choices(inputs, method, architecture, preset, budget)
+    _check_choices(inputs, method, preset, budget, team)
     chosen = get_method(method)
     values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
     if start:
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
+    architecture = _pick_architecture(inputs.task, method, architecture, inherited=start is not None)
     return Job(
         method,
         parse_settings(chosen.settings, values, method),
         os.fspath(backbone or (_PAPER_BACKBONE if preset else DEFAULT_BACKBONE)),
-        architecture or (chosen.pair_architecture if inputs.task == "match" else _ARCHITECTURES[0]),
+        architecture,
         int(seed),
         pick_device(device),
         progress,
         start,
         _check_prior(target_prior, inputs) if target_prior else None,
         budget and float(budget),
+        _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
+        team,
     )

@@ -15,6 +15,7 @@ from acclimate._methods import DEFAULT_METHOD, REGISTRY
 from acclimate._planning import DEFAULT_BACKBONE
 
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+_ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -55,7 +56,8 @@ def fit(
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
     method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
     backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {DEFAULT_BACKBONE}")] = None,
-    architecture: Annotated[str | None, Option(help="For match: cross-encoder (the default) or bi-encoder.")] = None,
+    architecture: Annotated[str | None, Option(help=_ARCHITECTURE)] = None,
+    word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the networks that read words.")] = None,
     preset: Annotated[str | None, Option(help="paper: the method's model and settings as published.")] = None,
     settings: Annotated[Many, Option("--set", help="See `acclimate methods`.", metavar="KEY=VALUE")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
@@ -89,6 +91,7 @@ def fit(
             target_prior=prior,
             budget=budget,
             resume=resume,
+            word_vectors=word_vectors,
         )
     except KeyboardInterrupt as interrupt:
         print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)

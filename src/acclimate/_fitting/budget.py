@@ -8,6 +8,7 @@ from typing import Any
 from acclimate._errors import warn
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, mean_loss_gradient
+from acclimate._team import SOLO
 from acclimate._training.trainee import Trainee
 
 # Few and far apart, so that one budget on one machine nearly always gives one plan.
@@ -27,7 +28,8 @@ def seconds_per_token(trunk: Trainee, batch_size: int) -> float:
     for first in range(_TIMED_STEPS + 1):
         drawn = [replace(row, labels=(0,) * len(row.labels)) for row in rows[first % len(rows) :][::7][:batch_size]]
         started = time.perf_counter()
-        float(mean_loss_gradient(context.network, context.collate(drawn))[0])  # Reading it waits for a GPU.
+        batch = context.network.collate(context.task, drawn, SOLO)
+        float(mean_loss_gradient(context.network, batch)[0])  # Reading it waits for a GPU.
         rates.append((time.perf_counter() - started) / sum(row.length for row in drawn))
     typical = sum(rates[1:]) / _TIMED_STEPS  # The first step pays for warming up.
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical

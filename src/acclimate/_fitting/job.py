@@ -11,6 +11,7 @@ from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._folder import Contents
 from acclimate._methods.settings import Settings
+from acclimate._team import SOLO, Team
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Job:
     start: Contents | None = None  # The fitted model of --from.
     target_prior: Mapping[str, float] | None = None  # As the user gave it.
     budget: float | None = None  # In minutes.
+    word_vectors: Path | None = None  # A GloVe file, for an architecture that reads words.
+    team: Team = SOLO
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
 
 

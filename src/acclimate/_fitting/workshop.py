@@ -16,6 +16,7 @@ from acclimate._fitting.job import Job
 from acclimate._methods import get_method
 from acclimate._methods.shares import labelled_shares
 from acclimate._methods.stage import Context
+from acclimate._models.architectures import build_network
 from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
 from acclimate._models.ensemble import predict
 from acclimate._models.layers import HIDDEN
@@ -23,7 +24,7 @@ from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
 from acclimate._seeds import derive_seed, digest
 from acclimate._tasks import build_task
-from acclimate._training.devices import seed_torch
+from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.loop import Loop
 from acclimate._training.store import Trail
 from acclimate._training.trainee import Trainee
@@ -83,8 +84,9 @@ class Workshop:
             compares=kind == "match" and (architecture == "bi-encoder" or settings.pooling == "mean"),
             head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
             max_length=max_length,
+            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
         )
-        network = Network(encoder, shape, task.tag_count, dropout=settings.dropout).to(job.device)
+        network = self._for_training(build_network(encoder, shape, task).to(job.device))
         member = Member(network, task, job.backbone, revision, task.logit_offset)
         context = self._encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
@@ -95,8 +97,14 @@ class Workshop:
         """A copy of a fitted member, so that the caller's model stays as it is."""
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
-        member.network.uses_dropout = self.job.settings.dropout
+        self._for_training(member.network)
         return self._trainee(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+
+    def _for_training(self, network: Network) -> Network:
+        job = self.job
+        network.uses_dropout, network.team = job.settings.dropout, job.team
+        network.uses_bfloat16 = wants_bfloat16(job.settings.precision, job.device)
+        return network
 
     def _encode(self, member: Member) -> Context:
         rows = {role: member.task.encode(found) for role, found in self.examples.items()}

@@ -1,5 +1,8 @@
 """Alignment layer by layer, for one term a row: one forward and one backward pass give the products and,
 once the weights are known, the weighted gradient.
+
+A layer's input has the rows along its first axis, unless the module says otherwise: while its `token_rows` [tokens]
+is not None, layers see tokens of all rows together, and that gives the row of each.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,10 +20,18 @@ from acclimate._meta.vectors import Vector, trainable
 _Layers = dict[nn.Module, dict[str, str]]  # For each trainable layer, its parameters' own names and full names.
 
 
+class _Recorded(NamedTuple):
+    layer: nn.Module
+    x: Tensor
+    token_rows: Tensor | None
+    output: GradientEdge
+
+
 class _Call(NamedTuple):
     layer: nn.Module
-    x: Tensor  # [rows, tokens, inputs]
-    delta: Tensor  # [rows, tokens, outputs]
+    x: Tensor  # [tokens, inputs]
+    delta: Tensor  # [tokens, outputs]
+    rows: Tensor  # [tokens]
 
 
 def _find_layers(module: nn.Module) -> _Layers:
@@ -36,9 +47,9 @@ def _find_layers(module: nn.Module) -> _Layers:
 
 
 @contextmanager
-def _recording(layers: _Layers) -> Iterator[list[tuple[nn.Module, Tensor, GradientEdge]]]:
+def _recording(module: nn.Module, layers: _Layers) -> Iterator[list[_Recorded]]:
     """Note each call of each layer, so that one called twice counts twice."""
-    calls: list[tuple[nn.Module, Tensor, GradientEdge]] = []
+    calls: list[_Recorded] = []
     rows = 1
 
     def record(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
@@ -50,7 +61,7 @@ def _recording(layers: _Layers) -> Iterator[list[tuple[nn.Module, Tensor, Gradie
             # Position embeddings are [1, tokens, width] and broadcast later, which would sum δ over the rows.
             if len(x) == 1:
                 x, output = x.expand(rows, *x.shape[1:]), output.expand(rows, *output.shape[1:])
-        calls.append((layer, x, get_gradient_edge(output)))
+        calls.append(_Recorded(layer, x, getattr(module, "token_rows", None), get_gradient_edge(output)))
         return output
 
     with ExitStack() as stack:
@@ -59,42 +70,58 @@ def _recording(layers: _Layers) -> Iterator[list[tuple[nn.Module, Tensor, Gradie
         yield calls
 
 
-def _trace(layers: _Layers, part: Callable[[], Tensor]) -> tuple[Tensor, list[_Call]]:
-    with _recording(layers) as recorded:
+def _trace(module: nn.Module, layers: _Layers, part: Callable[[], Tensor]) -> tuple[Tensor, list[_Call]]:
+    with _recording(module, layers) as recorded:
         terms = part()
     # Asking only for δ keeps autograd from computing the parameters' gradients.
-    deltas = torch.autograd.grad(terms.sum(), [edge for *_, edge in recorded], allow_unused=True)
-    rows, calls = len(terms), []
-    for (layer, x, _), delta in zip(recorded, deltas, strict=True):
+    deltas = torch.autograd.grad(terms.sum(), [call.output for call in recorded], allow_unused=True)
+    calls = []
+    for (layer, x, rows, _), delta in zip(recorded, deltas, strict=True):
         if delta is None:
             continue
-        if len(x) != rows:
-            raise NoFastRuleError(f"a {type(layer).__name__} layer saw {len(x)} rows for {rows} terms")
-        calls.append(_Call(layer, x.reshape(rows, -1, x.shape[-1]), delta.reshape(rows, -1, delta.shape[-1])))
+        if rows is None:
+            if len(x) != len(terms):
+                raise NoFastRuleError(f"a {type(layer).__name__} layer saw {len(x)} rows for {len(terms)} terms")
+            rows = torch.arange(len(x), device=x.device).unsqueeze(1).expand(-1, x.shape[1:-1].numel()).flatten()
+        calls.append(_Call(layer, x.flatten(0, -2), delta.flatten(0, -2), rows))
     return terms.detach(), calls
+
+
+def _widened(values: Tensor, like: Tensor) -> Tensor:
+    """States may be in bfloat16, but a sum over thousands of them is taken in the terms' type."""
+    return values.to(like.dtype) if values.is_floating_point() else values
 
 
 def _part_of(vector: Vector, names: dict[str, str]) -> Vector:
     return {own: vector[full] for own, full in names.items()}
 
 
+def _accumulate(call: _Call, weights: Tensor, total: Vector) -> None:
+    x, delta, weights = call.x, call.delta, weights[call.rows]
+    if weights.device.type == "cpu":  # A GPU would have to be waited for, to learn how many there are.
+        (kept,) = weights.nonzero(as_tuple=True)
+        if len(kept) < len(weights):
+            x, delta, weights = (values.index_select(0, kept) for values in (x, delta, weights))
+    RULES[type(call.layer)].accumulate(call.layer, _widened(x, weights), _widened(delta, weights), weights, total)
+
+
 @torch.enable_grad()
 def align_layerwise(module: nn.Module, parts: Parts, direction: Vector) -> Alignment:
     layers = _find_layers(module)
-    traces = [_trace(layers, part) for part in parts]
+    traces = [_trace(module, layers, part) for part in parts]
     products = [torch.zeros_like(terms) for terms, _ in traces]
     for found, (_, calls) in zip(products, traces, strict=True):
-        for layer, x, delta in calls:
-            found += RULES[type(layer)].products(layer, x, delta, _part_of(direction, layers[layer]))
+        for layer, x, delta, rows in calls:
+            along = _part_of(direction, layers[layer])
+            found.index_add_(
+                0, rows, RULES[type(layer)].products(layer, _widened(x, found), _widened(delta, found), along)
+            )
 
     def weighted_gradient(weights: Tensor) -> Vector:
         total = {name: torch.zeros_like(value) for name, value in trainable(module).items()}
         for own, (_, calls) in zip(weights.split([len(found) for found in products]), traces, strict=True):
-            (kept,) = own.nonzero(as_tuple=True)
-            rows = slice(None) if len(kept) == len(own) else kept
-            for layer, x, delta in calls:
-                scaled = delta[rows] * own[rows].view(-1, 1, 1)
-                RULES[type(layer)].accumulate(layer, x[rows], scaled, _part_of(total, layers[layer]))
+            for call in calls:
+                _accumulate(call, own, _part_of(total, layers[call.layer]))
         return total
 
     return Alignment(torch.cat([terms for terms, _ in traces]), torch.cat(products), weighted_gradient)

@@ -7,6 +7,7 @@ from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context
 from acclimate._models.network import Network
 from acclimate._tasks.batch import Batch
+from acclimate._team import SOLO
 
 _PROBE_ROWS = 3
 
@@ -25,6 +26,7 @@ def pick_path(context: Context, asked: str, *, shared_rows: bool = False) -> str
     """`shared_rows` says that some terms are not a single row's own, which the layer-wise path needs."""
     if asked == "reference":
         return asked
-    probe = context.collate(sorted(context.rows["source"], key=lambda row: row.length)[:_PROBE_ROWS])
+    shortest = sorted(context.rows["source"], key=lambda row: row.length)[:_PROBE_ROWS]
+    probe = context.network.collate(context.task, shortest, SOLO)
     usable = ["layerwise", "forward"] if probe.rows_are_units and not shared_rows else ["forward"]
     return choose_path(context.network, loss_parts(context.network, probe), [asked] if asked in usable else usable)

@@ -64,4 +64,5 @@ AUTO = Method(
     uses=("source", "target", "shots"),
     settings=AutoSettings,
     recipe=_recipe,
+    parallel=True,
 )

@@ -62,5 +62,6 @@ LINEAR_PROBE = Method(
     uses=("source", "shots"),
     settings=ProbeSettings,
     recipe=_recipe,
+    parallel=True,
     pair_architecture="bi-encoder",
 )

@@ -1,25 +1,20 @@
-"""Hiding a random share of a batch's tokens."""
+"""Hiding a random share of the tokens of some rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
-from torch import Tensor
 
 from acclimate._tasks import Task
-from acclimate._tasks.batch import Batch, View
+from acclimate._tasks.batch import Row, Tokens
 
 
-def mask_view(view: View, task: Task, share: float) -> tuple[View, Tensor]:
-    """The view with some tokens hidden, and which they are [rows, tokens]. Special tokens stay."""
-    tokenizer, device = task.tokenizer, view.ids.device
-    special = torch.isin(view.ids, torch.tensor(tokenizer.all_special_ids, device=device))
-    hidden = (torch.rand(view.ids.shape, device=device) < share) & view.mask.bool() & ~special
-    blank = tokenizer.unk_token_id if tokenizer.mask_token_id is None else tokenizer.mask_token_id
-    return view._replace(ids=view.ids.masked_fill(hidden, int(blank or 0))), hidden
+def mask_rows(rows: Sequence[Row], task: Task, share: float, chance: torch.Generator) -> list[Row]:
+    """Special tokens stay. Rows are masked before they are batched, so the masks do not depend on how that is done."""
+    special, blank = set(task.tokenizer.all_special_ids), task.blank_id
 
+    def mask(view: Tokens) -> Tokens:
+        draws = zip(view.ids, torch.rand(len(view.ids), generator=chance).tolist(), strict=True)
+        return view._replace(ids=[blank if draw < share and token not in special else token for token, draw in draws])
 
-def mask_batch(batch: Batch, task: Task, share: float) -> Batch:
-    chunks = [
-        replace(chunk, views=tuple(mask_view(view, task, share)[0] for view in chunk.views)) for chunk in batch.chunks
-    ]
-    return replace(batch, chunks=chunks)
+    return [replace(row, views=tuple(map(mask, row.views))) for row in rows]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from acclimate._meta import align
+from acclimate._meta import Vector, align, call_with, gradient, trainable
 from acclimate._methods.alignment import alignment_setting, loss_parts, pick_path
 from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
 from acclimate._methods.usage import Usage
+from acclimate._tasks.batch import Batch, to_device
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class MwrSettings(ShotSettings):
     uniform_share: float = setting(0.0, "share of the weight that is spread evenly", least=0, most=1)
     shot_weight: float = setting(0.0, "weight of the shots' own loss in each step", least=0)
     alignment: str = alignment_setting()
+    start_weights: str = setting("zero", "where each batch's weights start", choices=("zero", "one", "random"))
+    direction: str = setting("maml", "how the shots give their direction", choices=("maml", "reptile"))
+    reptile_steps: int = setting(3, "steps on the shots for that direction", least=1)
+    inner_rate: float = setting(1e-2, "α, the size of those steps and of the one from nonzero weights", above=0)
 
 
 def regulate(products: Tensor, weighting: str, uniform_share: float) -> Tensor:
@@ -40,30 +45,59 @@ class MwrStage(Stage):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.usage = Usage(context.rows["source"])
+        self.usage = Usage(context.rows["source"], context.network.device)
         self.path = pick_path(context, self.settings.alignment)
+
+    def _start_weights(self, batch: Batch) -> Tensor | None:
+        """[units], or None for zeros."""
+        if self.settings.start_weights == "zero":
+            return None
+        units = len(batch.labels)
+        start = torch.ones(units) if self.settings.start_weights == "one" else torch.rand(units, generator=self.chance)
+        return to_device(start, batch.labels.device).to(self.context.network.last_layer.weight.dtype)
+
+    def _moved(self, point: Vector, along: Vector) -> Vector:
+        rate = self.settings.inner_rate
+        return {name: (value.detach() - rate * along[name]).requires_grad_() for name, value in point.items()}
+
+    def _direction(self, shots: Batch, source: Batch, start: Tensor | None) -> tuple[Tensor, Vector]:
+        """The loss on the shots at θ~ (Eq. 1 to 4), and g."""
+        network, settings = self.context.network, self.settings
+        if start is None and settings.direction == "maml":  # θ~ = θ
+            return mean_loss_gradient(network, shots)
+        point: Vector = trainable(network)
+        if start is not None:
+            losses = torch.cat([part() for part in loss_parts(network, source)])
+            point = self._moved(point, source.add_up_each(gradient(losses @ start[source.own] / len(start), point)))
+        # Reptile's (θ − θ_k) / (kα) is the mean of the gradients on the way, which does not lose digits.
+        path = []
+        for _ in range(settings.reptile_steps if settings.direction == "reptile" else 1):
+            path.append(call_with(network, point, lambda: mean_loss_gradient(network, shots)))
+            point = self._moved(point, path[-1][1])
+        return path[0][0], {name: torch.stack([found[name] for _, found in path]).mean(0) for name in point}
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         network, settings = self.context.network, self.settings
-        # Eq. 1 to 4: the weights start at zero, so θ~ = θ and the direction is the shots' gradient at θ.
-        shot_loss, direction = mean_loss_gradient(network, self.context.collate(rows["shots"]))
         batch = self.context.collate(rows["source"])
+        start = self._start_weights(batch)
+        shot_loss, direction = self._direction(self.context.collate(rows["shots"]), batch, start)
         source = align(network, loss_parts(network, batch), direction, self.path)
-        weights = regulate(source.products, settings.weighting, settings.uniform_share)
+        losses, products = batch.gather(torch.stack([source.terms, source.products], dim=1)).unbind(1)
+        if start is not None:  # Eq. 5's own step, α² a, would vanish beside these in float32.
+            products = start + products / products.abs().mean().clamp(min=torch.finfo(products.dtype).tiny)
+        weights = regulate(products, settings.weighting, settings.uniform_share)
         self.usage.add(batch, weights * len(weights))
-        # AdamW would move even on a zero gradient.
-        skipped = not (settings.uniform_share or settings.shot_weight or weights.any())
-        if not skipped:
-            gradient = source.gradient(weights)  # Eq. 7
-            if settings.shot_weight:
-                gradient = {name: value + settings.shot_weight * direction[name] for name, value in gradient.items()}
-            self.update(gradient, step)
+        found = batch.add_up_each(source.gradient(weights[batch.own]))  # Eq. 7
+        if settings.shot_weight:
+            found = {name: value + settings.shot_weight * direction[name] for name, value in found.items()}
+        skipped = ~weights.any() & (not settings.shot_weight)  # AdamW would move even on a zero gradient.
+        self.update(found, step, skipped)
         return {
-            "loss": source.terms @ weights,
-            "source_loss": source.terms.mean(),
+            "loss": losses @ weights,
+            "source_loss": losses.mean(),
             "shot_loss": shot_loss,
-            "zero_weight_share": (source.products <= 0).float().mean(),
-            "skipped_share": float(skipped),
+            "zero_weight_share": (products <= 0).float().mean(),
+            "skipped_share": skipped.float(),
         }
 
 
@@ -86,5 +120,8 @@ MWR = Method(
         "uniform_share": 0.0,
         "shot_weight": 0.0,
         "shot_epochs": 0,
+        "inner_rate": 5e-5,
     },
+    any_network=True,
+    parallel=True,
 )

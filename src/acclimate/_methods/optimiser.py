@@ -35,8 +35,10 @@ class Optimiser:
             fused=True,
         )
 
-    def apply(self, gradient: Vector, factor: float = 1.0) -> None:
-        """Take one step along the clipped gradient, at `factor` times the peak rates."""
+    def apply(self, gradient: Vector, factor: float = 1.0, skip: Tensor | None = None) -> None:
+        """Take one step along the clipped gradient, at `factor` times the peak rates, unless `skip` is true."""
+        # How a gradient scaler has a fused optimiser leave out a step, with no wait for the device.
+        vars(self._adam)["found_inf"] = None if skip is None else skip.float()
         for name, value in self.parameters.items():
             value.grad = gradient[name].contiguous()  # The fused step reads memory in order.
         torch.nn.utils.clip_grad_norm_(self.parameters.values(), _LARGEST_NORM)

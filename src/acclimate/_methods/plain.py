@@ -50,7 +50,8 @@ class SourcePlan(NamedTuple):
 
 def plan_source(settings: Settings, context: Context) -> SourcePlan:
     """The warm-up and the main stage share the epochs, unless their steps are set."""
-    total = _planned_steps(len(context.rows["source"]), settings, context.task.usual_epochs, _FEWEST_SOURCE_STEPS)
+    epochs = context.task.usual_epochs * context.network.epoch_factor
+    total = _planned_steps(len(context.rows["source"]), settings, epochs, _FEWEST_SOURCE_STEPS)
     usual = int(_WARMUP_SHARE * total)
     warmup = usual if settings.warmup_steps is None else settings.warmup_steps
     main = settings.max_steps or total - min(warmup, usual)
@@ -109,6 +110,8 @@ SOURCE_ONLY = Method(
     settings=Settings,
     recipe=_source_only,
     paper={**MSP_DA_PAPER, "tuning": "full"},
+    any_network=True,
+    parallel=True,
 )
 SHOTS_ONLY = Method(
     summary="Train on the few target labels alone.",
@@ -116,6 +119,8 @@ SHOTS_ONLY = Method(
     settings=Settings,
     recipe=_shots_only,
     paper=MWR_PAPER,
+    any_network=True,
+    parallel=True,
 )
 FINE_TUNE = Method(
     summary="Train on the source, then on the few target labels.",
@@ -124,4 +129,6 @@ FINE_TUNE = Method(
     recipe=_fine_tune,
     paper={**MWR_PAPER, "shot_epochs": 5, "shot_rate_factor": 1.0},
     source_only_to_start=True,
+    any_network=True,
+    parallel=True,
 )

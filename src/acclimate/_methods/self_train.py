@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from acclimate._methods.masking import mask_batch
+from acclimate._methods.masking import mask_rows
 from acclimate._methods.method import Method
 from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
@@ -102,8 +102,8 @@ class SelfTrainStage(Stage):
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         network, task = self.context.network, self.context.task
-        batch = self.context.collate([row for some in rows.values() for row in some])
-        loss, gradient = mean_loss_gradient(network, mask_batch(batch, task, self.settings.mask_share))
+        drawn = mask_rows([row for some in rows.values() for row in some], task, self.settings.mask_share, self.chance)
+        loss, gradient = mean_loss_gradient(network, self.context.collate(drawn))
         self.update(gradient, step)
         if step == self.steps - 1 and self._most_triggers:
             network.rescale(1, hold_triggers(predict_logits(network, task, self._checked), task, self._most_triggers))
@@ -123,4 +123,6 @@ SELF_TRAIN = Method(
     settings=SelfTrainSettings,
     recipe=_recipe,
     source_only_to_start=True,
+    any_network=True,
+    parallel=True,
 )

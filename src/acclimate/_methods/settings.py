@@ -10,6 +10,7 @@ from acclimate._errors import InputError, listed
 _Value = TypeVar("_Value")
 _LEARNING_RATES = {"adapters": 1e-3, "full": 1e-4, "frozen": 1e-3}
 _HEAD_RATE_FACTORS = {"adapters": 2.0, "full": 20.0, "frozen": 2.0}
+_PRECISIONS = ("auto", "float32", "bfloat16")
 _PLANNING = ("epochs", "max_steps", "warmup_steps", "step_share", "dev_share", "explain")
 
 
@@ -45,6 +46,9 @@ class Settings:
     pooling: str = setting("mean", "how a text's tokens become one vector", choices=("mean", "first"))
     head_layers: int = setting(0, "hidden layers in the head", choices=(0, 1, 2))
     dropout: bool = setting(False, "use the encoder's dropout in training")
+    precision: str = setting(
+        "auto", "of the encoder in training; auto: bfloat16 on a GPU that has it", choices=_PRECISIONS
+    )
     dev_share: float = setting(0.05, "share of the source held out when there is no source dev set", least=0, most=0.5)
     log_every: int = setting(10, "steps between rows of history.jsonl", least=1)
     explain: bool = setting(True, "write weights.csv, at the cost of one more pass over the source")

@@ -6,15 +6,16 @@ from dataclasses import asdict, dataclass
 from typing import Any, Protocol, TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.optimiser import Optimiser, rate_factor
 from acclimate._methods.settings import Settings
 from acclimate._methods.usage import Usage
 from acclimate._models.network import Network
+from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
-from acclimate._tasks.batch import NO_LABEL, Batch, Row
+from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.
@@ -46,8 +47,20 @@ class Context:
     target_prior: tuple[float, ...] | None = None  # The target's share of each group, if the user knows it.
     fitted: bool = False  # The network has been trained already, so a recipe leaves out its source stage.
 
+    @property
+    def transformer(self) -> TransformerNetwork:
+        """The network, for a method that needs an encoder's layers or tokens."""
+        assert isinstance(self.network, TransformerNetwork)
+        return self.network
+
     def collate(self, rows: list[Row]) -> Batch:
-        return self.task.collate(rows, self.network.device)
+        return self.network.collate(self.task, rows)
+
+    def domain_ids(self, batch: Batch) -> Tensor:
+        """[units]: which source a labelled unit is from, and the last of `shape.domains` for the others."""
+        target = self.network.shape.domains - 1
+        ids = [target if tag == NO_LABEL else min(row.domain, target - 1) for row in batch.rows for tag in row.labels]
+        return to_device(ids, self.network.device)
 
     def tokens(self, role: str, rows: int) -> float:
         """How many are expected in that many rows of a role, or in all if it has fewer."""
@@ -71,7 +84,7 @@ def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str
         total = found if total is None else {name: total[name] + found[name] for name in point}
         losses.append(loss.detach())
     assert total is not None
-    return torch.stack(losses).sum(), total
+    return batch.add_up(torch.stack(losses).sum()), batch.add_up_each(total)
 
 
 class Stage(ABC):
@@ -88,6 +101,7 @@ class Stage(ABC):
         self.streams = streams
         self.settings = settings
         self.decay = decay and settings.schedule == "linear"
+        self.chance = torch.Generator()  # Seeded before each step, and alike in every process, as dropout is not.
 
     @property
     def roles(self) -> list[str]:
@@ -116,12 +130,13 @@ class Stage(ABC):
 
     def build_optimiser(self, parameters: Vector) -> Optimiser:
         def rate_of(name: str) -> float:
-            return self.settings.head_rate if {"head", "heads"} & set(name.split(".")[:2]) else self.settings.rate
+            is_head = any(part.endswith(("head", "heads")) for part in name.split(".")[:2])
+            return self.settings.head_rate if is_head else self.settings.rate
 
         return Optimiser(parameters, rate_of, weight_decay=self.settings.weight_decay)
 
-    def update(self, gradient: Vector, step: int) -> None:
-        self.optimiser.apply(gradient, rate_factor(step, self.steps, decay=self.decay))
+    def update(self, gradient: Vector, step: int, skip: Tensor | None = None) -> None:
+        self.optimiser.apply(gradient, rate_factor(step, self.steps, decay=self.decay), skip)
 
     @abstractmethod
     def step(self, rows: Drawn, step: int) -> Numbers:
@@ -139,3 +154,28 @@ class Stage(ABC):
         for part, owner in self.stateful().items():
             prefix = f"{part}/"
             owner.load_state_dict({key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)})
+
+
+class LossStage(Stage):
+    """A stage that descends one loss, which may involve modules that exist only in training."""
+
+    def build_helpers(self) -> dict[str, nn.Module]:
+        """Those modules by name. One whose name ends in `head` or `heads` is trained at the heads' rate."""
+        return {}
+
+    @abstractmethod
+    def losses(self, rows: Drawn, step: int) -> dict[str, Tensor]:
+        """`loss`, which is minimised, and other numbers for the history."""
+
+    def setup(self, context: Context) -> None:
+        self.context = context
+        self.helpers = nn.ModuleDict(self.build_helpers()).to(context.network.last_layer.weight)
+        self.optimiser = self.build_optimiser(trainable(context.network) | trainable(self.helpers))
+
+    def stateful(self) -> dict[str, Stateful]:
+        return {**super().stateful(), **dict(self.helpers.items())}
+
+    def step(self, rows: Drawn, step: int) -> Numbers:
+        numbers = self.losses(rows, step)
+        self.update(gradient(numbers["loss"], self.optimiser.parameters), step)
+        return {name: value.detach() for name, value in numbers.items()}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
-from acclimate._tasks.batch import Batch, Row, collate, unit_tags
+from acclimate._tasks.batch import Row, to_device, unit_tags
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -46,7 +46,7 @@ class Task(ABC):
         return (0.0,) * self.tag_count
 
     def groups(self, tags: Tensor) -> Tensor:
-        return torch.tensor(self.tag_groups, device=tags.device)[tags]
+        return to_device(self.tag_groups, tags.device)[tags]
 
     def count_tags(self, rows: Sequence[Row]) -> Tensor:
         """Units by tag in labelled rows: [tags]."""
@@ -57,8 +57,15 @@ class Task(ABC):
         counts = self.count_tags(rows).double()
         return torch.bincount(torch.tensor(self.tag_groups), counts / counts.sum())
 
-    def collate(self, rows: Sequence[Row], device: torch.device) -> Batch:
-        return collate(rows, int(self.tokenizer.pad_token_id or 0), device)
+    @property
+    def pad_id(self) -> int:
+        return int(self.tokenizer.pad_token_id or 0)
+
+    @property
+    def blank_id(self) -> int:
+        """The token that stands for a hidden one."""
+        tokenizer = self.tokenizer
+        return int((tokenizer.unk_token_id if tokenizer.mask_token_id is None else tokenizer.mask_token_id) or 0)
 
     @abstractmethod
     def encode(self, examples: Sequence[Example]) -> list[Row]:

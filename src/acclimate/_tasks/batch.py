@@ -1,16 +1,21 @@
 """Rows of token ids, and batches of them cut into chunks of similar length."""
 
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from acclimate._team import SOLO, Team
 
 NO_LABEL = -1
 # What one more pass through the encoder costs beyond its tokens, counted in tokens.
 _CHUNK_OVERHEAD = {"cpu": 48}
 _ACCELERATOR_CHUNK_OVERHEAD = 4096
+_CHEAP_PADDING = 6  # Where only attention sees the padding, this many padded tokens cost as much as a real one.
 
 
 class Tokens(NamedTuple):
@@ -50,6 +55,8 @@ class View(NamedTuple):
     mask: Tensor  # [rows, tokens]
     types: Tensor | None  # [rows, tokens]
     second: Tensor | None  # [rows]
+    lengths: tuple[int, ...] = ()
+    real: Tensor | None = None  # Where the tokens that are not padding lie, in the flattened rows.
 
     def halves(self) -> list["View"]:
         """A joined pair as two views that each mask out the other text."""
@@ -80,17 +87,39 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows that are weighed against each other. Units run in the order of `rows`, which is by length."""
+    """Rows that are weighed against each other. Units run in the order of `rows`, which is by length.
+
+    Every process of a team has the whole batch, but `chunks` hold only the units that are its `own` to compute.
+    """
 
     rows: list[Row]
     order: list[int]  # Where each of `rows` stood in the list the batch was made from.
     chunks: list[Chunk]
     labels: Tensor  # [units]
     unit_rows: Tensor  # [units], index into `rows`
+    own: slice
+    team: Team
+    idle: bool  # Its chunks only stand in, and add nothing to a sum.
 
     @property
     def rows_are_units(self) -> bool:
         return self.rows[0].positions is None
+
+    def add_up(self, part: Tensor) -> Tensor:
+        """The whole batch's sum, from the sum over this process's units."""
+        return self.add_up_each({"part": part})["part"]
+
+    def add_up_each(self, parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        own = [torch.zeros_like(part) if self.idle else part for part in parts.values()]
+        return dict(zip(parts, self.team.add_up(own), strict=True))
+
+    def gather(self, part: Tensor) -> Tensor:
+        """[own units, ...] to [units, ...], with no gradient."""
+        if self.team.size == 1:
+            return part.detach()
+        whole = part.new_zeros(len(self.labels), *part.shape[1:])
+        whole[self.own] = part.detach()
+        return self.add_up(whole)
 
 
 def split_by_length(lengths: Sequence[int], overhead: int) -> list[slice]:
@@ -107,39 +136,71 @@ def split_by_length(lengths: Sequence[int], overhead: int) -> list[slice]:
     return runs[::-1]
 
 
-def _pad(sequences: Iterable[Sequence[int]], width: int, value: int, device: torch.device) -> Tensor:
-    return torch.tensor([[*items, *[value] * (width - len(items))] for items in sequences], device=device)
+def to_device(values: Sequence[Any] | Tensor, device: torch.device) -> Tensor:
+    """From pinned memory, a copy to a GPU does not wait for the work that is queued there."""
+    found = torch.as_tensor(values)
+    return found.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else found.to(device)
+
+
+def _pad(sequences: Iterable[Sequence[int]], width: int, value: int) -> Tensor:
+    return torch.tensor([[*items, *[value] * (width - len(items))] for items in sequences])
 
 
 def _view(tokens: Sequence[Tokens], pad_id: int, device: torch.device) -> View:
-    width = max(len(item.ids) for item in tokens)
+    lengths = tuple(len(item.ids) for item in tokens)
+    width, first = max(lengths), tokens[0]
+    mask = torch.arange(width) < torch.tensor(lengths).unsqueeze(1)
     return View(
-        ids=_pad((item.ids for item in tokens), width, pad_id, device),
-        mask=_pad(([1] * len(item.ids) for item in tokens), width, 0, device),
-        types=None if tokens[0].types is None else _pad((item.types or () for item in tokens), width, 0, device),
-        second=None if tokens[0].second is None else torch.tensor([item.second for item in tokens], device=device),
+        ids=to_device(_pad((item.ids for item in tokens), width, pad_id), device),
+        mask=to_device(mask.long(), device),
+        types=None if first.types is None else to_device(_pad((item.types or () for item in tokens), width, 0), device),
+        second=None if first.second is None else to_device([item.second for item in tokens], device),
+        lengths=lengths,
+        real=to_device(mask.flatten().nonzero().squeeze(1), device),
     )
 
 
 def _unit_rows(rows: Sequence[Row], device: torch.device) -> Tensor:
-    return torch.tensor([index for index, row in enumerate(rows) for _ in row.labels], device=device)
+    return to_device([index for index, row in enumerate(rows) for _ in row.labels], device)
 
 
 def _chunk(rows: Sequence[Row], pad_id: int, device: torch.device) -> Chunk:
     positions = [position for row in rows for position in row.positions or ()]
     return Chunk(
         views=tuple(_view(tokens, pad_id, device) for tokens in zip(*(row.views for row in rows), strict=True)),
-        labels=torch.tensor([label for row in rows for label in row.labels], device=device),
+        labels=to_device(unit_tags(rows), device),
         unit_rows=_unit_rows(rows, device),
-        unit_positions=torch.tensor(positions, device=device) if positions else None,
+        unit_positions=to_device(positions, device) if positions else None,
     )
 
 
-def collate(rows: Sequence[Row], pad_id: int, device: torch.device) -> Batch:
-    """Pad rows chunk by chunk. Length decides only what shares a chunk, never what shares a batch."""
+def share_out(lengths: Sequence[int], team: Team) -> slice:
+    """This process's run of rows, with about as many tokens as each other's. It is empty if there are too few."""
+    ends = list(accumulate(lengths))
+    owners = [(2 * end - length) * team.size // (2 * ends[-1]) for end, length in zip(ends, lengths, strict=True)]
+    return slice(bisect_left(owners, team.rank), bisect_right(owners, team.rank))
+
+
+def collate(
+    rows: Sequence[Row], pad_id: int, device: torch.device, team: Team = SOLO, *, cheap_padding: bool = False
+) -> Batch:
+    """Pad rows chunk by chunk. Length decides only what shares a chunk or a process, never what shares a batch."""
     order = sorted(range(len(rows)), key=lambda index: rows[index].length)
     ordered = [rows[index] for index in order]
+    share = share_out([row.length for row in ordered], team)
+    # A process with no rows goes through the motions on one, so that no method needs a case for it.
+    idle = share.start == share.stop
+    before, own = ([], ordered[:1]) if idle else (ordered[: share.start], ordered[share])
     overhead = _CHUNK_OVERHEAD.get(device.type, _ACCELERATOR_CHUNK_OVERHEAD) * len(rows[0].views)
-    runs = split_by_length([row.length for row in ordered], overhead)
-    chunks = [_chunk(ordered[run], pad_id, device) for run in runs]
-    return Batch(ordered, order, chunks, torch.cat([chunk.labels for chunk in chunks]), _unit_rows(ordered, device))
+    runs = split_by_length([row.length for row in own], overhead * (_CHEAP_PADDING if cheap_padding else 1))
+    first = sum(len(row.labels) for row in before)
+    return Batch(
+        ordered,
+        order,
+        [_chunk(own[run], pad_id, device) for run in runs],
+        to_device(unit_tags(ordered), device),
+        _unit_rows(ordered, device),
+        slice(first, first + sum(len(row.labels) for row in own)),
+        team,
+        idle,
+    )

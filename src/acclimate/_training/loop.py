@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from acclimate._errors import TrainingError, warn
 from acclimate._meta import trainable
-from acclimate._methods.stage import Context, Stage
+from acclimate._methods.stage import Context, Numbers, Stage
 from acclimate._seeds import derive_seed, digest
 from acclimate._training.devices import seed_torch
 from acclimate._training.monitor import Monitor
@@ -40,6 +41,8 @@ class Loop:
         self._seed("monitor")
         self.monitor = Monitor(self.context)
         self._unlogged: dict[str, list[float]] = {}
+        self._unread: list[Numbers] = []  # Still on the device.
+        self._loss = 0.0  # The latest that was read.
 
     def _seed(self, *parts: object) -> None:
         seed_torch(self.context.network.device, self.seed, *parts)
@@ -68,7 +71,7 @@ class Loop:
             data = [digest([(row.views, row.labels) for row in self.context.rows[role]]) for role in stage.roles]
             prior = self.context.target_prior if "target" in stage.roles else None
             self.trail = self.trail.then(stage.name, (stage.identity(), data, prior))
-            saved = self.store.read(self.trail) if self.store else None
+            saved = self.context.network.team.from_lead(self._read)
             done = saved.facts["step"] if saved else 0
             if done < stage.steps:
                 self.begin(stage)  # Before restoring: a stage sets itself up from its parent's network.
@@ -80,6 +83,9 @@ class Loop:
                 self.train(stage, range(done, stage.steps), title)
             self.stages.append({"name": stage.name, "steps": stage.steps})
         self.context.network.eval()
+
+    def _read(self) -> Saved | None:
+        return self.store.read(self.trail) if self.store else None
 
     def warn_of_collapse(self, latest: Sequence[dict[str, Any]] = ()) -> None:
         """Judge the trained model, by the last measurement in the history or in `latest`."""
@@ -108,25 +114,36 @@ class Loop:
                 stop = interrupted.is_set()
                 if stop or timer.due or step + 1 == stage.steps:
                     with timer.saving():
+                        self._read_numbers(stage, step + 1)
                         self._save(stage, step + 1)
                 if stop:
                     break
 
     def _step(self, stage: Stage, samplers: Mapping[str, Sampler], step: int) -> float:
-        self._seed(stage.name, step)
-        numbers = stage.step({role: sampler.draw(step) for role, sampler in samplers.items()}, step)
-        for name, value in numbers.items():
-            self._unlogged.setdefault(name, []).append(float(value))
-        done, loss = step + 1, self._unlogged["loss"][-1]
-        if not math.isfinite(loss):
-            raise _diverged(f"The loss is {loss}", stage, done)
+        network, done = self.context.network, step + 1
+        self._seed(stage.name, step, *filter(None, [network.team.rank]))
+        stage.chance.manual_seed(derive_seed(self.seed, stage.name, step, "chance"))
+        self._unread.append(stage.step({role: sampler.draw(step) for role, sampler in samplers.items()}, step))
         watch_every = math.ceil(stage.steps / math.ceil(stage.steps / _LONGEST_UNWATCHED))
         watched = done == stage.steps or done % watch_every == 0
-        if watched or done % stage.settings.log_every == 0:
+        logged = watched or done % stage.settings.log_every == 0
+        if logged or network.device.type == "cpu":  # Reading a number makes the host wait for a GPU.
+            self._read_numbers(stage, done)
+        if logged:
             self._log(stage, done, watched=watched and not self.branch_name)
         if done == stage.steps and stage.usage is not None:
             self.usage = stage.usage.means()
-        return loss
+        return self._loss
+
+    @torch.no_grad()
+    def _read_numbers(self, stage: Stage, done: int) -> None:
+        unread, self._unread = self._unread, []
+        for step, numbers in enumerate(unread, start=done - len(unread) + 1):
+            for name, value in numbers.items():
+                self._unlogged.setdefault(name, []).append(float(value))
+            self._loss = self._unlogged["loss"][-1]
+            if not math.isfinite(self._loss):
+                raise _diverged(f"The loss is {self._loss}", stage, step)
 
     def _log(self, stage: Stage, step: int, *, watched: bool) -> None:
         row = {"stage": stage.name, "step": step, **{name: fmean(values) for name, values in self._unlogged.items()}}
@@ -143,7 +160,7 @@ class Loop:
         weights = trainable(self.context.network)
         if not all(value.isfinite().all() for value in weights.values()):
             raise _diverged("A weight is not finite", stage, done)
-        if self.store:
+        if self.store and self.context.network.team.leads:
             parts = {
                 "network": weights,
                 "stage": stage.state() if done < stage.steps else {},

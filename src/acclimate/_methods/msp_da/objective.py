@@ -11,7 +11,7 @@ from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.pacing import Pacing
 from acclimate._methods.msp_da.settings import MspDaSettings
-from acclimate._models.network import Network, Output
+from acclimate._models.transformer import Output, TransformerNetwork
 from acclimate._tasks.batch import Batch
 
 
@@ -35,7 +35,7 @@ class Split:
 class Objective(nn.Module):
     """Its parameters are the paper's θ: the adapters, the task head and the domain heads."""
 
-    def __init__(self, network: Network, settings: MspDaSettings) -> None:
+    def __init__(self, network: TransformerNetwork, settings: MspDaSettings) -> None:
         super().__init__()
         self.network = network
         self.domain = DomainHeads(network.layer_count, network.layer_width)

@@ -19,4 +19,5 @@ MSP_DA = Method(
     settings=MspDaSettings,
     recipe=_recipe,
     paper=PAPER,
+    parallel=True,
 )

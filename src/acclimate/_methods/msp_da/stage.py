@@ -20,7 +20,7 @@ from acclimate._methods.shares import group_membership, predicted_shares
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._methods.usage import Usage
 from acclimate._models.inference import predict_logits
-from acclimate._models.network import Output
+from acclimate._models.transformer import Output
 from acclimate._tasks.batch import NO_LABEL, Batch, unit_tags
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
@@ -41,7 +41,7 @@ class MspDaStage(Stage):
 
     def setup(self, context: Context) -> None:
         self.context = context
-        network, task, settings = context.network, context.task, self.settings
+        network, task, settings = context.transformer, context.task, self.settings
         self.objective = Objective(network, settings)
         self.pacing = Pacing(task.group_count, network.layer_width, by_class=settings.age_by_class)
         source = context.sample("source")
@@ -51,7 +51,7 @@ class MspDaStage(Stage):
         self.balance = self._build_balance() if settings.balance_labels else None
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
-        self.usage = Usage(context.rows["source"])
+        self.usage = Usage(context.rows["source"], network.device)
         self.optimiser = self.build_optimiser(trainable(self.objective))
         self.pacing_optimiser = Optimiser(
             trainable(self.pacing),

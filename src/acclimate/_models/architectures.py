@@ -1,0 +1,36 @@
+"""The kinds of network, by the name that a model folder stores."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from acclimate._models.network import Network, Shape
+    from acclimate._tasks import Task
+
+DEFAULT_ARCHITECTURE = "cross-encoder"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    place: str  # module:class, imported on demand.
+    tasks: tuple[str, ...] = ("match",)
+    reads_words: bool = False  # Its encoder is a table of frozen word vectors, not a transformer.
+    offered: bool = True  # By --architecture. The others each come with a method.
+
+
+ARCHITECTURES = {
+    "cross-encoder": Architecture("transformer:TransformerNetwork", ("classify", "match", "events")),
+    "bi-encoder": Architecture("transformer:TransformerNetwork"),
+    "siamese-lstm": Architecture("matchers:SiameseLstm", reads_words=True),
+    "match-pyramid": Architecture("matchers:MatchPyramid", reads_words=True),
+    "shared-lstm": Architecture("readers:SharedLstm", ("classify",), reads_words=True, offered=False),
+    "domain-aware-lstm": Architecture("readers:DomainAwareLstm", ("classify",), reads_words=True, offered=False),
+    "masker": Architecture("masker:MaskerNetwork", ("classify",), offered=False),
+}
+PLAIN_ENCODERS = ("cross-encoder", "bi-encoder")
+
+
+def build_network(encoder: Any, shape: "Shape", task: "Task") -> "Network":
+    module, _, name = ARCHITECTURES[shape.architecture].place.partition(":")
+    return getattr(import_module(f"{__package__}.{module}"), name)(encoder, shape, task)
