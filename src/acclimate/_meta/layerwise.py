@@ -1,8 +1,8 @@
 """Alignment layer by layer, for one term a row: one forward and one backward pass give the products and,
 once the weights are known, the weighted gradient.
 
-A layer's input has the rows along its first axis, unless the module says otherwise: while its `token_rows` [tokens]
-is not None, layers see tokens of all rows together, and that gives the row of each.
+A layer's input has the rows along its first axis, unless the module says otherwise: while its `token_rows` is not
+None, layers see the tokens of all rows together, and that holds the count of rows and each token's row [tokens].
 """
 
 from collections.abc import Callable, Iterator
@@ -23,7 +23,7 @@ _Layers = dict[nn.Module, dict[str, str]]  # For each trainable layer, its param
 class _Recorded(NamedTuple):
     layer: nn.Module
     x: Tensor
-    token_rows: Tensor | None
+    token_rows: tuple[int, Tensor] | None
     output: GradientEdge
 
 
@@ -70,19 +70,22 @@ def _recording(module: nn.Module, layers: _Layers) -> Iterator[list[_Recorded]]:
         yield calls
 
 
+def _padded_rows(x: Tensor) -> Tensor:
+    return torch.arange(len(x), device=x.device).unsqueeze(1).expand(-1, x.shape[1:-1].numel()).flatten()
+
+
 def _trace(module: nn.Module, layers: _Layers, part: Callable[[], Tensor]) -> tuple[Tensor, list[_Call]]:
     with _recording(module, layers) as recorded:
         terms = part()
     # Asking only for δ keeps autograd from computing the parameters' gradients.
     deltas = torch.autograd.grad(terms.sum(), [call.output for call in recorded], allow_unused=True)
     calls = []
-    for (layer, x, rows, _), delta in zip(recorded, deltas, strict=True):
+    for (layer, x, token_rows, _), delta in zip(recorded, deltas, strict=True):
         if delta is None:
             continue
-        if rows is None:
-            if len(x) != len(terms):
-                raise NoFastRuleError(f"a {type(layer).__name__} layer saw {len(x)} rows for {len(terms)} terms")
-            rows = torch.arange(len(x), device=x.device).unsqueeze(1).expand(-1, x.shape[1:-1].numel()).flatten()
+        count, rows = token_rows or (len(x), _padded_rows(x))
+        if count != len(terms):
+            raise NoFastRuleError(f"a {type(layer).__name__} layer saw {count} rows for {len(terms)} terms")
         calls.append(_Call(layer, x.flatten(0, -2), delta.flatten(0, -2), rows))
     return terms.detach(), calls
 

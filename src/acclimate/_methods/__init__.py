@@ -20,6 +20,17 @@ REGISTRY = {
     "self-train": "self_train:SELF_TRAIN",
     "target-mlm": "target_mlm:TARGET_MLM",
     "linear-probe": "linear_probe:LINEAR_PROBE",
+    "merge": "merge:MERGE",
+    "adc": "adversarial:ADC",
+    "rtl": "rtl:RTL",
+    "dann": "adversarial:DANN",
+    "uniform": "weighting:UNIFORM",
+    "focal": "weighting:FOCAL",
+    "class-balanced": "weighting:CLASS_BALANCED",
+    "spl": "weighting:SPL",
+    "domcls": "weighting:DOMCLS",
+    "daa": "daa:DAA",
+    "bert-masker": "bert_masker:BERT_MASKER",
 }
 
 

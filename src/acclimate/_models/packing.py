@@ -51,7 +51,7 @@ class Packing:
         self.rows, self.length = view.ids.shape
         self.places = places
         self.whole = len(places) == self.rows * self.length
-        self.owners = places // self.length  # [tokens]: the row of each.
+        self.owners = (self.rows, places // self.length)  # The count of rows, and each token's row.
         # The places left over get a copy of the first token, which is cheaper than zeros. Nothing reads them.
         counted = torch.arange(len(places), device=places.device)
         self._sources = places.new_zeros(self.rows * self.length).index_copy(0, places, counted)

@@ -54,7 +54,7 @@ class TransformerNetwork(Network):
         self.encoder = encoder.requires_grad_(shape.tuning == "full").eval()
         self.adapters = self.new_adapters() if shape.tuning == "adapters" else nn.ModuleList()
         self.head = feed_forward([self._count_features(), *shape.head, task.tag_count])
-        self.token_rows: Tensor | None = None  # While layers see packed tokens, the row of each.
+        self.token_rows: tuple[int, Tensor] | None = None  # For layer-wise alignment, while tokens are packed.
         self._pass: Pass | None = None
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)

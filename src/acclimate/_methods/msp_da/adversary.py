@@ -17,9 +17,13 @@ class DomainHeads(nn.Module):
         super().__init__()
         self.heads = nn.ModuleList(feed_forward([layer_width, *HIDDEN, 1]) for _ in range(layer_count))
 
+    def logits(self, layers: Tensor) -> Tensor:
+        """[layers, units]"""
+        return torch.stack([head(states).squeeze(-1) for head, states in zip(self.heads, layers, strict=True)])
+
     def forward(self, layers: Tensor, is_source: Tensor, unit_weights: Tensor) -> Tensor:
         """Each layer's loss [layers] at telling source from target, from unit states [layers, units, width]."""
-        logits = torch.stack([head(states).squeeze(-1) for head, states in zip(self.heads, layers, strict=True)])
+        logits = self.logits(layers)
         return functional.softplus(torch.where(is_source, logits, -logits)) @ unit_weights
 
 

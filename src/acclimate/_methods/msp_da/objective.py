@@ -1,6 +1,5 @@
 """The losses of one MSP-DA step and their gradients. Nothing here changes a parameter."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +8,7 @@ from torch.nn import functional
 
 from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
-from acclimate._methods.msp_da.pacing import Pacing
+from acclimate._methods.msp_da.pacing import Pacing, set_layer_weights
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._models.transformer import Output, TransformerNetwork
 from acclimate._tasks.batch import Batch
@@ -26,10 +25,20 @@ class Split:
     easy: Tensor  # [units]
     domain_weights: Tensor  # [units]: each unit's part in a layer's domain loss
     summaries: Tensor  # [layers, width]: f_w's input
+    batch: Batch
 
     @property
     def hard(self) -> Tensor:
         return self.is_source & ~self.easy
+
+    def own(self, values: Tensor) -> Tensor:
+        """[units + layers] to [this process's units + layers]."""
+        return torch.cat([values[self.batch.own], values[len(self.labels) :]])
+
+    def join(self, own: Tensor) -> Tensor:
+        """The other way. A layer's value is the sum of the processes' parts."""
+        units, layers = own.detach().tensor_split([-len(self.summaries)])
+        return torch.cat([self.batch.gather(units), self.batch.add_up(layers)])
 
 
 class Objective(nn.Module):
@@ -42,16 +51,21 @@ class Objective(nn.Module):
         self.settings = settings
 
     def terms(self, output: Output, split: Split, *, reverse: bool = True) -> Tensor:
-        """[units + layers]: each unit's loss l_i, then each layer's domain loss."""
+        """[units + layers]: each unit's loss l_i, then each layer's domain loss, over this process's units."""
+        own = split.batch.own
         layers = scale_gradient(output.layers, -self.settings.domain_weight) if reverse else output.layers
-        units = functional.cross_entropy(output.logits, split.labels, reduction="none")
-        return torch.cat([units, self.domain(layers, split.is_source, split.domain_weights)])
+        units = functional.cross_entropy(output.logits, split.labels[own], reduction="none")
+        return torch.cat([units, self.domain(layers, split.is_source[own], split.domain_weights[own])])
 
     def weights(self, pacing: Pacing, split: Split) -> Tensor:
         """[units + layers], so that the meta-train loss of Eq. 2 is terms @ weights."""
-        scale = torch.where(split.is_source, 1.0, self.settings.target_weight) * split.easy
-        units = pacing.unit_weights(split.paces, split.groups) * scale / split.is_source.sum()
-        return torch.cat([units, pacing.layer_weights(split.summaries)])
+        settings = self.settings
+        scale = torch.where(split.is_source, 1.0, settings.target_weight) * split.easy
+        units = pacing.unit_weights(split.paces, split.groups) if settings.meta_spl else torch.ones_like(split.paces)
+        scheme = "constant" if settings.layer_weights == "learned" and not settings.meta_spl else settings.layer_weights
+        learned = scheme == "learned"
+        layers = pacing.layer_weights(split.summaries) if learned else set_layer_weights(split.summaries, scheme)
+        return torch.cat([units * scale / split.is_source.sum(), layers])
 
     def inner_step(self, train_gradient: Vector) -> dict[str, Tensor]:
         """Eq. 4: θ~ = θ − α ∇L_tr."""
@@ -60,20 +74,19 @@ class Objective(nn.Module):
 
     def meta_test_loss(self, batch: Batch, shares: Tensor) -> Tensor:
         """Eq. 5, on the rows that hold a hard unit. `shares` [units] is 1 / (source units) on those, else 0."""
-        return torch.cat([self.network.losses(chunk) for chunk in batch.chunks]) @ shares
+        return torch.cat([self.network.losses(chunk) for chunk in batch.chunks]) @ shares[batch.own]
 
     def meta_test(self, train_gradient: Vector, batch: Batch, shares: Tensor) -> tuple[Tensor, Vector]:
         """L_ts(θ~), and its gradient g with respect to θ~."""
         moved = {name: value.requires_grad_() for name, value in self.inner_step(train_gradient).items()}
         loss = call_with(self, moved, lambda: self.meta_test_loss(batch, shares))
-        return loss.detach(), gradient(loss, moved)
+        return batch.add_up(loss.detach()), batch.add_up_each(gradient(loss, moved))
 
-    def pacing_gradient(
-        self, pacing: Pacing, terms: Callable[[], Tensor], weights: Tensor, direction: Vector, path: str
-    ) -> Vector:
+    def pacing_gradient(self, pacing: Pacing, split: Split, weights: Tensor, direction: Vector, path: str) -> Vector:
         """Eq. 8, right: ∂L_ts/∂weight_i = −α <∇term_i, g>, carried back through f_v, λ and f_w."""
         with torch.no_grad():
-            products = align(self, [terms], direction, path).products
+            found = align(self, [lambda: self.terms(self.network(split.batch), split)], direction, path)
+            products = split.join(found.products)
         return gradient(-self.settings.inner_rate * (products @ weights), trainable(pacing))
 
     def through_inner_step(self, output: Output, split: Split, weights: Tensor, direction: Vector) -> Vector:
@@ -81,13 +94,13 @@ class Objective(nn.Module):
 
         H_d is the Hessian of the unreversed domain loss. Double backward through the reversal would give S H_d S.
         """
-        point, units = trainable(self), len(split.labels)
-        weighted = self.terms(output, split, reverse=False) * weights
+        point, units = trainable(self), len(output.logits)
+        weighted = self.terms(output, split, reverse=False) * split.own(weights)
         reversed_direction = {
             name: -self.settings.domain_weight * value if name.startswith("network.") else value
             for name, value in direction.items()
         }
         slope = dot(gradient(weighted[:units].sum(), point, create_graph=True), direction)
         slope = slope + dot(gradient(weighted[units:].sum(), point, create_graph=True), reversed_direction)
-        curvature = gradient(slope, point)
+        curvature = split.batch.add_up_each(gradient(slope, point))
         return {name: direction[name] - self.settings.inner_rate * curvature[name] for name in point}

@@ -12,12 +12,13 @@ _FEWEST_FOR_QUANTILE = 5
 class Pacing(nn.Module):
     first_log_age: Tensor
 
-    def __init__(self, group_count: int, layer_width: int, *, by_class: bool) -> None:
+    def __init__(self, group_count: int, layer_width: int, *, by_class: bool, layers: int = 2) -> None:
         super().__init__()
         self.log_age = nn.Parameter(torch.zeros(group_count if by_class else 1))
         self.register_buffer("first_log_age", self.log_age.detach().clone())
-        self.f_v = feed_forward([1, *HIDDEN, 1])
-        self.f_w = feed_forward([layer_width, *HIDDEN, 1], last_bias=False)  # A softmax would cancel the bias.
+        hidden = (200, *HIDDEN)[-layers:]
+        self.f_v = feed_forward([1, *hidden, 1])
+        self.f_w = feed_forward([layer_width, *hidden, 1], last_bias=False)  # A softmax would cancel the bias.
 
     @torch.no_grad()
     def start(self, losses: Tensor, groups: Tensor, quantile: float) -> None:
@@ -44,6 +45,23 @@ class Pacing(nn.Module):
     def layer_weights(self, summaries: Tensor) -> Tensor:
         """Eq. 7: weights [layers] that sum to 1, from each layer's mean bottleneck [layers, width]."""
         return self.f_w(summaries).squeeze(-1).softmax(0)
+
+
+def set_layer_weights(summaries: Tensor, scheme: str) -> Tensor:
+    """Weights [layers] that sum to 1 and are `constant`, or go `up` or `down` in equal steps from the first layer."""
+    rising = torch.arange(1, len(summaries) + 1, device=summaries.device).to(summaries)
+    weights = {"constant": torch.ones_like(rising), "up": rising, "down": rising.flip(0)}[scheme]
+    return weights / weights.sum()
+
+
+def trade_places(ratios: Tensor, scheme: str, chance: torch.Generator) -> Tensor:
+    """The same values of l/λ [units], dealt out at `random`, or `reversed` so that the hardest unit gets the least.
+
+    Each side of the split keeps its size, and its weights.
+    """
+    if scheme == "random":
+        return ratios[torch.randperm(len(ratios), generator=chance)]
+    return ratios.sort(descending=True).values[ratios.argsort(stable=True).argsort()]
 
 
 def split_at_age(ratios: Tensor, is_source: Tensor, quantile: float) -> tuple[Tensor, Tensor | float]:

@@ -6,6 +6,8 @@ from acclimate._methods.alignment import alignment_setting
 from acclimate._methods.method import MSP_DA_PAPER
 from acclimate._methods.settings import Settings, setting
 
+_RISING_AGE = (0.25, 0.95)
+
 
 @dataclass(frozen=True)
 class MspDaSettings(Settings):
@@ -25,6 +27,18 @@ class MspDaSettings(Settings):
     domain_weight: float = setting(0.1, "strength of the reversed gradient of the domain heads", least=0)
     align_by_class: bool = setting(True, "show the domain heads the same class mix from both domains")
     alignment: str = alignment_setting("layerwise")
+    meta_layers: int = setting(2, "hidden layers in f_v and f_w", choices=(2, 3))
+    meta_spl: bool = setting(True, "false gives weights of 0 or 1, a rising age and equal layer weights")
+    split: str = setting("age", "which source units are trained on first", choices=("age", "random", "reversed"))
+    age: str = setting(
+        "learned", "fixed holds it at age_quantile of each batch", choices=("learned", "fixed", "rising")
+    )
+    layer_weights: str = setting("learned", "of the domain losses", choices=("learned", "constant", "up", "down"))
+
+    def age_share(self, progress: float) -> float:
+        """The share of units that are meant to be easy, at `progress` from 0 to 1 through the stage."""
+        first, last = _RISING_AGE
+        return first + progress * (last - first) if self.age == "rising" or not self.meta_spl else self.age_quantile
 
 
 LITERAL = {

@@ -13,7 +13,7 @@ from acclimate._methods.alignment import pick_path
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance
 from acclimate._methods.msp_da.objective import Objective, Split
-from acclimate._methods.msp_da.pacing import Pacing, split_at_age
+from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.optimiser import Optimiser
 from acclimate._methods.shares import group_membership, predicted_shares
@@ -43,7 +43,9 @@ class MspDaStage(Stage):
         self.context = context
         network, task, settings = context.transformer, context.task, self.settings
         self.objective = Objective(network, settings)
-        self.pacing = Pacing(task.group_count, network.layer_width, by_class=settings.age_by_class)
+        self.pacing = Pacing(
+            task.group_count, network.layer_width, by_class=settings.age_by_class, layers=settings.meta_layers
+        )
         source = context.sample("source")
         tags = unit_tags(source)
         losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
@@ -95,20 +97,25 @@ class MspDaStage(Stage):
         }
 
     @torch.no_grad()
-    def split(self, batch: Batch, output: Output) -> Split:
+    def split(self, batch: Batch, output: Output, progress: float = 0.0) -> Split:
         """Pseudo-label the target (section 3.3) and cut both domains at the age."""
-        settings, task = self.settings, self.context.task
+        settings, task, share = self.settings, self.context.task, self.settings.age_share(progress)
         is_source = batch.labels != NO_LABEL
-        logits, ranks = output.logits.clone(), None
+        logits, ranks = batch.gather(output.logits).clone(), None
         if self.balance:
             logits[~is_source], ranks = self.balance(logits[~is_source])
         tags = torch.where(is_source, batch.labels, logits.argmax(-1))
         groups = task.groups(tags)
         losses = functional.cross_entropy(logits, tags, reduction="none")
+        if settings.age != "learned" or not settings.meta_spl:
+            self.pacing.start(losses[is_source], groups[is_source], share)
+        if settings.split != "age":
+            ages = self.pacing.ages(groups[is_source])
+            losses[is_source] = ages * trade_places(losses[is_source] / ages, settings.split, self.chance)
         if ranks is not None:
             # A model may be unsure of a whole class on the target, so ranks within the class stand in for losses.
-            losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / settings.age_quantile
-        easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, settings.age_quantile)
+            losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / share
+        easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, share)
         if settings.align_by_class:
             domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
         else:
@@ -116,9 +123,8 @@ class MspDaStage(Stage):
         labels = functional.one_hot(tags, task.tag_count).to(logits)
         if settings.temperature:
             labels[~is_source] = (logits[~is_source] / settings.temperature).softmax(-1)
-        return Split(
-            is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), output.layers.mean(1)
-        )
+        summaries = batch.add_up(output.layers.sum(1)) / len(tags)
+        return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), summaries, batch)
 
     def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
         """The rows that hold a hard unit, and each of their units' share in the meta-test loss."""
@@ -127,15 +133,17 @@ class MspDaStage(Stage):
         hard = self.context.collate([batch.rows[index] for index in kept.tolist()])
         return hard, split.hard[torch.isin(batch.unit_rows, kept)].to(split.paces) / split.is_source.sum()
 
-    def gradients(self, batch: Batch, *, with_pacing: bool) -> Gradients:
+    def gradients(self, batch: Batch, *, with_pacing: bool, progress: float = 0.0) -> Gradients:
         objective, network, settings = self.objective, self.context.network, self.settings
         dropout = random_state(network.device)
-        with plain_attention() if with_pacing or settings.order == 2 else nullcontext():
+        # The pass that replays this one's dropout has plain attention, which must draw the same masks.
+        with plain_attention() if (with_pacing and settings.dropout) or settings.order == 2 else nullcontext():
             output = network(batch)
-        split = self.split(batch, output)
+        split = self.split(batch, output, progress)
         terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
         self.usage.add(batch, weights[: len(split.labels)] * split.is_source.sum())
-        train = gradient(terms @ weights.detach(), trainable(objective), retain_graph=settings.order == 2)
+        train = gradient(terms @ split.own(weights.detach()), trainable(objective), retain_graph=settings.order == 2)
+        train, terms = batch.add_up_each(train), split.join(terms)
         if not split.hard.any():  # Only a source batch of one unit cannot be split.
             return Gradients(train, None, self._numbers(split, terms, weights, terms.new_zeros(())))
         test_loss, direction = objective.meta_test(train, *self.hard_batch(batch, split))
@@ -145,15 +153,14 @@ class MspDaStage(Stage):
         pacing = None
         if with_pacing:
             with replay(dropout, network.device):
-                pacing = objective.pacing_gradient(
-                    self.pacing, lambda: objective.terms(network(batch), split), weights, direction, self.path
-                )
+                pacing = objective.pacing_gradient(self.pacing, split, weights, direction, self.path)
         model = {name: value + settings.beta * test[name] for name, value in train.items()}  # Eq. 8, left
         return Gradients(model, pacing, self._numbers(split, terms, weights, test_loss))
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         batch = self.context.collate(rows["source"] + rows["target"])
-        found = self.gradients(batch, with_pacing=step % self.settings.meta_every == 0)
+        with_pacing = self.settings.meta_spl and step % self.settings.meta_every == 0
+        found = self.gradients(batch, with_pacing=with_pacing, progress=step / max(1, self.steps - 1))
         self.update(found.model, step)
         if found.pacing is not None:
             self.pacing_optimiser.apply(found.pacing)

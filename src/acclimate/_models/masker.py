@@ -1,0 +1,68 @@
+"""BertMasker's network (Yuan et al. 2021): a text read once with its domain's words hidden, and once through them."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from acclimate._models.layers import HIDDEN, feed_forward
+from acclimate._models.network import Shape
+from acclimate._models.transformer import Pass, TransformerNetwork
+from acclimate._tasks import Task
+from acclimate._tasks.batch import Chunk, View
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+_FIRST_ODDS = -2.5  # Few tokens are hidden at first.
+
+
+class Paths(NamedTuple):
+    shared: Tensor  # [rows, width]: the text with its masked tokens hidden
+    private: Tensor  # [rows, width]: the text as the masked tokens see it
+    clue: Tensor  # [rows, width]: the mean of the masked tokens' states
+    domain_logits: Tensor  # [rows, domains]: how like each descriptor the text is
+    masks: Tensor  # [rows, tokens]
+
+
+class MaskerNetwork(TransformerNetwork):
+    special_ids: Tensor
+
+    def __init__(self, encoder: "PreTrainedModel", shape: Shape, task: Task) -> None:
+        super().__init__(encoder, shape, task)
+        self.descriptors = nn.Parameter(0.1 * torch.randn(shape.domains, self.width))
+        self.scorer = feed_forward([2 * self.width, HIDDEN[0], 1])
+        nn.init.constant_(self.scorer[-1].get_parameter("bias"), _FIRST_ODDS)
+        self.register_buffer("special_ids", torch.tensor(task.tokenizer.all_special_ids), persistent=False)
+        self._blank_id = task.blank_id
+
+    def _count_features(self) -> int:
+        return 2 * self.width
+
+    def draw_masks(self, scores: Tensor, view: View) -> Tensor:
+        """0 or 1 for each token [rows, tokens]: in training a straight-through Gumbel draw, and else the likelier."""
+        if self.training:
+            masks = functional.gumbel_softmax(torch.stack([scores, torch.zeros_like(scores)], -1), hard=True)[..., 0]
+        else:
+            masks = (scores > 0).to(scores)
+        return masks * view.mask * ~torch.isin(view.ids, self.special_ids)
+
+    def paths(self, chunk: Chunk) -> Paths:
+        (view,) = chunk.views
+        states = self.tokens(view)
+        whole = chunk.pool(states, view, self.shape.pooling)
+        # A new text comes with no domain, so each text takes the descriptors in the measure that it is like them.
+        domain_logits = whole.detach() @ self.descriptors.T
+        descriptor = (domain_logits.softmax(-1) @ self.descriptors).unsqueeze(1).expand_as(states)
+        masks = self.draw_masks(self.scorer(torch.cat([states, descriptor], -1)).squeeze(-1), view)
+        embed = self.encoder.get_input_embeddings()
+        vectors = torch.lerp(embed(view.ids), embed(torch.full_like(view.ids, self._blank_id)), masks.unsqueeze(-1))
+        shared = chunk.pool(self.tokens(view, Pass(vectors=vectors)), view, self.shape.pooling)
+        clue = (masks.unsqueeze(-1) * states).sum(1) / masks.sum(1, keepdim=True).clamp(min=1)
+        likeness = (states @ clue.unsqueeze(-1)).squeeze(-1) / self.width**0.5
+        attention = likeness.masked_fill(view.mask == 0, -torch.inf).softmax(-1)
+        return Paths(shared, (attention.unsqueeze(-1) * states).sum(1), clue, domain_logits, masks)
+
+    def features(self, chunk: Chunk, adapters: nn.ModuleList | None = None) -> Tensor:
+        return torch.cat(self.paths(chunk)[:2], -1)
