@@ -31,7 +31,20 @@ from acclimate._planning import plan_job
 from acclimate._seeds import digest
 
 NO_SHOTS = "-no-shots"
-METHODS = [*REGISTRY, f"auto{NO_SHOTS}", f"linear-probe{NO_SHOTS}"]
+WITHOUT_SHOTS = [f"auto{NO_SHOTS}", f"linear-probe{NO_SHOTS}"]
+# `auto`, its candidates and its baselines. `acclimate bench` compares the other systems.
+METHODS = [
+    "auto",
+    "source-only",
+    "shots-only",
+    "fine-tune",
+    "msp-da",
+    "mwr",
+    "self-train",
+    "target-mlm",
+    "linear-probe",
+]
+METHODS += WITHOUT_SHOTS
 
 
 @dataclass(frozen=True)
@@ -126,7 +139,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--shifts", nargs="+", help="all in DATA by default")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--methods", nargs="+", choices=[*REGISTRY, *WITHOUT_SHOTS], default=METHODS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--flip", type=float, default=0.0, help="share of source labels to make wrong")
     parser.add_argument("--skew", type=float, default=0.0, help="share of the target left to its first class")

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from acclimate._methods import check_method, get_method
 from acclimate._model import Model
 from acclimate._partial import Partial
 from acclimate._planning import plan_job, require_roles
+from acclimate._team import connect, launched_team
 
 if TYPE_CHECKING:
     from acclimate._fitting import Job
@@ -42,21 +44,22 @@ def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
 def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
     from acclimate import _fitting, _folder
 
-    partial = Partial(out)
-    with partial.locked():
-        if resume and _is_model_folder(out):
+    partial, from_lead = Partial(out), job.team.from_lead
+    with ExitStack() as held:
+        from_lead(lambda: held.enter_context(partial.locked()))
+        if resume and from_lead(lambda: _is_model_folder(out)):
             model = _fitting.reopen(job, inputs, out)
         else:
-            require_free(out, folder=True)
+            from_lead(lambda: require_free(out, folder=True))
             try:
                 model = _fitting.run(job, inputs, partial, resume=resume, began=began)
-                _folder.save(model._contents, out, within=partial.checkpoints)
+                from_lead(lambda: _folder.save(model._contents, out, within=partial.checkpoints))
             except (KeyboardInterrupt, OSError, TrainingError) as error:
                 if partial.has_checkpoints:
                     going_on = "" if isinstance(error, TrainingError) else " To go on, run it again with --resume."
                     error.add_note(f"The last good checkpoint is in {partial.folder}.{going_on}")
                 raise
-        partial.clear()
+        from_lead(partial.clear)
     return model
 
 
@@ -94,9 +97,12 @@ def fit(
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
     and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
 
+    Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
+
     Raises `InputError` for bad data or settings, before training starts.
     """
-    began, method = time.monotonic(), check_method(method)
+    began, method, team = time.monotonic(), check_method(method), launched_team()
+    progress = progress and team.leads
     if out is None and resume:
         raise InputError("There is nothing to resume without `out`: only a run that has one keeps checkpoints.")
     if out is not None and not (resume and _is_model_folder(Path(out))):
@@ -110,9 +116,18 @@ def fit(
     shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
     aims: dict[str, Any] = {"start": start and start._contents, "target_prior": target_prior, "budget": budget}
     job = plan_job(
-        inputs, method, seed=seed, device=device, progress=progress, word_vectors=word_vectors, **shape, **aims
+        inputs,
+        method,
+        seed=seed,
+        device=device,
+        progress=progress,
+        word_vectors=word_vectors,
+        team=team,
+        **shape,
+        **aims,
     )
     _warn_of_unused(job, inputs)
+    connect(team, job.device)
     if out is not None:
         return _fit_into(Path(out), job, inputs, resume=resume, began=began)
 

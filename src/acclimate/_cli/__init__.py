@@ -11,6 +11,7 @@ from typer import Option
 
 from acclimate._cli import evaluate, fit, methods, rows, suggest
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
+from acclimate._team import launched_team
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -30,7 +31,8 @@ def _root(version: Annotated[bool, Option("--version", callback=_print_version, 
 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    if launched_team().leads:
+        print(f"warning: {message}", file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -13,6 +13,7 @@ from acclimate._cli.flags import Device, Many, key_value, reads
 from acclimate._errors import InputError
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
 from acclimate._planning import DEFAULT_BACKBONE
+from acclimate._team import launched_team
 
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
@@ -96,6 +97,8 @@ def fit(
     except KeyboardInterrupt as interrupt:
         print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)
         raise Exit(_INTERRUPTED) from None
+    if not launched_team().leads:
+        return
     print_scores(model.report["source_dev"], "source dev ")
     print(f"Saved the model in {out}")
     if "verdict" in model.report:

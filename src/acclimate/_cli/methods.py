@@ -22,7 +22,11 @@ def methods() -> None:
         needs, uses = ([f"--{role}" for role in roles] for roles in (method.needs, method.uses))
         data = f"Needs {' and '.join(needs)}" if needs else f"Uses those given of {', '.join(uses)}"
         print(f"  {data}. Tasks: {', '.join(method.tasks)}.")
-        _print_settings(method.settings, {item.name for item in fields(Settings)})
+        common = {item.name: item.default for item in fields(Settings)}
+        _print_settings(
+            method.settings,
+            {item.name for item in fields(method.settings) if (item.name, item.default) in common.items()},
+        )
         if method.paper:
             print(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}")
         print()

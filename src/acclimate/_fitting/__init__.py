@@ -11,6 +11,7 @@ import torch
 from acclimate import _folder
 from acclimate._data.examples import text_hash
 from acclimate._data.inputs import Inputs
+from acclimate._errors import InputError
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.job import Job, describe
 from acclimate._fitting.plans import Auto, Plan, Recipe
@@ -20,6 +21,7 @@ from acclimate._methods import get_method
 from acclimate._methods.settings import show
 from acclimate._model import Model
 from acclimate._partial import Partial, require_same_run
+from acclimate._team import SOLO
 from acclimate._training.devices import own_randomness
 from acclimate._training.store import Store
 from acclimate._version import __version__
@@ -70,13 +72,20 @@ def run(job: Job, inputs: Inputs, partial: Partial | None = None, *, resume: boo
         workshop = Workshop(job, inputs)
         data = workshop.summarise()
         plan: Plan = Auto(workshop) if job.method == "auto" else Recipe(workshop)
-        record = _settle(workshop, plan, partial, resume=resume, began=began)
+        if job.team.size > 1 and not job.team.agrees_on(_record(workshop, None)):
+            raise InputError(
+                f"The {job.team.size} processes train one model together, but their data, settings or seeds differ. "
+                "Make the same call in each, or unset WORLD_SIZE to let each train alone."
+            )
+        record = job.team.from_lead(lambda: _settle(workshop, plan, partial, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
         if folder := partial.checkpoints if partial else job.stage_cache:
             for trunk in plan.trunks:
                 trunk.loop.store = Store(folder, shared=partial is None)
         fitted = plan.carry_out(settings)
         report, files = build_report(workshop, fitted, explain=settings.explain)
+    for member in fitted.members:
+        member.network.team = SOLO  # Each process predicts for itself.
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(workshop)}
     return Model(_folder.Contents(description, fitted.members, gather_history(fitted), report | {"data": data}, files))
 

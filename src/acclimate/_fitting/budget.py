@@ -50,7 +50,7 @@ def plan_budget(
 ) -> dict[str, Any]:
     """The settings that fit in `minutes`, of which `spent` seconds are gone. Explaining goes before any step does."""
     started = time.perf_counter()
-    rate = seconds_per_token(trunk, settings.batch_size)
+    rate = seconds_per_token(trunk, settings.batch_size) / trunk.context.network.team.size
     spent += time.perf_counter() - started + _SAVING_SECONDS
     options = [{"step_share": settings.step_share, "explain": settings.explain}]
     options += [{"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES]

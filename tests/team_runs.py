@@ -1,0 +1,59 @@
+"""The fits that test_processes.py makes in one process and in two. As a script: BACKBONE FOLDER."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+import toys
+
+import acclimate
+
+QUICK = {"warmup_steps": 6, "max_steps": 5, "shot_epochs": 1, "meta_every": 2, "log_every": 2, "learning_rate": 2e-3}
+CASES = {
+    "source-only": ("source-only", "match", {"tuning": "full", "learning_rate": 1e-4}),
+    "mwr": ("mwr", "classify", {"weighting": "alignment"}),
+    "mwr-events": ("mwr", "events", {"weighting": "alignment", "start_weights": "random", "direction": "reptile"}),
+    "msp-da": ("msp-da", "classify", {"batch_size": 3}),  # Often one hard row, which leaves a process idle.
+    "msp-da-events": ("msp-da", "events", {"order": 2, "split": "random"}),
+    "target-mlm": ("target-mlm", "classify", {}),
+    "auto": ("auto", "match", {"folds": 2}),
+    "auto-no-shots": ("auto", "classify", {}),
+}
+
+
+def fit(name, backbone, **options):
+    method, task, own = CASES[name]
+    known = vars(acclimate._methods.get_method(method).settings())
+    settings = {key: value for key, value in (QUICK | own).items() if key in known}
+    data = {role: rows for role, rows in toys.data(task, method).items() if not name.endswith(f"no-{role}")}
+    model = acclimate.fit(**data, method=method, backbone=backbone, settings=settings, device="cpu", **options)
+    examples = [acclimate._data.examples.Example(row["text"], row.get("text_pair")) for row in data["source"][:20]]
+    return {
+        "logits": [(item.network.shape.tuning, item.logits(examples).tolist()) for item in model._contents.members],
+        "history": model.history,
+        "chosen": model.report.get("verdict", {}).get("chosen"),
+    }
+
+
+def refusal(call):
+    try:
+        call()
+    except acclimate.InputError as error:
+        return str(error)
+
+
+def main(backbone, folder):
+    rank = int(os.environ["RANK"])
+    found = {name: fit(name, backbone, progress=False) for name in CASES}
+    # Each process is given a folder of its own, as on machines that share no disk.
+    fit("mwr", backbone, out=folder / f"out-{rank}" / "model")
+    data = toys.data("classify", "dann")
+    found["unable"] = refusal(lambda: acclimate.fit(**data, method="dann", backbone=backbone, device="cpu"))
+    found["unlike"] = refusal(lambda: fit("mwr", backbone, seed=rank))
+    (folder / f"rank-{rank}.json").write_text(json.dumps(found))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
