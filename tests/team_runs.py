@@ -5,7 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-import torch
 import toys
 
 import acclimate

@@ -20,6 +20,7 @@ from acclimate._models.network import unit_losses
 @dataclass(frozen=True)
 class BertMaskerSettings(AdversarialSettings):
     private_weight: float = setting(0.1, "weight of telling the domain from the masked tokens", least=0)
+    mask_cost: float = setting(1.0, "weight of the square of the share of tokens that are masked", least=0)
 
 
 class BertMaskerStage(LossStage):
@@ -45,13 +46,14 @@ class BertMaskerStage(LossStage):
         domain_loss = functional.cross_entropy(shared_logits, domains)
         clue_loss = functional.cross_entropy(self.helpers["clue_head"](clue), domains)
         private_loss = clue_loss + functional.cross_entropy(domain_logits, domains)
+        # Hiding every token would fool the shared head and tell the other all, so each one hidden has a cost.
+        masked = torch.stack([paths.masks.sum() for paths in found]).sum() / sum(row.length for row in batch.rows)
         return {
-            "loss": source_loss + domain_loss + settings.private_weight * private_loss,
+            "loss": source_loss + domain_loss + settings.private_weight * private_loss + settings.mask_cost * masked**2,
             "source_loss": source_loss,
             "domain_loss": domain_loss,
             "private_loss": private_loss,
-            "masked_share": torch.stack([paths.masks.sum() for paths in found]).sum()
-            / sum(row.length for row in batch.rows),
+            "masked_share": masked,
         }
 
 
