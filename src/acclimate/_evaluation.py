@@ -12,6 +12,7 @@ from acclimate._data.examples import Example, Prediction, Trigger
 from acclimate._seeds import derive_seed
 
 LEVEL = 0.95
+OUTCOMES = ("correct", "predicted", "gold")
 _DRAWS = 10_000
 _DRAWS_AT_ONCE = 500  # Bounds the memory when examples have thousands of different outcomes.
 _TIE = 1e-12  # Equal differences can round differently.

@@ -74,7 +74,7 @@ def run(job: Job, inputs: Inputs, partial: Partial | None = None, *, resume: boo
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
         if folder := partial.checkpoints if partial else job.stage_cache:
             for trunk in plan.trunks:
-                trunk.loop.store = Store(folder, shared=partial is None)
+                trunk.loop.store = Store(folder, shared=partial is None, only=job.shared_stages)
         fitted = plan.carry_out(settings)
         report, files = build_report(workshop, fitted, explain=settings.explain)
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(workshop)}

@@ -26,6 +26,7 @@ class Job:
     target_prior: Mapping[str, float] | None = None  # As the user gave it.
     budget: float | None = None  # In minutes.
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
+    shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
 
 
 def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:

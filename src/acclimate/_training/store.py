@@ -38,13 +38,17 @@ class Store:
     folder: Path
     # Shared stages are found by their key. One run's are found by name, which a later release can still do.
     shared: bool
+    only: tuple[str, ...] | None = None  # The names of the stages to keep. None keeps all.
+
+    def _keeps(self, trail: Trail) -> bool:
+        return self.only is None or trail.names[-1] in self.only
 
     def _path(self, trail: Trail) -> Path:
         name = f"{trail.names[-1]}-{trail.key[:24]}" if self.shared else ".".join(trail.names)
         return self.folder / f"{name}.safetensors"
 
     def read(self, trail: Trail) -> Saved | None:
-        if not (path := self._path(trail)).exists():
+        if not (self._keeps(trail) and (path := self._path(trail)).exists()):
             return None
         parts: dict[str, dict[str, Tensor]] = {}
         try:
@@ -59,6 +63,8 @@ class Store:
             ) from error
 
     def write(self, trail: Trail, saved: Saved) -> None:
+        if not self._keeps(trail):
+            return
         tensors = {
             f"{part}/{name}": value.detach().cpu().contiguous()
             for part, values in saved.parts.items()

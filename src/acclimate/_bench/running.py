@@ -1,0 +1,77 @@
+"""Carrying out runs. Each is stored as it ends, and one that fails does not stop the others."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from joblib import Parallel, delayed
+
+from acclimate import _fitting
+from acclimate._bench.grid import Run, say
+from acclimate._bench.results import Shelf
+from acclimate._errors import AcclimateWarning
+from acclimate._evaluation import OUTCOMES, count_outcomes, micro_f1
+
+
+def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
+    model = _fitting.run(replace(run.job, stage_cache=stages), run.inputs)
+    counts = {}
+    for name, examples in run.tests.items():
+        outcomes = count_outcomes(examples, model._predict([example.without_labels() for example in examples]))
+        counts[name] = dict(zip(OUTCOMES, outcomes.T.tolist(), strict=True))
+    chosen = {"chosen": model.report["verdict"]["chosen"]} if "verdict" in model.report else {}
+    return {"stages": model.report["stages"], **chosen, "counts": counts}
+
+
+def _without_paths(message: str, run: Run, shelf: Shelf) -> str:
+    for path, name in {str(shelf.stages): shelf.stages.name, **run.paths}.items():
+        message = message.replace(path, name)
+    return message
+
+
+def _carry_out(run: Run, shelf: Shelf) -> bool:
+    began = time.monotonic()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", AcclimateWarning)
+        try:
+            outcome = _fit_and_count(run, shelf.stages)
+        except Exception as error:  # Whatever it is, such as a GPU out of memory, the next run may be spared it.
+            outcome = {"error": _without_paths(f"{type(error).__name__}: {error}", run, shelf)}
+    seconds = round(time.monotonic() - began, 1)
+    ours = [_without_paths(str(item.message), run, shelf) for item in caught if item.category is AcclimateWarning]
+    machine = {"device": run.job.device.type, "threads": torch.get_num_threads(), "seconds": seconds}
+    shelf.write(run.name, {"key": run.key, **run.record, **run.facts, **machine, "warnings": ours, **outcome})
+    if "error" in outcome:
+        say(f"{run.title}: failed. {outcome['error']}")
+        return False
+    score = micro_f1([sum(column) for column in outcome["counts"]["target"].values()])
+    say(f"{run.title}: {100 * score:.1f} in {seconds:.0f} s")
+    return True
+
+
+def _run_in_turn(runs: Sequence[Run], shelf: Shelf) -> int:
+    """The number that failed. A run that another process has is put off, and in the end waited for."""
+    failed, queue = 0, [(run, False) for run in runs]
+    for run, wait in queue:
+        with shelf.claim(run.name, wait=wait) as ours:
+            if not ours:
+                queue.append((run, True))
+            elif not shelf.finished(run.name):
+                failed += not _carry_out(run, shelf)
+    return failed
+
+
+def run_all(runs: Sequence[Run], shelf: Shelf, jobs: int = 1) -> int:
+    """Run what is not stored, and return the number that failed."""
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        if not shelf.finished(run.name):
+            groups.setdefault(run.trunk, []).append(run)
+    pending = sum(map(len, groups.values()))
+    say(f"{len(runs)} runs: {len(runs) - pending} stored, {pending} to do.")
+    parallel = Parallel(max(1, min(jobs, len(groups))), batch_size=1)
+    return sum(parallel(delayed(_run_in_turn)(group, shelf) for group in groups.values()))

@@ -1,0 +1,47 @@
+"""A system is a name for a method with some settings and an architecture: one row of a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from acclimate._errors import InputError, listed
+from acclimate._methods import REGISTRY
+
+VARIANTS: dict[str, dict[str, object]] = {
+    "msp-da:no-meta-spl": {"meta_spl": False},
+    "msp-da:no-dann": {"domain_weight": 0},
+    "msp-da:no-pl": {"target_weight": 0},
+    "msp-da:random": {"split": "random"},
+    "msp-da:reversed": {"split": "reversed"},
+    **{f"msp-da:age-{share}": {"age": "fixed", "age_quantile": share / 100} for share in (25, 50, 75)},
+    "msp-da:age-rising": {"age": "rising"},
+    **{f"msp-da:layers-{way}": {"layer_weights": way} for way in ("constant", "up", "down")},
+    "mwr:start-one": {"start_weights": "one"},
+    "mwr:start-random": {"start_weights": "random"},
+    "mwr:reptile": {"direction": "reptile"},
+}
+ARCHITECTURES = ("cross-encoder", "bi-encoder", "siamese-lstm", "match-pyramid")
+_OVER_WORD_VECTORS = ("siamese-lstm", "match-pyramid", "asp-mtl", "daea")
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    method: str
+    settings: Mapping[str, object] = field(default_factory=dict)
+    architecture: str | None = None  # None leaves it to the method.
+
+    @property
+    def reads_word_vectors(self) -> bool:
+        return self.method in _OVER_WORD_VECTORS or self.architecture in _OVER_WORD_VECTORS
+
+
+def get_system(name: str) -> System:
+    """From METHOD or METHOD:VARIANT, either of which may be followed by @ARCHITECTURE."""
+    base, at, architecture = name.partition("@")
+    method = base.partition(":")[0]
+    if method not in REGISTRY or (base != method and base not in VARIANTS):
+        known = listed([*REGISTRY, *VARIANTS], most=100)
+        raise InputError(f"Unknown method {base!r}. The methods are {known}. Any may end in @ARCHITECTURE.")
+    if at and architecture not in ARCHITECTURES:
+        raise InputError(f"Unknown architecture in {name!r}. The architectures are {listed(ARCHITECTURES)}.")
+    return System(name, method, VARIANTS.get(base, {}), architecture or None)

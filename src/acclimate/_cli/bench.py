@@ -1,0 +1,65 @@
+"""The command that runs a grid of methods and prints its tables."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from acclimate._cli.flags import Device, Many, key_value
+from acclimate._errors import InputError
+
+_INTERRUPTED = 130
+_SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
+_SET = "For each method that has the setting. It wins over the scale's."
+
+
+def _names(given: Many) -> list[str]:
+    return list(dict.fromkeys(name.strip() for item in given or [] for name in item.split(",") if name.strip()))
+
+
+def _seeds(given: Many) -> list[int]:
+    try:
+        return list(dict.fromkeys(map(int, _names(given))))
+    except ValueError as error:
+        raise InputError(f"--seeds takes whole numbers, such as 0,1,2, not {','.join(_names(given))!r}.") from error
+
+
+def bench(
+    suite: Annotated[str, Argument(help="shifts, ace05, fdu-mtl or mwr.")],
+    out: Annotated[Path, Option(help="Where runs and tables are kept. A stopped grid goes on.", metavar="DIR")],
+    data: Annotated[Path | None, Option(help="The suite's corpora, or a folder of shifts.", metavar="DIR")] = None,
+    scale: Annotated[str, Option(help=_SCALE)] = "small",
+    methods: Annotated[Many, Option(help="Such as dann,msp-da:no-pl,mwr@bi-encoder.", metavar="A,B")] = None,
+    cells: Annotated[Many, Option(help="Columns of the tables. --dry-run lists them.", metavar="A,B")] = None,
+    seeds: Annotated[Many, Option(help="0, or the paper's number of them.", metavar="0,1,2")] = None,
+    split: Annotated[str, Option(help="test, or dev for shifts that have one.")] = "test",
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder, in place of the scale's.")] = None,
+    word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the systems that read one.")] = None,
+    settings: Annotated[Many, Option("--set", help=_SET, metavar="KEY=VALUE")] = None,
+    jobs: Annotated[int, Option(help="Processes side by side.", min=1)] = 1,
+    device: Device = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time.")] = False,
+    no_tables: Annotated[bool, Option("--no-tables", help="Only run and store.")] = False,
+    tables_only: Annotated[bool, Option("--tables-only", help="Only make tables of what is stored.")] = False,
+) -> None:
+    """Compare methods on your own shifts, or make the tables of the MSP-DA and MWR papers."""
+    from acclimate._bench.grid import Filters, plan_runs
+    from acclimate._bench.results import Shelf
+    from acclimate._bench.setup import Setup
+
+    chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    setup = Setup(suite, scale, split, backbone, word_vectors, chosen)
+    if data is None or dry_run or tables_only:
+        raise InputError("Only running is built so far. Give --data.")
+    runs = plan_runs(data, setup, Filters(_names(methods), _names(cells), _seeds(seeds)), device)
+    from acclimate._bench.running import run_all
+
+    try:
+        failed = run_all(runs, Shelf(out), jobs)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
+        raise Exit(_INTERRUPTED) from None
+    if failed:
+        print(f"error: {failed} of {len(runs)} runs failed. The same command tries them again.", file=sys.stderr)
+        raise Exit(1)
