@@ -29,6 +29,7 @@ class Job:
     word_vectors: Path | None = None  # A GloVe file, for an architecture that reads words.
     team: Team = SOLO
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
+    shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
 
 
 def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
