@@ -159,7 +159,7 @@ def test_the_masker_hides_whole_tokens_but_no_special_one_and_the_shared_path_ca
 
 
 def test_the_masker_learns_to_hide_the_words_that_tell_the_domain(bert, tmp_path):
-    settings = {"warmup_steps": 0, "max_steps": 80, "learning_rate": 5e-3, "private_weight": 1, "explain": False}
+    settings = {"warmup_steps": 0, "max_steps": 100, "learning_rate": 5e-3, "explain": False}
     data = toys.data("classify", "bert-masker")
     acclimate.fit(**data, method="bert-masker", backbone=bert, settings=settings, progress=False, out=tmp_path / "m")
     member = acclimate.load(tmp_path / "m", device="cpu")._contents.members[0]

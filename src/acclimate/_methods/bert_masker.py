@@ -19,8 +19,8 @@ from acclimate._models.network import unit_losses
 
 @dataclass(frozen=True)
 class BertMaskerSettings(AdversarialSettings):
-    private_weight: float = setting(0.1, "weight of telling the domain from the masked tokens", least=0)
-    mask_cost: float = setting(1.0, "weight of the square of the share of tokens that are masked", least=0)
+    private_weight: float = setting(0.3, "weight of telling the domain from the masked tokens", least=0)
+    mask_cost: float = setting(0.15, "weight of the square of the share of tokens that are masked", least=0)
 
 
 class BertMaskerStage(LossStage):

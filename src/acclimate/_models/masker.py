@@ -26,6 +26,10 @@ class Paths(NamedTuple):
     masks: Tensor  # [rows, tokens]
 
 
+def _mean_of(states: Tensor, masks: Tensor) -> Tensor:
+    return (masks.unsqueeze(-1) * states).sum(1) / masks.sum(1, keepdim=True).clamp(min=1)
+
+
 class MaskerNetwork(TransformerNetwork):
     special_ids: Tensor
 
@@ -41,12 +45,16 @@ class MaskerNetwork(TransformerNetwork):
         return 2 * self.width
 
     def draw_masks(self, scores: Tensor, view: View) -> Tensor:
-        """0 or 1 for each token [rows, tokens]: in training a straight-through Gumbel draw, and else the likelier."""
+        """0 or 1 for each token [rows, tokens]: in training a straight-through Gumbel draw, and else the likeliest
+        tokens, as many as a draw would hide on average.
+        """
+        allowed = view.mask.bool() & ~torch.isin(view.ids, self.special_ids)
         if self.training:
-            masks = functional.gumbel_softmax(torch.stack([scores, torch.zeros_like(scores)], -1), hard=True)[..., 0]
-        else:
-            masks = (scores > 0).to(scores)
-        return masks * view.mask * ~torch.isin(view.ids, self.special_ids)
+            odds = torch.stack([scores, torch.zeros_like(scores)], -1)
+            return functional.gumbel_softmax(odds, hard=True)[..., 0] * allowed
+        chances = scores.sigmoid() * allowed
+        ranks = chances.argsort(dim=1, descending=True, stable=True).argsort(dim=1)
+        return (ranks < chances.sum(1, keepdim=True).round()).to(scores)
 
     def paths(self, chunk: Chunk) -> Paths:
         (view,) = chunk.views
@@ -59,8 +67,9 @@ class MaskerNetwork(TransformerNetwork):
         embed = self.encoder.get_input_embeddings()
         vectors = torch.lerp(embed(view.ids), embed(torch.full_like(view.ids, self._blank_id)), masks.unsqueeze(-1))
         shared = chunk.pool(self.tokens(view, Pass(vectors=vectors)), view, self.shape.pooling)
-        clue = (masks.unsqueeze(-1) * states).sum(1) / masks.sum(1, keepdim=True).clamp(min=1)
-        likeness = (states @ clue.unsqueeze(-1)).squeeze(-1) / self.width**0.5
+        # The class loss would pick the class's own words for the query, so only the domain's loss reaches its masks.
+        clue, query = _mean_of(states, masks), _mean_of(states, masks.detach())
+        likeness = (states @ query.unsqueeze(-1)).squeeze(-1) / self.width**0.5
         attention = likeness.masked_fill(view.mask == 0, -torch.inf).softmax(-1)
         return Paths(shared, (attention.unsqueeze(-1) * states).sum(1), clue, domain_logits, masks)
 
