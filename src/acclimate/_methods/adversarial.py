@@ -38,10 +38,16 @@ def domain_shares(is_source: Tensor) -> Tensor:
     return (mean_shares(is_source) + mean_shares(~is_source)) / 2
 
 
+@dataclass(frozen=True)
+class DannSettings(Settings):
+    target_batch_size: int = setting(8, "target rows, or shots, in a step", least=1)
+    domain_weight: float | None = setting(None, "strength of the reversed gradient; auto: by task", least=0)
+
+
 class DannStage(LossStage):
     """The task loss on whatever has labels, each domain counting the same, plus the domain loss."""
 
-    settings: AdversarialSettings
+    settings: DannSettings
 
     def build_helpers(self) -> dict[str, nn.Module]:
         self.heads = DomainHeads(1, self.context.network.feature_count)
@@ -54,11 +60,13 @@ class DannStage(LossStage):
         shares = domain_shares(is_source).to(features)
         labelled = shares * (batch.labels != NO_LABEL)
         task_loss = unit_losses(network.head(features), batch.labels) @ labelled / labelled.sum()
-        (domain_loss,) = self.heads(scale_gradient(features, -self.settings.domain_weight)[None], is_source, shares)
+        strength = self.settings.domain_weight
+        strength = self.context.task.reversal_strength if strength is None else strength
+        (domain_loss,) = self.heads(scale_gradient(features, -strength)[None], is_source, shares)
         return {"loss": task_loss + domain_loss, "task_loss": task_loss, "domain_loss": domain_loss}
 
 
-def _dann(settings: AdversarialSettings, context: Context) -> list[Stage]:
+def _dann(settings: DannSettings, context: Context) -> list[Stage]:
     warmup, steps, source = plan_source(settings, context)
     return [
         warmup,
@@ -66,12 +74,7 @@ def _dann(settings: AdversarialSettings, context: Context) -> list[Stage]:
     ]
 
 
-@dataclass(frozen=True)
-class AdcSettings(AdversarialSettings):
-    target_batch_size: int = setting(8, "shots in a step; the two domains count the same whatever their rows", least=1)
-
-
-def _adc(settings: AdcSettings, context: Context) -> list[Stage]:
+def _adc(settings: DannSettings, context: Context) -> list[Stage]:
     warmup, steps, source = plan_source(settings, context)
     streams = {"source": source, "shots": Stream(settings.target_batch_size, balanced=True)}
     return [warmup, DannStage("adc", steps, streams, settings)]
@@ -81,7 +84,7 @@ ADVERSARIAL_PAPER = {**MSP_DA_PAPER, "batch_size": 80, "target_batch_size": 20, 
 DANN = Method(
     summary="Domain-adversarial training: make the final features of source and target hard to tell apart.",
     needs=("source", "target"),
-    settings=AdversarialSettings,
+    settings=DannSettings,
     recipe=_dann,
     paper={**ADVERSARIAL_PAPER, "tuning": "full"},
     any_network=True,
@@ -89,7 +92,7 @@ DANN = Method(
 ADC = Method(
     summary="Adversarial Domain Confusion: train on the source and the shots, and make their features alike.",
     needs=("source", "shots"),
-    settings=AdcSettings,
+    settings=DannSettings,
     recipe=_adc,
     paper={**MWR_PAPER, "warmup_steps": 0, "target_batch_size": 64},
     any_network=True,

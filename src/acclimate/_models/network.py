@@ -31,7 +31,7 @@ class Shape:
     domains: int = 0  # That it was trained on, the target among them.
 
 
-class Network(nn.Module, ABC):
+class Network(ABC, nn.Module):
     """A subclass is built from (encoder, shape, task), and sets `encoder` and `head`."""
 
     encoder: nn.Module

@@ -26,6 +26,7 @@ class Task(ABC):
     shot_rate_factor: float
     usual_drift: float  # How far a shift alone moves the predicted class shares from the source's.
     replay_share: float  # Of a self-training batch, drawn from the source.
+    reversal_strength: float  # That suits a domain classifier on the final features.
 
     def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
         self.labels = list(labels)

@@ -28,6 +28,7 @@ class EventTask(Task):
     shot_rate_factor = 1.0
     usual_drift = 0.0  # Domains truly differ in how dense their triggers are.
     replay_share = 0.25
+    reversal_strength = 0.01  # Any stronger, and the domains are made alike by erasing triggers.
 
     def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
         super().__init__(labels, tokenizer, max_length)

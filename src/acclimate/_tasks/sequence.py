@@ -34,6 +34,7 @@ class SequenceTask(Task):
         self.tag_groups = list(range(len(labels)))
         # A pair's score rests on how alike its texts are, and the usual likeness differs much between domains.
         self.usual_drift = 0.25 if pairs else 0.1
+        self.reversal_strength = 0.1 if pairs else 1.0
         self._pairs = pairs
         self._joined = joined
 

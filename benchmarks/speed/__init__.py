@@ -1,0 +1,1 @@
+"""Acclimate and its peers, timed in turn on real text."""
