@@ -9,7 +9,7 @@ import acclimate
 from acclimate._meta import align, trainable
 from acclimate._methods.alignment import loss_parts
 from acclimate._methods.stage import mean_loss_gradient
-from acclimate._models import inference, packing
+from acclimate._models import inference, packing, transformer
 
 
 @pytest.mark.parametrize(("tuning", "pooling"), [("adapters", "mean"), ("full", "first")])
@@ -37,9 +37,49 @@ def test_linear_layers_see_no_padding_and_the_last_only_what_is_read(bert, pooli
     assert seen == [tokens, last or tokens]
 
 
+@pytest.mark.parametrize("task", toys.TASKS)
+@pytest.mark.parametrize("family", ["bert", "distilbert"])
+def test_the_block_s_own_forward_rule_equals_double_backward(backbones, monkeypatch, family, task):
+    context = toys.set_up(backbones(family), task, "source-only", dtype=torch.float64, dropout=False)[0].context
+    network, batch, pushed = context.network, context.collate(context.rows["source"][:9]), []
+    for name, value in network.encoder.named_parameters():
+        value.data += 0.3 * torch.randn_like(value) * ("embeddings" not in name)  # Or norms and attention are bland.
+    push = transformer.push_tangent
+    monkeypatch.setattr(transformer, "push_tangent", lambda *args: pushed.append(1) or push(*args))
+    direction = {name: torch.randn_like(value) for name, value in trainable(network).items()}
+    fast, slow = (align(network, loss_parts(network, batch), direction, path) for path in ("forward", "reference"))
+    assert pushed
+    torch.testing.assert_close(fast.products, slow.products)
+    weights = torch.rand_like(slow.products)
+    torch.testing.assert_close(fast.gradient(weights), slow.gradient(weights))
+
+
+@pytest.mark.parametrize(("task", "architecture"), [("events", None), ("match", "bi-encoder")])
+def test_msp_da_s_alignment_runs_no_block_again_and_equals_the_reference(bert, monkeypatch, task, architecture):
+    options = {"dtype": torch.float64, "dropout": False, "balance_labels": False, "architecture": architecture}
+    loop, (_, stage) = toys.set_up(bert, task, "msp-da", **options)
+    loop.begin(stage)
+    batch, run = (
+        loop.context.collate(loop.context.rows["source"][:10] + loop.context.rows["target"][:8]),
+        transformer.run_block,
+    )
+
+    def gradients(with_pacing):
+        blocks = []
+        monkeypatch.setattr(transformer, "run_block", lambda *args: blocks.append(1) or run(*args))
+        return stage.gradients(batch, with_pacing=with_pacing).pacing, len(blocks)
+
+    fast, blocks = gradients(True)
+    assert blocks == gradients(False)[1]
+    stage.path = "reference"
+    torch.testing.assert_close(fast, gradients(True)[0], rtol=1e-8, atol=1e-14)
+
+
 def test_a_layout_that_does_not_fit_is_noticed(bert, monkeypatch):
     fitting = packing.LAYOUTS["bert"]
-    monkeypatch.setitem(packing.LAYOUTS, "bert", lambda layer: fitting(layer)._replace(finish=lambda mixed, _: mixed))
+    monkeypatch.setitem(
+        packing.LAYOUTS, "bert", lambda layer: fitting(layer)._replace(heads=1, mix=torch.nn.Identity())
+    )
     assert not toys.set_up(bert, "classify", "source-only")[0].context.network.packs
 
 

@@ -21,7 +21,9 @@ _ROWS = 200
 
 @cache
 def _read(folder: Path) -> Inputs:
-    return read_inputs({role: [folder / f"{role}.jsonl"] for role in ("source", "target", "shots")}, options_by_role({}))
+    return read_inputs(
+        {role: [folder / f"{role}.jsonl"] for role in ("source", "target", "shots")}, options_by_role({})
+    )
 
 
 @dataclass(frozen=True)

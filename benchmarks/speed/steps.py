@@ -45,7 +45,9 @@ def mwr_rows(bed: Bed, task: str, tuning: str) -> Iterator[Row]:
         sides[name] = lambda rows, _, peer=peer: peer(stage, rows)
     seconds, work = _time(bed, stage, sides, bed.steps), f"mwr step, {task}, {tuning}"
     yield compare(work, "plain step", seconds["ours"], seconds["plain"])
-    peaks = {name: peak_mebibytes(lambda name=name: sides[name](first, 0), bed.device) for name in ["ours", *peers] if peers}
+    peaks = {
+        name: peak_mebibytes(lambda name=name: sides[name](first, 0), bed.device) for name in ["ours", *peers] if peers
+    }
     for name in peers:
         yield compare(work, name, seconds["ours"], seconds[name], f"{peaks['ours']:.0f} against {peaks[name]:.0f} MiB")
 

@@ -30,6 +30,7 @@ def mwr_by_higher(stage: MwrStage, rows: Drawn) -> Vector:
 
     context = stage.context
     model, source = _Losses(context.network), context.collate(rows["source"])
+    context.network.encoder._modules.pop("pooler", None)  # It is None, which higher cannot copy.
     inner = torch.optim.SGD(trainable(model).values(), lr=1e-3)
     with higher.innerloop_ctx(model, inner) as (copy, optimiser):
         with plain_attention():  # Fused attention has no second derivative.
@@ -62,7 +63,9 @@ def msp_da_unrolled(stage: MspDaStage, rows: Drawn, *, with_pacing: bool) -> tup
     split = stage.split(batch, output)
     weights = objective.weights(stage.pacing, split)
     train = gradient(objective.terms(output, split) @ weights, theta, create_graph=with_pacing)
-    moved = {name: (value.detach() - settings.inner_rate * train[name]).requires_grad_() for name, value in theta.items()}
+    moved = {
+        name: (value.detach() - settings.inner_rate * train[name]).requires_grad_() for name, value in theta.items()
+    }
     test_loss = call_with(objective, moved, lambda: objective.meta_test_loss(*stage.hard_batch(batch, split)))
     pacing = {f"pacing {name}": value for name, value in trainable(stage.pacing).items() if with_pacing}
     found = gradient(test_loss, moved | pacing)

@@ -14,34 +14,40 @@ class Block(NamedTuple):
     """The parts of a post-norm transformer block, which stay the encoder's own modules."""
 
     heads: int
-    attention_dropout: float
-    projections: tuple[nn.Module, nn.Module, nn.Module]  # Query, key and value.
-    finish: Callable[[Tensor, Tensor], Tensor]  # From attention's output and the block's input to its output.
+    projections: tuple[nn.Linear, nn.Linear, nn.Linear]  # Query, key and value.
+    mix: nn.Linear
+    first_norm: nn.LayerNorm
+    widen: nn.Linear
+    narrow: nn.Linear
+    last_norm: nn.LayerNorm
+    dropouts: tuple[float, ...]  # Of the attention weights, and after `mix` and `narrow`.
+
+
+def _rates(*dropouts: nn.Dropout | None) -> tuple[float, ...]:
+    return tuple(dropout.p if dropout and dropout.training else 0.0 for dropout in dropouts)
 
 
 def _bert_block(layer: Any) -> Block:
-    own = layer.attention.self
-    return Block(
-        own.num_attention_heads,
-        own.dropout.p * own.training,
-        (own.query, own.key, own.value),
-        lambda mixed, states: layer.feed_forward_chunk(layer.attention.output(mixed, states)),
-    )
+    own, first, last = layer.attention.self, layer.attention.output, layer.output
+    parts = (first.dense, first.LayerNorm, layer.intermediate.dense, last.dense, last.LayerNorm)
+    dropouts = _rates(own.dropout, first.dropout, last.dropout)
+    return Block(own.num_attention_heads, (own.query, own.key, own.value), *parts, dropouts)
 
 
 def _distilbert_block(layer: Any) -> Block:
-    own = layer.attention
-
-    def finish(mixed: Tensor, states: Tensor) -> Tensor:
-        states = layer.sa_layer_norm(own.out_lin(mixed) + states)
-        return layer.output_layer_norm(layer.ffn.ff_chunk(states) + states)
-
-    return Block(own.n_heads, own.dropout.p * own.training, (own.q_lin, own.k_lin, own.v_lin), finish)
+    own, ffn = layer.attention, layer.ffn
+    parts = (own.out_lin, layer.sa_layer_norm, ffn.lin1, ffn.lin2, layer.output_layer_norm)
+    return Block(own.n_heads, (own.q_lin, own.k_lin, own.v_lin), *parts, _rates(own.dropout, None, ffn.dropout))
 
 
 LAYOUTS = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _bert_block) | {
     "distilbert": _distilbert_block
 }
+
+
+def find_layout(config: Any) -> Callable[[Any], Block] | None:
+    activation = getattr(config, "hidden_act", None) or getattr(config, "activation", None)
+    return LAYOUTS.get(config.model_type) if activation == "gelu" else None
 
 
 class Packing:
@@ -52,6 +58,7 @@ class Packing:
         self.places = places
         self.whole = len(places) == self.rows * self.length
         self.owners = (self.rows, places // self.length)  # The count of rows, and each token's row.
+        self.mask = None if self.whole else view.mask.bool()[:, None, None]
         # The places left over get a copy of the first token, which is cheaper than zeros. Nothing reads them.
         counted = torch.arange(len(places), device=places.device)
         self._sources = places.new_zeros(self.rows * self.length).index_copy(0, places, counted)
@@ -63,11 +70,35 @@ class Packing:
     def pad(self, states: Tensor) -> Tensor:
         return (states if self.whole else states.index_select(0, self._sources)).view(self.rows, self.length, -1)
 
+    def by_head(self, states: Tensor, heads: int) -> Tensor:
+        """[rows, heads, tokens, head width]"""
+        return self.pad(states).unflatten(-1, (heads, -1)).transpose(1, 2)
 
-def attend(block: Block, states: Tensor, view: View, packing: Packing) -> Tensor:
-    """Self-attention's output [rows, tokens, heads, head width], from packed `states`."""
-    query, key, value = (
-        packing.pad(project(states)).unflatten(-1, (block.heads, -1)).transpose(1, 2) for project in block.projections
-    )
-    mask = None if packing.whole else view.mask.bool()[:, None, None]
-    return functional.scaled_dot_product_attention(query, key, value, mask, block.attention_dropout).transpose(1, 2)
+    def take(self, states: Tensor, packing: "Packing") -> Tensor:
+        """Its own tokens among the `states` of another packing."""
+        return states if packing is self else self.pack(packing.pad(states))
+
+
+class Trace(NamedTuple):
+    """A block's output, with the inputs of its nonlinear parts."""
+
+    attended: tuple[Tensor, ...]  # Query, key and value, by head.
+    first_sum: Tensor
+    wide: Tensor
+    last_sum: Tensor
+    output: Tensor
+
+
+def run_block(
+    block: Block, states: Tensor, given: Packing, wanted: Packing, announce: Callable[[Packing], None]
+) -> Trace:
+    """After attention it goes on with the `wanted` tokens alone. `announce` hears which tokens the layers see."""
+    announce(given)
+    query, key, value = (given.by_head(project(states), block.heads) for project in block.projections)
+    mixed = functional.scaled_dot_product_attention(query, key, value, given.mask, block.dropouts[0]).transpose(1, 2)
+    announce(wanted)
+    first_sum = functional.dropout(block.mix(wanted.pack(mixed)), block.dropouts[1]) + wanted.take(states, given)
+    states = block.first_norm(first_sum)
+    wide = block.widen(states)
+    last_sum = functional.dropout(block.narrow(functional.gelu(wide)), block.dropouts[2]) + states
+    return Trace((query, key, value), first_sum, wide, last_sum, block.last_norm(last_sum))

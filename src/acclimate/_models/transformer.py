@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from acclimate._models.backbone import find_blocks
 from acclimate._models.layers import Adapter, feed_forward
 from acclimate._models.network import Network, Shape
-from acclimate._models.packing import LAYOUTS, Packing, attend
+from acclimate._models.packing import Block, Packing, Trace, find_layout, run_block
+from acclimate._models.tangents import push_tangent
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Batch, Chunk, View
 
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 _COSINE_SCALE = 10.0  # One cosine stands beside hundreds of other features, and would be learned last.
+_ANY_KERNEL = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+Memory = dict[int, list[Trace]]
 
 
 class Output(NamedTuple):
@@ -32,6 +38,7 @@ class Pass:
     adapters: nn.ModuleList | None = None  # In place of the network's own.
     vectors: Tensor | None = None  # [rows, tokens, width], in place of the tokens' input embeddings.
     read: Tensor | None = None  # The places in the flattened rows whose last states are needed, if not all.
+    traces: list[Trace] | None = None  # Filled by a first pass, so that one in forward mode need not repeat it.
     keeps_layers: bool = False
     layers: list[Tensor] = field(default_factory=list)  # [rows, tokens, layer_width] for each layer
     depth: int = 0
@@ -58,7 +65,8 @@ class TransformerNetwork(Network):
         self._pass: Pass | None = None
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)
-        self.packs = encoder.config.model_type in LAYOUTS and self._packing_agrees()
+        self._layout = find_layout(encoder.config)
+        self.packs = self._layout is not None and self._packing_agrees()
 
     def _count_features(self) -> int:
         return 4 * self.width + 1 if self.shape.compares else self.width
@@ -108,28 +116,49 @@ class TransformerNetwork(Network):
         finally:
             self._pass = None
 
+    def _announce(self, packing: Packing) -> None:
+        self.token_rows = packing.owners
+
+    def _pushes_tangents(self) -> bool:
+        """In forward mode, whether the blocks can take the rule in `tangents`."""
+        plain = not (
+            self.shape.tuning == "full" or self.encoder.training or torch.is_autocast_enabled(self.device.type)
+        )
+        return plain and forward_ad.unpack_dual(self.last_layer.weight).tangent is not None
+
+    def _dual_block(self, block: Block, states: Tensor, given: Packing, wanted: Packing, run: Pass) -> Tensor:
+        primal, tangent = forward_ad.unpack_dual(states)
+        if run.traces and not torch.is_grad_enabled():
+            trace = run.traces[run.depth]
+        else:
+            with sdpa_kernel(_ANY_KERNEL):
+                trace = run_block(block, primal, given, wanted, self._announce)
+        if tangent is None:
+            return trace.output
+        return forward_ad.make_dual(trace.output, push_tangent(block, trace, tangent, given, wanted))
+
     def _run_packed(self, view: View, run: Pass) -> Tensor:
         assert view.real is not None
-        packing = Packing(view, view.real)
-        states = packing.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, run)))
-        blocks = [LAYOUTS[self.encoder.config.model_type](layer) for layer in self._blocks]
+        assert self._layout is not None
+        given = Packing(view, view.real)
+        states = given.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, run)))
+        packings = [given] * (self.layer_count - 1) + [given if run.read is None else Packing(view, run.read)]
+        dual = self._pushes_tangents()
         try:
-            for block in blocks:
-                self.token_rows = packing.owners
-                mixed = attend(block, states, view, packing)
-                if block is blocks[-1] and run.read is not None:
-                    padded, packing = packing.pad(states), Packing(view, run.read)
-                    states, self.token_rows = packing.pack(padded), packing.owners
-                states, kept = self._adapt(block.finish(packing.pack(mixed), states), run)
+            for block, wanted in zip(map(self._layout, find_blocks(self.encoder)), packings, strict=True):
+                if dual:
+                    states = self._dual_block(block, states, given, wanted, run)
+                else:
+                    trace = run_block(block, states, given, wanted, self._announce)
+                    states = trace.output
+                    if run.traces is not None and len(run.traces) == run.depth:
+                        run.traces.append(trace)
+                states, kept = self._adapt(states, run)
                 if run.keeps_layers:
-                    run.layers.append(packing.pad(kept))
+                    run.layers.append(wanted.pad(kept))
         finally:
             self.token_rows = None
-        return packing.pad(states)
-
-    @property
-    def _blocks(self) -> nn.ModuleList:
-        return find_blocks(self.encoder)
+        return wanted.pad(states)
 
     def tokens(self, view: View, run: Pass | None = None) -> Tensor:
         """Final token states [rows, tokens, width]. Those of the padding mean nothing."""
@@ -160,11 +189,13 @@ class TransformerNetwork(Network):
         states = [self.tokens(view, Pass(adapters, read=self._read_places(chunk, view))) for view in chunk.views]
         return self._pool(chunk, states)
 
-    def features_and_layers(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[units, features] and [layers, units, layer_width]"""
+    def features_and_layers(self, batch: Batch, memory: Memory | None = None) -> tuple[Tensor, Tensor]:
+        """[units, features] and [layers, units, layer_width]. A `memory` serves one batch at one set of weights."""
         features, layers = [], []
         for chunk in batch.chunks:
             runs = [(view, Pass(read=self._read_places(chunk, view), keeps_layers=True)) for view in chunk.views]
+            for view, run in runs:
+                run.traces = None if memory is None else memory.setdefault(id(view), [])
             features.append(self._pool(chunk, [self.tokens(view, run) for view, run in runs]))
             by_view = [
                 torch.stack([chunk.pool(states, view, self.shape.pooling) for states in run.layers])
@@ -173,6 +204,6 @@ class TransformerNetwork(Network):
             layers.append(torch.stack(by_view).mean(0))
         return torch.cat(features), torch.cat(layers, dim=1)
 
-    def forward(self, batch: Batch) -> Output:
-        features, layers = self.features_and_layers(batch)
+    def forward(self, batch: Batch, memory: Memory | None = None) -> Output:
+        features, layers = self.features_and_layers(batch, memory)
         return Output(self.head(features), layers)

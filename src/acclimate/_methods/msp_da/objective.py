@@ -10,7 +10,7 @@ from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.pacing import Pacing, set_layer_weights
 from acclimate._methods.msp_da.settings import MspDaSettings
-from acclimate._models.transformer import Output, TransformerNetwork
+from acclimate._models.transformer import Memory, Output, TransformerNetwork
 from acclimate._tasks.batch import Batch
 
 
@@ -82,10 +82,12 @@ class Objective(nn.Module):
         loss = call_with(self, moved, lambda: self.meta_test_loss(batch, shares))
         return batch.add_up(loss.detach()), batch.add_up_each(gradient(loss, moved))
 
-    def pacing_gradient(self, pacing: Pacing, split: Split, weights: Tensor, direction: Vector, path: str) -> Vector:
+    def pacing_gradient(
+        self, pacing: Pacing, split: Split, weights: Tensor, direction: Vector, path: str, memory: Memory | None
+    ) -> Vector:
         """Eq. 8, right: ∂L_ts/∂weight_i = −α <∇term_i, g>, carried back through f_v, λ and f_w."""
         with torch.no_grad():
-            found = align(self, [lambda: self.terms(self.network(split.batch), split)], direction, path)
+            found = align(self, [lambda: self.terms(self.network(split.batch, memory), split)], direction, path)
             products = split.join(found.products)
         return gradient(-self.settings.inner_rate * (products @ weights), trainable(pacing))
 

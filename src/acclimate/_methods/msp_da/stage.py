@@ -20,7 +20,7 @@ from acclimate._methods.shares import group_membership, predicted_shares
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._methods.usage import Usage
 from acclimate._models.inference import predict_logits
-from acclimate._models.transformer import Output
+from acclimate._models.transformer import Memory, Output
 from acclimate._tasks.batch import NO_LABEL, Batch, unit_tags
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
@@ -136,9 +136,10 @@ class MspDaStage(Stage):
     def gradients(self, batch: Batch, *, with_pacing: bool, progress: float = 0.0) -> Gradients:
         objective, network, settings = self.objective, self.context.network, self.settings
         dropout = random_state(network.device)
+        memory: Memory | None = {} if with_pacing and settings.tuning != "full" and not settings.dropout else None
         # The pass that replays this one's dropout has plain attention, which must draw the same masks.
         with plain_attention() if (with_pacing and settings.dropout) or settings.order == 2 else nullcontext():
-            output = network(batch)
+            output = network(batch, memory)
         split = self.split(batch, output, progress)
         terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
         self.usage.add(batch, weights[: len(split.labels)] * split.is_source.sum())
@@ -153,7 +154,7 @@ class MspDaStage(Stage):
         pacing = None
         if with_pacing:
             with replay(dropout, network.device):
-                pacing = objective.pacing_gradient(self.pacing, split, weights, direction, self.path)
+                pacing = objective.pacing_gradient(self.pacing, split, weights, direction, self.path, memory)
         model = {name: value + settings.beta * test[name] for name, value in train.items()}  # Eq. 8, left
         return Gradients(model, pacing, self._numbers(split, terms, weights, test_loss))
 
