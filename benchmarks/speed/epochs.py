@@ -1,0 +1,97 @@
+"""An epoch of `source-only` against transformers' Trainer, and the share of the processor that it puts to use."""
+
+import copy
+import tempfile
+from collections.abc import Iterator
+from statistics import median
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoModel, DataCollatorWithPadding, PrinterCallback, Trainer, TrainingArguments
+
+from acclimate._meta import trainable
+from acclimate._methods.plain import PlainStage
+from acclimate._methods.stage import Context
+from acclimate._models.inference import predict_logits
+from acclimate._training.loop import Loop
+from speed.bed import Bed
+from speed.timing import Row, compare, matmul_rate, require_same, take_turns
+
+
+class Classifier(nn.Module):
+    """What a hand-written script would train: the library's encoder, with copies of the same adapters and head."""
+
+    def __init__(self, backbone: str, network: nn.Module) -> None:
+        super().__init__()
+        still = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}  # As Acclimate's default has it.
+        self.encoder = AutoModel.from_pretrained(backbone, add_pooling_layer=False, **still)
+        self.encoder.requires_grad_(not network.adapters)
+        self.adapters, self.head = copy.deepcopy(network.adapters), copy.deepcopy(network.head)
+        for block, adapter in zip(self.encoder.encoder.layer, self.adapters, strict=False):
+            block.register_forward_hook(lambda _, inputs, output, adapter=adapter: adapter(output)[0])
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        states, mask = self.encoder(input_ids, attention_mask)[0], attention_mask.unsqueeze(-1)
+        logits = self.head((states * mask).sum(1) / mask.sum(1))
+        return {"loss": functional.cross_entropy(logits, labels), "logits": logits}
+
+
+def _trainer(model: Classifier, context: Context, folder: str, **options: object) -> Trainer:
+    rows = [{"input_ids": row.views[0].ids, "labels": row.labels[0]} for row in context.rows["source"]]
+    quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True, "dataloader_pin_memory": False}
+    on_cpu = context.network.device.type == "cpu"
+    arguments = TrainingArguments(folder, num_train_epochs=1, use_cpu=on_cpu, **quiet, **options)
+    trainer = Trainer(model, arguments, DataCollatorWithPadding(context.task.tokenizer), rows)
+    trainer.remove_callback(PrinterCallback)
+    return trainer
+
+
+def useful_flops(context: Context, *, training: bool) -> float:
+    """Of the matrix products over the source's real tokens, with no gradient that nothing needs."""
+    network, config = context.network, context.network.encoder.config
+    lengths = torch.tensor([row.length for row in context.rows["source"]]).double()
+    width, layers = config.hidden_size, config.num_hidden_layers
+    linear = 2 * lengths.sum() * (4 * width**2 + 2 * width * config.intermediate_size)
+    attention = 4 * width * lengths.square().sum()
+    adapters = 4 * lengths.sum() * width * network.shape.adapter_size * len(network.adapters)
+    forward = layers * (linear + attention) + adapters
+    if not training:
+        return float(forward)
+    # With adapters no gradient goes below the first, and none to the frozen weights.
+    return float(forward + (layers - 1) * (linear + 2 * attention) + 2 * adapters if network.adapters else 3 * forward)
+
+
+def epoch_rows(bed: Bed, tuning: str, rows: int) -> Iterator[Row]:
+    """Neither side's time includes loading, tokenising, scoring or saving."""
+    workshop = bed.workshop("classify", "source-only", rows, tuning=tuning)
+    context, settings = workshop.trainees[0].context, workshop.job.settings
+    network, model = context.network, Classifier(bed.backbone, context.network).to(bed.device)
+    if len({sum(value.numel() for value in trainable(side).values()) for side in (network, model)}) > 1:
+        raise SystemExit("The two sides train different parameters.")
+    loop = Loop(context, seed=0, branch_name="timed")  # A branch is not scored at its end.
+
+    def ours(_: int) -> None:
+        stage = PlainStage("source", "source", rows // settings.batch_size, settings)
+        loop.begin(stage)
+        loop.train(stage, range(stage.steps))
+
+    with tempfile.TemporaryDirectory() as folder:
+        best = {"per_device_train_batch_size": settings.batch_size, "train_sampling_strategy": "group_by_length"}
+        options = {"Trainer, defaults": {}, "Trainer, grouped by length": best}
+        trainer = _trainer(model, context, folder)
+        padded = trainer.data_collator(trainer.train_dataset[:8]).to(bed.device)
+        require_same(
+            "Trainer",
+            predict_logits(network, context.task, context.rows["source"][:8]),
+            model(**padded)["logits"].detach().cpu(),
+        )
+        peers = {
+            name: lambda _, own=own: _trainer(model, context, folder, **own).train() for name, own in options.items()
+        }
+        seconds = take_turns({"ours": ours, **peers}, bed.rounds, bed.device)
+    share = useful_flops(context, training=True) / median(seconds["ours"]) / matmul_rate(bed.device)
+    for name in peers:
+        yield compare(
+            f"source-only epoch, {tuning}", name, seconds["ours"], seconds[name], f"{share:.0%} of the matmul rate"
+        )

@@ -1,0 +1,45 @@
+"""An epoch's time and the process's peak memory at one size of data and at ten times that, each in a new process."""
+
+import json
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import acclimate
+from acclimate._training.loop import Loop
+from speed.bed import SHIFTS, Bed
+
+
+def _fit(bed: Bed, method: str, rows: int) -> tuple[float, float]:
+    """Seconds in the stages that read the source, and peak MiB."""
+    folder: Path = bed.data / SHIFTS["classify"]
+    source = [json.loads(line) for line in (folder / "source.jsonl").read_bytes().splitlines()]
+    seconds, train = [], Loop.train
+
+    def timed(*arguments: object) -> None:
+        started = time.perf_counter()
+        train(*arguments)
+        seconds.append(time.perf_counter() - started)
+
+    Loop.train = timed
+    Loop._log = lambda *args, **kwargs: None  # Its look at the predictions has a fixed cost, which would flatter.
+    settings = {"epochs": 1, "warmup_steps": 0, "dev_share": 0, "explain": False}
+    options = {"method": method, "backbone": bed.backbone, "device": str(bed.device), "progress": False}
+    acclimate.fit((source * 10)[:rows], target=folder / "target.jsonl", settings=settings, **options)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return sum(seconds), peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def growth_line(bed: Bed, method: str, rows: int) -> str:
+    found = []
+    for size in (rows, 10 * rows):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            found.append(pool.submit(_fit, bed, method, size).result())
+    (seconds, peak), (more_seconds, higher_peak) = found
+    return (
+        f"{method}, {rows:,} to {10 * rows:,} rows: {seconds:.1f} to {more_seconds:.1f} s "
+        f"({more_seconds / seconds:.1f} times), {peak:,.0f} to {higher_peak:,.0f} MiB"
+    )
