@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,7 +46,7 @@ def micro_f1(totals: ArrayLike) -> NDArray[np.float64]:
     return 2 * correct / np.where(predicted + gold > 0, predicted + gold, 1)
 
 
-def _rates(correct: int, predicted: int, gold: int) -> dict[str, float]:
+def rates(correct: int, predicted: int, gold: int) -> dict[str, float]:
     return {
         "precision": correct / max(predicted, 1),
         "recall": correct / max(gold, 1),
@@ -82,7 +82,7 @@ def _score_classes(cells: Counter[Cell], labels: Sequence[str]) -> dict[str, dic
         predicted[column] += count
     occurring = sorted(label for label in gold | predicted if label is not None)
     return {
-        label: {**_rates(cells[label, label], predicted[label], gold[label]), "support": gold[label]}
+        label: {**rates(cells[label, label], predicted[label], gold[label]), "support": gold[label]}
         for label in (*labels, *occurring)
     }
 
@@ -92,18 +92,18 @@ def _score_spans(examples: Sequence[Example], predictions: Sequence[Prediction])
     for pair in zip(examples, predictions, strict=True):
         wanted, found = ({trigger[:2] for trigger in triggers} for triggers in _triggers(*pair))
         correct, predicted, gold = correct + len(wanted & found), predicted + len(found), gold + len(wanted)
-    return _rates(correct, predicted, gold)
+    return rates(correct, predicted, gold)
 
 
-def _resample(outcomes: Counts) -> Counts:
+def _resample(outcomes: Counts, draws: int = _DRAWS, *salt: object) -> Counts:
     """[examples, k] -> [draws, k]: the column totals of bootstrap samples of the rows.
 
     Equal rows are interchangeable, so drawing how often each distinct row comes up is the same as drawing rows, and
     its cost does not grow with their number.
     """
     rows, counts = np.unique(outcomes, axis=0, return_counts=True)
-    random, size = np.random.default_rng(derive_seed("bootstrap")), len(outcomes)
-    blocks = range(_DRAWS // _DRAWS_AT_ONCE)
+    random, size = np.random.default_rng(derive_seed("bootstrap", *salt)), len(outcomes)
+    blocks = range(draws // _DRAWS_AT_ONCE)
     return np.concatenate([random.multinomial(size, counts / size, _DRAWS_AT_ONCE) @ rows for _ in blocks])
 
 
@@ -111,35 +111,50 @@ def _interval(draws: NDArray[np.float64]) -> list[float]:
     return np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
 
 
-def _permutation_p_value(ours: Counts, theirs: Counts) -> float:
-    """How often the gap is at least as wide, either way, when a coin swaps the two models on each example."""
+def _swap(ours: Counts, theirs: Counts, draws: int, *salt: object) -> Counts:
+    """[examples, k] each -> [draws, k]: what our totals gain when a coin swaps the two sides on each example."""
     swaps, counts = np.unique(theirs - ours, axis=0, return_counts=True)
-    random = np.random.default_rng(derive_seed("permutation"))
-    blocks = range(_DRAWS // _DRAWS_AT_ONCE)
-    moved = np.concatenate([random.binomial(counts, 0.5, (_DRAWS_AT_ONCE, len(counts))) @ swaps for _ in blocks])
-    our_totals, their_totals = ours.sum(0), theirs.sum(0)
-    seen = abs(micro_f1(our_totals) - micro_f1(their_totals))
-    gaps = abs(micro_f1(our_totals + moved) - micro_f1(their_totals - moved))
+    random = np.random.default_rng(derive_seed("permutation", *salt))
+    blocks = range(draws // _DRAWS_AT_ONCE)
+    return np.concatenate([random.binomial(counts, 0.5, (_DRAWS_AT_ONCE, len(counts))) @ swaps for _ in blocks])
+
+
+class Paired(NamedTuple):
+    """Pairs of runs that were all scored on the same examples, so that one draw of those serves them all."""
+
+    ours: Counts  # [examples, pairs * 3]: each run's outcomes, side by side.
+    theirs: Counts
+    weights: Sequence[float] = (1.0,)  # Of each pair in the difference.
+
+    def gap(self, our_totals: Counts, their_totals: Counts) -> NDArray[np.float64]:
+        """[..., pairs * 3] each -> [...]"""
+        shape = (*our_totals.shape[:-1], -1, 3)
+        return (micro_f1(our_totals.reshape(shape)) - micro_f1(their_totals.reshape(shape))) @ np.array(self.weights)
+
+
+def compare(tests: Sequence[Paired], draws: int = _DRAWS) -> dict[str, Any]:
+    """The weighted sum of differences in score, with a bootstrap interval and a two-sided permutation test.
+
+    Both take the examples of each test set as the sample, and the runs as given.
+    """
+    seen, resampled, swapped = 0.0, np.zeros(draws), np.zeros(draws)
+    for index, test in enumerate(tests):
+        salt = (index,) if index else ()  # Test sets are drawn independently.
+        our_totals, their_totals = test.ours.sum(0), test.theirs.sum(0)
+        seen += float(test.gap(our_totals, their_totals))
+        resampled += test.gap(*np.hsplit(_resample(np.hstack([test.ours, test.theirs]), draws, *salt), 2))
+        moved = _swap(test.ours, test.theirs, draws, *salt)
+        swapped += test.gap(our_totals + moved, their_totals - moved)
     # The observed assignment counts as one draw, so that a sampled p-value is never 0.
-    return (int((gaps >= seen - _TIE).sum()) + 1) / (len(gaps) + 1)
-
-
-def _compare(ours: Counts, theirs: Counts) -> dict[str, Any]:
-    totals = _resample(np.hstack([ours, theirs]))
-    score = float(micro_f1(theirs.sum(0)))
-    return {
-        "score": score,
-        "difference": float(micro_f1(ours.sum(0))) - score,
-        "interval": _interval(micro_f1(totals[:, :3]) - micro_f1(totals[:, 3:])),
-        "p_value": _permutation_p_value(ours, theirs),
-    }
+    p_value = (int((abs(swapped) >= abs(seen) - _TIE).sum()) + 1) / (draws + 1)
+    return {"difference": seen, "interval": _interval(resampled), "p_value": p_value}
 
 
 def headline_scores(examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
     """`accuracy` and `macro_f1`, or for events `precision`, `recall` and `f1`."""
     totals = count_outcomes(examples, predictions).sum(0)
     if examples[0].events is not None:
-        return _rates(*totals.tolist())
+        return rates(*totals.tolist())
     per_class = _score_classes(_count_cells(examples, predictions), ())
     return {"accuracy": float(micro_f1(totals)), "macro_f1": float(np.mean([row["f1"] for row in per_class.values()]))}
 
@@ -166,5 +181,6 @@ def evaluate(
     scores["per_class"] = per_class
     scores["confusion"] = {"labels": axis, "matrix": [[cells[row, column] for column in axis] for row in axis]}
     if against is not None:
-        scores["against"] = _compare(outcomes, count_outcomes(examples, against))
+        theirs = count_outcomes(examples, against)
+        scores["against"] = {"score": float(micro_f1(theirs.sum(0))), **compare([Paired(outcomes, theirs)])}
     return scores

@@ -67,7 +67,9 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
     member.task.tokenizer.save_pretrained(folder)
     if isinstance(network, TransformerNetwork):
         network.encoder.config.save_pretrained(folder)
-    (folder / _WEIGHTS).chmod((folder / "tokenizer_config.json").stat().st_mode)  # safetensors writes for its owner alone.
+    (folder / _WEIGHTS).chmod(
+        (folder / "tokenizer_config.json").stat().st_mode
+    )  # safetensors writes for its owner alone.
     return {
         "folder": folder.name,
         "weight": member.weight,

@@ -1,7 +1,7 @@
 """From a suite and the filters to runs, refusing all that can be refused before the first one starts."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite
 from acclimate._bench.systems import System, get_system
 from acclimate._data.examples import Example
 from acclimate._data.inputs import Inputs
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, listed, warn
 from acclimate._methods import get_method
 from acclimate._planning import plan_job
 from acclimate._seeds import digest
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 EVERY_RUN = {"explain": False, "dev_share": 0}
 SOURCE_STAGES = ("warmup", "source", "probe-source")
 _HASH_LENGTH = 16
+_Protocol = Callable[[Cell, System], Mapping[str, object]]  # The settings of a suite at its scale.
 
 
 @dataclass(frozen=True)
@@ -99,15 +100,14 @@ def _runnable(cell: Cell, names: Sequence[str]) -> Iterator[System]:
             yield system
 
 
-class _Planner:
-    def __init__(self, suite: Suite, device: str | None) -> None:
-        self._suite, self._setup, self._device = suite, suite.setup, device
-        self._encoder_hash, self._vectors_hash = self._setup.hash_encoder(), self._setup.hash_vectors()
+class Planner:
+    def __init__(self, setup: Setup, device: str | None, protocol: _Protocol = lambda cell, system: {}) -> None:
+        self._setup, self._device, self._protocol = setup, device, protocol
+        self._encoder_hash, self._vectors_hash = setup.hash_encoder(), setup.hash_vectors()
 
     def _job(self, cell: Cell, system: System, inputs: Inputs, seed: int) -> "Job":
         setup, names = self._setup, _setting_names(system)
         asked = {name: value for name, value in setup.settings.items() if name in names}
-        vectors: dict[str, Any] = {"word_vectors": setup.word_vectors} if setup.word_vectors else {}
         job = plan_job(
             inputs,
             system.method,
@@ -115,10 +115,10 @@ class _Planner:
             architecture=system.architecture,
             preset=None if setup.small or get_method(system.method).paper is None else "paper",
             # The system's own come last: an ablation that --set undid would keep a false name.
-            settings={**EVERY_RUN, **self._suite.settings(cell, system), **asked, **system.settings},
+            settings={**EVERY_RUN, **self._protocol(cell, system), **asked, **system.settings},
             seed=seed,
             device=self._device,
-            **(vectors if system.reads_word_vectors else {}),
+            word_vectors=setup.word_vectors if system.reads_word_vectors else None,
         )
         return replace(job, shared_stages=SOURCE_STAGES)
 
@@ -159,7 +159,9 @@ def plan_runs(data: Path, setup: Setup, filters: Filters, device: str | None = N
     known = {name for found in systems.values() for system in found for name in _setting_names(system)}
     if unknown := [name for name in setup.settings if name not in known]:
         raise InputError(f"None of these methods has the setting {listed(unknown)}. See `acclimate methods`.")
-    planner, runs = _Planner(suite, device), []
+    if setup.word_vectors and not any(system.reads_word_vectors for found in systems.values() for system in found):
+        warn("None of these systems reads --word-vectors.")
+    planner, runs = Planner(setup, device, suite.settings), []
     for seed in filters.seeds or ((0,) if setup.small else suite.paper_seeds):
         for cell in cells:
             roles = cell.roles_for(seed)

@@ -47,24 +47,28 @@ class Shelf:
     """The results in one folder, which several processes may use at once."""
 
     out: Path
-    kind: str = "runs"
+
+    def __post_init__(self) -> None:
+        nearest = next(path for path in (self.out, *self.out.resolve().parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"Cannot keep results in {self.out}: {nearest} is a file, not a folder.")
 
     @property
     def stages(self) -> Path:
         return self.out / "stages"
 
     def finished(self, name: str) -> Result | None:
-        result = _read(self.out / self.kind / name)
+        result = _read(self.out / "runs" / name)
         return None if result is None or "error" in result else result
 
     def all(self) -> list[Result]:
         """The oldest first."""
-        found = (_read(path) for path in sorted((self.out / self.kind).glob("[!.]*.json")))
+        found = (_read(path) for path in sorted((self.out / "runs").glob("[!.]*.json")))
         return sorted(filter(None, found), key=lambda result: result.get("ended", ""))
 
     def write(self, name: str, result: Mapping[str, Any]) -> None:
         whole = {"format_version": FORMAT_VERSION, "ended": datetime.now(UTC).isoformat(timespec="milliseconds")}
-        write_text(self.out / self.kind / name, json.dumps({**whole, **result}, separators=(",", ":")) + "\n")
+        write_text(self.out / "runs" / name, json.dumps({**whole, **result}, separators=(",", ":")) + "\n")
 
     @contextmanager
     def claim(self, name: str, *, wait: bool) -> Iterator[bool]:

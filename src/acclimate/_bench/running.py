@@ -29,7 +29,8 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
 
 def _without_paths(message: str, run: Run, shelf: Shelf) -> str:
     for path, name in {str(shelf.stages): shelf.stages.name, **run.paths}.items():
-        message = message.replace(path, name)
+        if len(path) > len(name):  # A path such as "." gives nothing away, and occurs in every sentence.
+            message = message.replace(path, name)
     return message
 
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from acclimate._errors import InputError, listed
-from acclimate._methods import REGISTRY
+from acclimate._methods import REGISTRY, get_method
+from acclimate._models import architectures
 
 VARIANTS: dict[str, dict[str, object]] = {
     "msp-da:no-meta-spl": {"meta_spl": False},
@@ -19,8 +20,7 @@ VARIANTS: dict[str, dict[str, object]] = {
     "mwr:start-random": {"start_weights": "random"},
     "mwr:reptile": {"direction": "reptile"},
 }
-ARCHITECTURES = ("cross-encoder", "bi-encoder", "siamese-lstm", "match-pyramid")
-_OVER_WORD_VECTORS = ("siamese-lstm", "match-pyramid", "asp-mtl", "daea")
+ARCHITECTURES = [name for name, kind in architectures.ARCHITECTURES.items() if kind.offered]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class System:
 
     @property
     def reads_word_vectors(self) -> bool:
-        return self.method in _OVER_WORD_VECTORS or self.architecture in _OVER_WORD_VECTORS
+        name = self.architecture or get_method(self.method).own_architecture
+        return name is not None and architectures.ARCHITECTURES[name].reads_words
 
 
 def get_system(name: str) -> System:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from acclimate._cli import bench, evaluate, fit, methods, rows, suggest
+from acclimate._cli import bench, evaluate, fit, methods, rows, search, suggest
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._version import __version__
 
@@ -17,6 +17,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for _command in (fit.fit, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, methods.methods, fit.demo):
     app.command()(_command)
 app.command()(bench.bench)
+app.command()(search.search)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,13 +1,19 @@
 """The command that runs a grid of methods and prints its tables."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from acclimate._cli.flags import Device, Many, key_value
-from acclimate._errors import InputError
+from acclimate._errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from acclimate._bench.grid import Run
+    from acclimate._bench.results import Shelf
+    from acclimate._bench.setup import Setup
 
 _INTERRUPTED = 130
 _SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
@@ -23,6 +29,22 @@ def _seeds(given: Many) -> list[int]:
         return list(dict.fromkeys(map(int, _names(given))))
     except ValueError as error:
         raise InputError(f"--seeds takes whole numbers, such as 0,1,2, not {','.join(_names(given))!r}.") from error
+
+
+def run_stored(runs: Sequence["Run"], shelf: "Shelf", jobs: int = 1) -> int:
+    from acclimate._bench.running import run_all
+
+    try:
+        return run_all(runs, shelf, jobs)
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
+        raise Exit(_INTERRUPTED) from None
+
+
+def _print_tables(shelf: "Shelf", setup: "Setup", runs: Sequence["Run"]) -> None:
+    from acclimate._bench.tables import write_tables
+
+    print(write_tables(shelf, setup, {run.key for run in runs}), end="")
 
 
 def bench(
@@ -41,25 +63,30 @@ def bench(
     device: Device = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time.")] = False,
     no_tables: Annotated[bool, Option("--no-tables", help="Only run and store.")] = False,
-    tables_only: Annotated[bool, Option("--tables-only", help="Only make tables of what is stored.")] = False,
+    tables_only: Annotated[bool, Option("--tables-only", help="Only make tables, of all that is stored.")] = False,
 ) -> None:
     """Compare methods on your own shifts, or make the tables of the MSP-DA and MWR papers."""
     from acclimate._bench.grid import Filters, plan_runs
     from acclimate._bench.results import Shelf
     from acclimate._bench.setup import Setup
+    from acclimate._bench.suites import get_suite
 
+    get_suite(suite)
     chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    setup = Setup(suite, scale, split, backbone, word_vectors, chosen)
-    if data is None or dry_run or tables_only:
-        raise InputError("Only running is built so far. Give --data.")
+    setup, shelf = Setup(suite, scale, split, backbone, word_vectors, chosen), Shelf(out)
+    if tables_only:
+        if dry_run or no_tables:
+            raise InputError("--tables-only goes with neither --dry-run nor --no-tables.")
+        return _print_tables(shelf, setup, [])
+    if data is None:
+        raise InputError("Give the folder of the suite's data with --data, or --tables-only for what is stored.")
     runs = plan_runs(data, setup, Filters(_names(methods), _names(cells), _seeds(seeds)), device)
-    from acclimate._bench.running import run_all
+    if dry_run:
+        from acclimate._bench.estimate import list_runs
 
-    try:
-        failed = run_all(runs, Shelf(out), jobs)
-    except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
+        return print(*list_runs(runs, shelf), sep="\n")
+    failed = run_stored(runs, shelf, jobs)
+    if not no_tables and failed < len(runs):
+        _print_tables(shelf, setup, runs)
     if failed:
-        print(f"error: {failed} of {len(runs)} runs failed. The same command tries them again.", file=sys.stderr)
-        raise Exit(1)
+        raise TrainingError(f"{failed} of {len(runs)} runs failed. The same command tries them again.")

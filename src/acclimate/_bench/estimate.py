@@ -1,0 +1,105 @@
+"""What a grid would run, and about how long it would take on this machine."""
+
+import time
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+
+from acclimate._bench.grid import SOURCE_STAGES, Run
+from acclimate._bench.results import Shelf
+from acclimate._data.examples import Example
+from acclimate._errors import AcclimateWarning
+from acclimate._fitting.budget import seconds_per_token
+from acclimate._fitting.plans import Auto
+from acclimate._fitting.workshop import Workshop
+from acclimate._methods import get_method
+from acclimate._methods.stage import FORWARD_COST
+from acclimate._seeds import digest, sample
+from acclimate._tasks.batch import Row
+from acclimate._training.devices import own_randomness
+
+_SAMPLE = 200  # Examples of each role that are tokenised. The others are taken to be like them.
+_Costs = list[tuple[str | None, float]]  # Seconds, each with the key of a stage that is paid for only once.
+
+
+def _network_of(run: Run) -> str:
+    """Runs that agree in this have the same rate and the same rows, so one network speaks for them all."""
+    settings, inputs = run.job.settings, run.inputs
+    whole = run.record["data"]["cell"] if run.job.method == "auto" else None  # Its plan is made from a whole workshop.
+    return digest(run.job.architecture, settings.tuning, settings.max_length, inputs.task, inputs.labels, whole)
+
+
+class _Gauge:
+    def __init__(self, run: Run) -> None:
+        job, inputs, auto = run.job, run.inputs, run.job.method == "auto"
+        few = {role: sample(found, _SAMPLE, "estimate") for role, found in inputs.examples.items()}
+        began = time.perf_counter()
+        workshop = Workshop(job, inputs if auto else replace(inputs, examples=few))
+        self.loading = time.perf_counter() - began
+        self._auto_work = Auto(workshop).work(job.settings) if auto else None
+        self._context = workshop.trainees[0].context
+        self._rate = seconds_per_token(workshop.trainees[0], job.settings.batch_size)
+        self._encoded: dict[str, list[Row]] = {}
+
+    def _rows(self, sha256: str, examples: list[Example]) -> list[Row]:
+        if sha256 not in self._encoded:
+            few = sample(examples, _SAMPLE, "estimate")
+            rows = self._context.task.encode(few)
+            self._encoded[sha256] = list(islice(cycle(rows), round(len(rows) * len(examples) / len(few))))
+        return self._encoded[sha256]
+
+    def costs(self, run: Run) -> _Costs:
+        hashes = run.record["data"]
+        rows = {role: self._rows(hashes[role], found) for role, found in run.inputs.examples.items()}
+        context, key = replace(self._context, rows=rows), digest(run.trunk, run.inputs.labels)
+        work: _Costs = []
+        for stage in get_method(run.job.method).recipe(run.job.settings, context):
+            if stage.steps:
+                key = digest(key, stage.identity(), [hashes[role] for role in stage.roles])
+                work.append((key if stage.name in SOURCE_STAGES else None, stage.work(context)))
+        if self._auto_work is not None:
+            work.append((None, max(0, self._auto_work - sum(tokens for _, tokens in work))))
+        for name, examples in run.tests.items():
+            tested = self._rows(hashes[f"{name}-test"], [example.without_labels() for example in examples])
+            work.append((None, FORWARD_COST * sum(row.length for row in tested)))
+        return [(key, self._rate * tokens) for key, tokens in work]
+
+
+def estimate(runs: Sequence[Run], stored: set[str]) -> dict[str, float]:
+    """Seconds by key, for the runs that are not stored. A shared stage is charged to the first run that needs it."""
+    trunks = {run.trunk for run in runs if run.key not in stored}
+    networks: dict[str, list[Run]] = {}
+    for run in runs:
+        if run.trunk in trunks:
+            networks.setdefault(_network_of(run), []).append(run)
+    costs: dict[str, _Costs] = {}
+    loading = []
+    for alike in networks.values():
+        with own_randomness(alike[0].job.device), warnings.catch_warnings():
+            warnings.simplefilter("ignore", AcclimateWarning)
+            gauge = _Gauge(alike[0])
+            costs |= {run.key: gauge.costs(run) for run in alike}
+            loading.append(gauge.loading)
+    paid = {stage for key in stored & costs.keys() for stage, _ in costs[key]}
+    overhead = min(loading[1:], default=0)  # The first load also pays for imports, and perhaps a download.
+    seconds = {}
+    for key in (run.key for run in runs if run.key not in stored):
+        seconds[key] = overhead + sum(cost for stage, cost in costs[key] if stage is None or stage not in paid)
+        paid |= {stage for stage, _ in costs[key]}
+    return seconds
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def list_runs(runs: Sequence[Run], shelf: Shelf) -> Iterator[str]:
+    stored = {run.key for run in runs if shelf.finished(run.name)}
+    seconds = estimate(runs, stored)
+    for run in runs:
+        yield f"stored  {run.title}" if run.key in stored else f"to do   {run.title}  {_duration(seconds[run.key])}"
+    time_taken = f", in about {_duration(sum(seconds.values()))} with one job at the present load" if seconds else ""
+    yield f"{len(runs)} runs: {len(stored)} stored, {len(seconds)} to do{time_taken}."

@@ -1,0 +1,32 @@
+"""From stored results to a suite's tables, as JSON, Markdown, LaTeX and plots. It needs no data and no model."""
+
+import json
+from collections.abc import Collection
+from typing import Any
+
+from acclimate._bench.results import FORMAT_VERSION, Shelf, write_text
+from acclimate._bench.setup import Setup
+from acclimate._bench.tables.layouts import lay_out, title_of
+from acclimate._bench.tables.notes import write_notes
+from acclimate._bench.tables.plots import draw_plots
+from acclimate._bench.tables.scores import build_table
+from acclimate._bench.tables.selection import select
+from acclimate._bench.tables.text import as_latex, as_markdown
+
+
+def write_tables(shelf: Shelf, setup: Setup, planned: Collection[str] = ()) -> str:
+    """Write OUT/SUITE.json, .md, .tex and the plots, and return the Markdown. `planned` keys win over other runs."""
+    selection = select(shelf, setup, planned)
+    report: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "title": title_of(setup.suite, selection.results),
+        **{"suite": setup.suite, "scale": setup.scale, "split": setup.split, "backbone": setup.encoder_name},
+        **{"word_vectors": setup.vectors_name, "set": setup.settings_among(setup.settings)},
+        "notes": write_notes(setup, selection),
+        "tables": [build_table(layout, selection.results) for layout in lay_out(setup, selection.results)],
+    }
+    report["plots"] = draw_plots(report, shelf.out)
+    markdown = as_markdown(report)
+    for suffix, text in {"json": json.dumps(report, indent=1) + "\n", "md": markdown, "tex": as_latex(report)}.items():
+        write_text(shelf.out / f"{setup.suite}.{suffix}", text)
+    return markdown

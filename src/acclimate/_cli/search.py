@@ -1,0 +1,61 @@
+"""The command that searches MSP-DA's settings."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from acclimate._cli.bench import run_stored
+from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._data.inputs import options_by_role, read_inputs
+from acclimate._errors import InputError
+
+_DEV = "Labelled target examples to select on: an oracle. Without it, held-out source is used."
+
+
+def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
+    for row in summary["trials"]:
+        score = "failed" if row["score"] is None else f"{row['score']:.1f}"
+        print(f"{row['trial']}: {score}", *(f"{name}={value}" for name, value in row["settings"].items()))
+    best = summary["best"]
+    print(f"\nBest: {best['trial']}, {summary['metric']} {best['score']:.1f} on {summary['examples']:,} examples.")
+    print(summary["statement"])
+    print(f"Its settings are in {out / 'best.toml'}, for `acclimate fit --method {summary['method']} --config`.")
+
+
+@reads(roles=True)
+def search(
+    read: dict[str, Any],
+    source: Annotated[list[Path], Option(help="Labelled examples. Repeat for several domains.")],
+    target: Annotated[Path, Option(help="Target text. Labels in it are never read.")],
+    out: Annotated[Path, Option(help="Where trials are kept. A stopped search goes on.", metavar="DIR")],
+    dev: Annotated[Path | None, Option(help=_DEV)] = None,
+    trials: Annotated[int, Option(help="How many settings to draw.", min=1)] = 20,
+    preset: Annotated[str | None, Option(help="paper: MSP-DA's model and other settings as published.")] = None,
+    settings: Annotated[Many, Option("--set", help="Holds for every trial.", metavar="KEY=VALUE")] = None,
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None,
+    seed: Annotated[int, Option(help="Of the draws, and of every trial's training.")] = 0,
+    device: Device = None,
+) -> None:
+    """Search MSP-DA's settings at random, over the ranges in its paper. --dev is read with the target's flags."""
+    from acclimate._bench import search as searching
+    from acclimate._bench.results import Shelf
+    from acclimate._bench.setup import Setup
+
+    searching.require_optuna()
+    if preset not in (None, "paper"):
+        raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
+    given = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    setup, shelf, options = (
+        Setup("search", preset or "small", "dev", backbone, None, given),
+        Shelf(out),
+        options_by_role(read),
+    )
+    inputs = read_inputs({"source": [*source], "target": [target]}, options)
+    print(*inputs.summaries, sep="\n", file=sys.stderr)
+    cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
+    planned = searching.plan_trials(cell, setup, trials, seed, device)
+    run_stored([trial.run for trial in planned], shelf)
+    _print_summary(searching.conclude(planned, cell, setup, shelf), out)
