@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from joblib import Parallel, delayed
 from acclimate import _fitting
 from acclimate._bench.grid import Run, say
 from acclimate._bench.results import Shelf
-from acclimate._errors import AcclimateWarning
+from acclimate._errors import AcclimateWarning, TrainingError
 from acclimate._evaluation import OUTCOMES, count_outcomes, micro_f1
 
 
@@ -75,4 +76,9 @@ def run_all(runs: Sequence[Run], shelf: Shelf, jobs: int = 1) -> int:
     pending = sum(map(len, groups.values()))
     say(f"{len(runs)} runs: {len(runs) - pending} stored, {pending} to do.")
     parallel = Parallel(max(1, min(jobs, len(groups))), batch_size=1)
-    return sum(parallel(delayed(_run_in_turn)(group, shelf) for group in groups.values()))
+    try:
+        return sum(parallel(delayed(_run_in_turn)(group, shelf) for group in groups.values()))
+    except BrokenExecutor as error:
+        raise TrainingError(
+            "A job's process died, most likely for lack of memory. Finished runs are kept. Try fewer --jobs."
+        ) from error
