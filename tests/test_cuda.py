@@ -3,13 +3,12 @@ import torch
 import toys
 
 import acclimate
-from acclimate._methods import REGISTRY
+from acclimate._methods import REGISTRY, get_method
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-@pytest.mark.parametrize("task", toys.TASKS)
-@pytest.mark.parametrize("method", REGISTRY)
+@pytest.mark.parametrize(("method", "task"), [(name, task) for name in REGISTRY for task in get_method(name).tasks])
 def test_learns_on_cuda_and_loads_on_a_cpu(bert, tmp_path, method, task):
     settings = {"epochs": 25 if method == "shots-only" else 8, "learning_rate": 5e-3}
     model = acclimate.fit(

@@ -12,7 +12,7 @@ import pytest
 import toys
 
 import acclimate
-from acclimate._methods import REGISTRY
+from acclimate._methods import REGISTRY, get_method
 from acclimate._training.loop import Loop
 from acclimate._training.stopping import Timer
 
@@ -55,6 +55,11 @@ def fit(bert, out, method="msp-da", task="classify", settings=(), **changes):
     return acclimate.fit(**arguments, method=method, settings=SETTINGS | dict(settings), out=out)
 
 
+def pick_task(method, at):
+    tasks = get_method(method).tasks
+    return tasks[at % len(tasks)]
+
+
 @pytest.fixture
 def stopped(bert, tmp_path, steps):
     steps.left = 7
@@ -66,7 +71,7 @@ def stopped(bert, tmp_path, steps):
 @pytest.mark.parametrize(
     ("method", "task", "settings"),
     [
-        *((method, toys.TASKS[at % 3], {"explain": True}) for at, method in enumerate(REGISTRY)),
+        *((method, pick_task(method, at), {"explain": True}) for at, method in enumerate(REGISTRY)),
         ("msp-da", "events", {"tuning": "full"}),
         ("mwr", "events", {}),
         ("self-train", "events", {}),

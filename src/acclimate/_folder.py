@@ -15,11 +15,12 @@ from acclimate._data.writing import write_jsonl
 from acclimate._errors import InputError
 from acclimate._files import staged
 from acclimate._meta import trainable
-from acclimate._models.architectures import build_network
+from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer
 from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
 from acclimate._models.transformer import TransformerNetwork
+from acclimate._models.word_vectors import WordVectors
 from acclimate._tasks import build_task
 
 if TYPE_CHECKING:
@@ -60,14 +61,16 @@ def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, tor
 def _save_member(member: Member, folder: Path) -> dict[str, Any]:
     network = member.network
     # A frozen encoder from the hub is named by its commit. One from a folder may move or change, so it is copied.
-    with_encoder = network.shape.tuning == "full" or member.revision is None
+    with_encoder = network.shape.tuning == "full" or member.revision is None or isinstance(network.encoder, WordVectors)
     folder.mkdir()
     weights = _stored_weights(network, with_encoder=with_encoder)
     save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
     member.task.tokenizer.save_pretrained(folder)
     if isinstance(network, TransformerNetwork):
         network.encoder.config.save_pretrained(folder)
-    (folder / _WEIGHTS).chmod((folder / "tokenizer_config.json").stat().st_mode)  # safetensors writes for its owner alone.
+    (folder / _WEIGHTS).chmod(
+        (folder / "tokenizer_config.json").stat().st_mode
+    )  # safetensors writes for its owner alone.
     return {
         "folder": folder.name,
         "weight": member.weight,
@@ -108,6 +111,13 @@ def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
         ) from error
 
 
+def _load_vectors(weights: Mapping[str, torch.Tensor], folder: Path) -> WordVectors:
+    table = weights.get("encoder.weight")
+    if table is None or table.ndim != 2:
+        raise ValueError(f"{folder.name}/{_WEIGHTS} holds no word vectors")
+    return WordVectors(table)
+
+
 def _read_json(path: Path, *, lines: bool = False) -> Any:
     try:
         text = path.read_text(encoding="utf-8")
@@ -123,7 +133,8 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     weights = load_file(folder / _WEIGHTS)
     stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.
     shape = Shape(**{item.name: stored[item.name] for item in fields(Shape)})
-    encoder = _load_encoder(entry, folder)
+    reads_words = ARCHITECTURES[shape.architecture].reads_words
+    encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
     try:
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:

@@ -25,7 +25,10 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
     if before.get("start_sha256") != now["start_sha256"]:
         yield "the model given with --from differs"
     elif before.get("backbone_sha256", now["backbone_sha256"]) != now["backbone_sha256"]:
-        yield "the backbone's weights differ"
+        if not (before.get("word_vectors") or now.get("word_vectors")):
+            yield "the backbone's weights differ"
+        elif before["inputs"] == now["inputs"]:  # Other data keeps other words of the same file.
+            yield "the word vectors differ"
     named = ("task", "method", "seed", "architecture", "target_prior", "budget")
     old, new = ({name: run[name] for name in named if name in run} | run["settings"] for run in (before, now))
     yield from (

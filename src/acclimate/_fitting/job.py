@@ -11,6 +11,7 @@ from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._folder import Contents
 from acclimate._methods.settings import Settings
+from acclimate._models.architectures import ARCHITECTURES
 from acclimate._team import SOLO, Team
 
 
@@ -31,6 +32,15 @@ class Job:
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
 
 
+def _vector_origin(job: Job) -> dict[str, str] | None:
+    """A file goes by its name alone: its path would tell of the user's machine."""
+    if job.start:
+        return job.start.description.get("word_vectors")
+    if job.word_vectors:
+        return {"file": job.word_vectors.name}
+    return {"backbone": job.backbone} if ARCHITECTURES[job.architecture].reads_words else None
+
+
 def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
     """All that decides the model. `weights_sha256` is of the backbone, or of the model that the run starts from."""
     return {
@@ -42,6 +52,7 @@ def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
         "seed": job.seed,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,
+        "word_vectors": _vector_origin(job),
         "backbone_sha256": None if job.start else weights_sha256,
         "start_sha256": weights_sha256 if job.start else None,
         "inputs": {role: {"sha256": fingerprint(found)} for role, found in inputs.examples.items()},

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 
@@ -16,12 +16,13 @@ from acclimate._fitting.job import Job
 from acclimate._methods import get_method
 from acclimate._methods.shares import labelled_shares
 from acclimate._methods.stage import Context
-from acclimate._models.architectures import build_network
+from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
 from acclimate._models.ensemble import predict
 from acclimate._models.layers import HIDDEN
 from acclimate._models.member import Member
 from acclimate._models.network import Network, Shape
+from acclimate._models.word_vectors import borrow_word_vectors, load_word_vectors
 from acclimate._seeds import derive_seed, digest
 from acclimate._tasks import build_task
 from acclimate._training.devices import seed_torch, wants_bfloat16
@@ -29,6 +30,9 @@ from acclimate._training.loop import Loop
 from acclimate._training.store import Trail
 from acclimate._training.trainee import Trainee
 from acclimate._version import __version__
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _LEAST_SHARE = 1e-4  # A share of 0 would take an infinite offset.
 
@@ -55,6 +59,29 @@ def complete_prior(given: Mapping[str, float], context: Context) -> tuple[float,
     return tuple((shares / shares.sum()).tolist())
 
 
+class _Base(NamedTuple):
+    """What a network is built on."""
+
+    encoder: torch.nn.Module
+    tokenizer: "PreTrainedTokenizerBase"
+    name: str
+    revision: str | None
+    max_length: int
+
+
+def _load_base(job: Job, inputs: Inputs, architecture: str) -> _Base:
+    max_length = job.settings.max_length
+    if job.word_vectors:
+        examples = [example for found in inputs.examples.values() for example in found]
+        texts = [text for example in examples for text in (example.text, example.text_pair) if text]
+        return _Base(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
+    revision = job.start.members[0].revision if job.start else find_revision(job.backbone)
+    if ARCHITECTURES[architecture].reads_words:
+        return _Base(*borrow_word_vectors(job.backbone, revision), job.backbone, revision, max_length)
+    encoder, tokenizer = load_encoder(job.backbone, revision), load_tokenizer(job.backbone, revision)
+    return _Base(encoder, tokenizer, job.backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
+
+
 class Workshop:
     def __init__(self, job: Job, inputs: Inputs) -> None:
         self.job, self.inputs = job, inputs
@@ -64,15 +91,16 @@ class Workshop:
             self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
         else:
             self.trainees = [self.build(job.architecture, job.settings.tuning)]
-            self.weights_sha256 = hash_weights(self.trainees[0].member.network.encoder)
+            member = self.trainees[0].member
+            self.weights_sha256 = hash_weights(member.network.encoder)
+            if job.word_vectors:  # The same numbers under other words are other vectors.
+                self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
 
     def build(self, architecture: str, tuning: str, name: str | None = None) -> Trainee:
         """An untrained member on the job's backbone. Any but the first of a run has a `name`."""
         job, settings, kind = self.job, self.job.settings, self.inputs.task
         seed_torch(job.device, job.seed, "network")
-        revision = job.start.members[0].revision if job.start else find_revision(job.backbone)
-        encoder, tokenizer = load_encoder(job.backbone, revision), load_tokenizer(job.backbone, revision)
-        max_length = min(settings.max_length, longest_input(encoder, tokenizer))
+        encoder, tokenizer, backbone, revision, max_length = _load_base(job, self.inputs, architecture)
         if max_length < settings.max_length and not name:
             warn(f"{job.backbone} reads at most {max_length} tokens, so that is the max_length used.")
         task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
@@ -87,7 +115,7 @@ class Workshop:
             domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
         )
         network = self._for_training(build_network(encoder, shape, task).to(job.device))
-        member = Member(network, task, job.backbone, revision, task.logit_offset)
+        member = Member(network, task, backbone, revision, task.logit_offset)
         context = self._encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
             network.start_at_prior(task.count_tags(labelled))

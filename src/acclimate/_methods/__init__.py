@@ -20,6 +20,8 @@ REGISTRY = {
     "self-train": "self_train:SELF_TRAIN",
     "target-mlm": "target_mlm:TARGET_MLM",
     "linear-probe": "linear_probe:LINEAR_PROBE",
+    "asp-mtl": "asp_mtl:ASP_MTL",
+    "daea": "daea:DAEA",
 }
 
 
