@@ -19,7 +19,7 @@ class SharedLstm(Network):
     """ASP-MTL's shared LSTM (Liu et al. 2017), with the head that is common to the domains."""
 
     encoder: WordVectors
-    epoch_factor = 6
+    epoch_factor = 3
     packs = True  # Padding costs less than another pass would.
 
     def __init__(self, encoder: WordVectors, shape: Shape, task: Task) -> None:
