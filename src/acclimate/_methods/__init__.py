@@ -31,6 +31,8 @@ REGISTRY = {
     "domcls": "weighting:DOMCLS",
     "daa": "daa:DAA",
     "bert-masker": "bert_masker:BERT_MASKER",
+    "asp-mtl": "asp_mtl:ASP_MTL",
+    "daea": "daea:DAEA",
 }
 
 
