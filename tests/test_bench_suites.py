@@ -175,9 +175,9 @@ def test_every_system_of_the_papers_can_be_planned(ace, reviews, pairs, scale):
         assert (job.settings.max_length, job.settings.tuning) == (40, "full")
         assert job.backbone == plan_job(runs["mwr"][5].inputs, "mwr", preset="paper").backbone
     else:
-        epochs = {"shots-only": None, "mwr": 1, "mwr@bi-encoder": 1, "rtl@siamese-lstm": 8}
+        epochs = {"shots-only": None, "mwr": 1, "mwr@bi-encoder": 1, "rtl@siamese-lstm": None}
         assert {system: jobs["mwr", system].settings.epochs for system in epochs} == epochs
-        assert [jobs["fdu-mtl", system].settings.epochs for system in ("daea", "bert-masker")] == [8, 1]
+        assert [jobs["fdu-mtl", system].settings.epochs for system in ("daea", "bert-masker")] == [None, 1]
 
 
 def test_a_thousand_shots_get_fewer_passes(pairs, monkeypatch):

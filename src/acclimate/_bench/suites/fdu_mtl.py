@@ -115,4 +115,6 @@ class FduMtl(Suite):
         return SYSTEMS
 
     def settings(self, cell: Cell, system: System) -> dict[str, object]:
-        return {"max_length": SMALL_LENGTH, "epochs": 8 if system.reads_word_vectors else 1} if self.setup.small else {}
+        if not self.setup.small:
+            return {}
+        return {"max_length": SMALL_LENGTH} if system.reads_word_vectors else {"max_length": SMALL_LENGTH, "epochs": 1}

@@ -59,10 +59,10 @@ class Mwr(Suite):
         if not self.setup.small:
             return {"max_length": 40 if CORPORA[source].answers and CORPORA[target].answers else 50}
         settings: dict[str, object] = {"max_length": SMALL_LENGTH}
-        if system.method != "shots-only":
-            settings["epochs"] = 8 if system.reads_word_vectors else 1
-        elif shots == SHOTS[-1]:
+        if system.method == "shots-only" and shots == SHOTS[-1]:
             settings["epochs"] = 2
+        elif not (system.method == "shots-only" or system.reads_word_vectors):
+            settings["epochs"] = 1
         if shots == SHOTS[-1] and system.method in ("fine-tune", "mwr", "rtl"):
             settings["shot_epochs"] = 1
         return settings
