@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test setup
+SMALL_BACKBONE := google/bert_uncased_L-2_H-128_A-2
+SITE := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+
+.PHONY: demo test wheel-check setup
 
 demo: setup
 	$(BIN)/acclimate demo
@@ -12,6 +15,20 @@ test: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2
+
+# Installs the wheel in a new environment, and runs the demo from an empty folder. That environment borrows the
+# dependencies of .venv through a .pth file. Python does not read the .pth files of a folder added that way, so the
+# checkout is out of its reach. The diff shows that the wheel has every file: the sample, the templates and py.typed.
+wheel-check: setup
+	set -eu; unset PYTHONPATH; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m build --quiet --wheel --outdir "$$scratch/dist"; \
+	$(BIN)/python -m venv --without-pip "$$scratch/env"; python="$$scratch/env/bin/python"; \
+	$(BIN)/pip --python "$$python" install --quiet --no-deps --no-index --no-compile "$$scratch"/dist/*.whl; \
+	site=$$("$$python" $(SITE)); $(BIN)/python $(SITE) > "$$site/borrowed.pth"; \
+	diff --recursive --exclude __pycache__ src/acclimate "$$site/acclimate"; \
+	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \
+	test "$$("$$python" -c 'import acclimate; print(*acclimate.__path__)')" = "$$site/acclimate"; \
+	"$$scratch/env/bin/acclimate" demo --backbone $(SMALL_BACKBONE)
 
 setup: .venv/installed
 

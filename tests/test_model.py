@@ -188,4 +188,5 @@ def test_triggers_are_found_far_past_max_length(bert):
 
 def test_the_public_surface():
     public = {name for name in dir(acclimate) if not name.startswith("_")}
-    assert public == {"AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction", "fit", "load"}
+    classes = {"AcclimateClassifier", "AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction"}
+    assert public == {*classes, "fit", "load"}

@@ -1,9 +1,36 @@
 """Adapt a text model to a new domain, with no target labels or a few. Names not listed here are private."""
 
+import typing as _typing
+
 from acclimate._api import fit, load
 from acclimate._data.examples import PredictedEvent, Prediction
 from acclimate._errors import AcclimateWarning, InputError
 from acclimate._model import Model
 from acclimate._version import __version__
 
-__all__ = ["AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction", "__version__", "fit", "load"]
+__all__ = [
+    "AcclimateClassifier",
+    "AcclimateWarning",
+    "InputError",
+    "Model",
+    "PredictedEvent",
+    "Prediction",
+    "__version__",
+    "fit",
+    "load",
+]
+
+if _typing.TYPE_CHECKING:
+    from acclimate._estimator import AcclimateClassifier
+else:
+
+    def __getattr__(name):
+        # scikit-learn takes a second to import, which `acclimate --help` should not wait for.
+        if name != "AcclimateClassifier":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from acclimate._estimator import AcclimateClassifier
+
+        return AcclimateClassifier
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

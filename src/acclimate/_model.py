@@ -104,6 +104,15 @@ class Model:
 
         save(self._contents, Path(path))
 
+    def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False) -> None:
+        """Write a folder that runs without Acclimate, with a model card. `to` is `onnx` or `transformers`.
+
+        Raises `InputError`, and writes nothing, if the format cannot hold this model or gives other probabilities.
+        """
+        from acclimate._export import export
+
+        export(self._contents, Path(path), to, int8=int8)
+
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
         return ReadOptions.parse(read).for_model(self.task)
 

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from acclimate._cli import evaluate, fit, methods, rows, suggest
+from acclimate._cli import evaluate, export, fit, methods, rows, suggest
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (fit.fit, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, methods.methods, fit.demo):
     app.command()(_command)
+app.command()(export.export)
 
 
 def _print_version(asked: bool) -> None:

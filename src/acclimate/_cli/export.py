@@ -1,0 +1,23 @@
+"""The command that makes a model run without Acclimate."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from acclimate import _api
+from acclimate._cli.flags import Folder
+from acclimate._export import FORMATS, check_request
+
+
+def export(
+    folder: Folder,
+    to: Annotated[str, Option(help=f"{' or '.join(FORMATS)}.", metavar="FORMAT")],
+    out: Annotated[Path, Option(help="The folder to write. It must be new or empty.", metavar="DIR")],
+    int8: Annotated[bool, Option("--int8", help="For onnx: faster on a CPU, and a little less exact.")] = False,
+) -> None:
+    """Write the model as a folder that runs without Acclimate, checked against PyTorch."""
+    check_request(out, to, int8=int8)
+    _api.load(folder, device="cpu").export(out, to=to, int8=int8)
+    print(f"Exported the model to {out}. Its README.md says how to run it, and how well it agrees.", file=sys.stderr)

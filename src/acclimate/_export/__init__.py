@@ -1,0 +1,70 @@
+"""A fitted model as a folder that runs without Acclimate. It is checked before it gets its name."""
+
+from copy import deepcopy
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acclimate._errors import InputError, listed
+from acclimate._files import require_free, staged
+from acclimate._team import SOLO
+
+if TYPE_CHECKING:
+    from acclimate._folder import Contents
+    from acclimate._models.member import Member
+
+FORMATS = ("onnx", "transformers")
+
+
+def check_request(path: Path, to: str, *, int8: bool) -> None:
+    """What can be refused before a model is loaded."""
+    if to not in FORMATS:
+        raise InputError(f"Cannot export to {to!r}. The formats are {listed(FORMATS)}.")
+    if int8 and to != "onnx":
+        raise InputError("Only an ONNX export can be int8. Use --to onnx, or leave out --int8.")
+    if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]):
+        raise InputError(
+            f"An ONNX export needs {listed(missing)}. Install Acclimate's onnx extra, "
+            'with pip install ".[onnx]" in its checkout, or run pip install onnx onnxruntime.'
+        )
+    require_free(path, folder=True)
+
+
+def _own_copy(member: "Member") -> "Member":
+    """On the CPU, and free to be changed. A member that no format can hold is refused."""
+    from acclimate._models.architectures import PLAIN_ENCODERS
+
+    if (architecture := member.network.shape.architecture) not in PLAIN_ENCODERS:
+        raise InputError(
+            f"A {architecture} network cannot be exported: only {listed(PLAIN_ENCODERS)} can. "
+            "Serve this model with acclimate.load, or fit one of those."
+        )
+    if not hasattr(member.task.tokenizer, "backend_tokenizer"):
+        raise InputError(
+            f"This model cannot be exported, as the tokenizers library cannot run its "
+            f"{type(member.task.tokenizer).__name__}. Serve it with acclimate.load, or fit on another backbone."
+        )
+    network = deepcopy(member.network).cpu().eval()
+    network.team = SOLO
+    return replace(member, network=network)
+
+
+def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
+    import torch
+
+    from acclimate._export.card import render_card
+
+    check_request(path, to, int8=int8)
+    task, members = contents.description["task"], [_own_copy(member) for member in contents.members]
+    with staged(path, folder=True) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
+        if to == "onnx":
+            from acclimate._export.onnx_folder import write_onnx
+
+            agreement, script = write_onnx(members, task, folder, int8=int8)
+        else:
+            from acclimate._export.transformers_folder import write_transformers
+
+            agreement, script = write_transformers(members, task, folder)
+        card = render_card(contents, to, agreement, script, int8=int8)
+        (folder / "README.md").write_text(card, encoding="utf-8")

@@ -1,0 +1,82 @@
+"""A folder for onnxruntime and tokenizers: a graph and a tokenizer for each member, and a script that runs them."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from runpy import run_path
+from typing import Any
+
+import onnx
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from acclimate._data.examples import Example
+from acclimate._export.card import render
+from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
+from acclimate._export.quantising import quantise
+from acclimate._export.tracing import trace
+from acclimate._models.member import Member
+
+_SCRIPT = "predict.py"
+_LARGEST_FILE = 2_000_000_000  # A protobuf cannot pass 2 GiB.
+
+
+def _save_graph(graph: onnx.ModelProto, folder: Path) -> None:
+    beside = folder / "model.onnx.data"
+    beside.unlink(missing_ok=True)
+    large = sum(len(item.raw_data) for item in graph.graph.initializer) > _LARGEST_FILE
+    onnx.save(graph, folder / "model.onnx", save_as_external_data=large, location=beside.name)
+    if large:  # Saving moved the weights out of the graph.
+        onnx.load_external_data_for_model(graph, str(folder))
+
+
+def _save_tokenizer(member: Member, folder: Path, *, events: bool) -> dict[str, Any]:
+    """Returns what else the script needs to know of the member."""
+    task, own = member.task, member.task.tokenizer
+    tokenizer = Tokenizer.from_str(own.backend_tokenizer.to_str())
+    tokenizer.no_padding()
+    entry: dict[str, Any] = {"folder": folder.name, "weight": member.weight, "max_length": task.max_length}
+    entry |= {"pad_id": task.pad_id, "unknown_id": own.unk_token_id or 0}
+    longest = task.max_length
+    if events:
+        (row,) = task.encode([Example("a")])
+        assert row.positions is not None
+        ids, first = list(row.views[0].ids), row.positions[0]
+        special = own.num_special_tokens_to_add()
+        entry |= {"prefix": ids[:first], "suffix": ids[len(ids) - special + first :]}
+        longest = (task.max_length - special) // 2  # Of one word.
+    tokenizer.enable_truncation(longest, direction=own.truncation_side)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return entry
+
+
+def _run_script(folder: Path, examples: Sequence[Example]) -> list[Tensor]:
+    """Through the very script that the user gets, so that its tokens and batches are checked too."""
+    model = run_path(str(folder / _SCRIPT))["Model"](folder, workers=torch.get_num_threads())
+    texts = [item.text if item.text_pair is None else (item.text, item.text_pair) for item in examples]
+    return [torch.tensor(found) for found in model.probabilities(texts)]
+
+
+def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool) -> tuple[Agreement, str]:
+    """Returns how well the folder agrees with the members, and its script."""
+    examples = sample_examples(task, members)
+    expected = expected_probabilities(members, examples)
+    graphs, entries = {}, []
+    for index, member in enumerate(members):
+        (own := folder / f"member-{index}").mkdir()
+        graphs[own] = trace(member, own, by_token=task == "events")
+        _save_graph(graphs[own], own)
+        entries.append(_save_tokenizer(member, own, events=task == "events"))
+    about = {"task": task, "labels": members[0].task.labels, "members": entries}
+    (folder / "export.json").write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    script = render("predict.py.jinja", task=task)
+    (folder / _SCRIPT).write_text(script, encoding="utf-8")
+    # Also before int8, whose looser limit would hide a fault of the trace.
+    agreement = require_agreement(expected, _run_script(folder, examples))
+    if int8:
+        for own, graph in graphs.items():
+            quantise(graph)
+            _save_graph(graph, own)
+        agreement = require_agreement(expected, _run_script(folder, examples), int8=True)
+    return agreement, script

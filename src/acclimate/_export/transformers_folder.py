@@ -1,0 +1,116 @@
+"""A folder that transformers' own classes load, for the models that they can hold."""
+
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
+
+from acclimate._data.examples import Example
+from acclimate._errors import InputError, listed
+from acclimate._export.card import render
+from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
+from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, most_tags, set_head
+from acclimate._export.quiet import quietly
+from acclimate._models.member import Member
+
+
+def _config(member: Member) -> Any:
+    return member.network.encoder.config
+
+
+def _obstacles(member: Member, task: str) -> Iterator[tuple[str, str]]:
+    """What transformers' classes cannot hold, each with the flag of `fit` that avoids it."""
+    shape, kind = member.network.shape, _config(member).model_type
+    head = (TOKEN_HEADS if task == "events" else SEQUENCE_HEADS).get(kind)
+    if head is None:
+        yield f"its encoder is a {kind}, not one of {listed(sorted(SEQUENCE_HEADS))}", "another --backbone"
+    elif (most := most_tags(head, _config(member).hidden_size)) is not None and member.task.tag_count > most:
+        yield f"it has {member.task.tag_count} outputs, and the head has room for {most}", "a wider --backbone"
+    if shape.tuning == "adapters":
+        yield "it has adapters", "--set tuning=full"
+    if shape.head:
+        yield "its head has hidden layers", "--set head_layers=0"
+    if shape.architecture == "bi-encoder":
+        yield "it reads the two texts apart", "--architecture cross-encoder"
+    if shape.pooling == "mean" and task == "match":
+        yield "it compares the means of the two texts' tokens", "--set pooling=first"
+    if shape.pooling == "mean" and task == "classify" and kind != "modernbert":
+        yield f"it averages the tokens, and {kind}'s classifier reads the first", "--set pooling=first"
+
+
+def _require_plain(members: Sequence[Member], task: str) -> None:
+    found = dict(obstacle for member in members for obstacle in _obstacles(member, task))
+    if len(members) > 1:
+        found[f"it is an average of {len(members)} networks"] = "a --method other than auto"
+    if found:
+        raise InputError(
+            f"transformers' own classes cannot hold this model: {'; '.join(found)}. "
+            f"Export it with --to onnx, or fit it again with {', '.join(dict.fromkeys(found.values()))}."
+        )
+
+
+def _build(member: Member, task: str, loader: Any) -> Any:
+    config, network, names = deepcopy(_config(member)), member.network, member.task.labels
+    if task == "events":
+        names = ["O", *(f"{part}-{label}" for label in names for part in "BI")]
+    config.id2label = dict(enumerate(names))
+    config.label2id = {name: index for index, name in enumerate(names)}
+    # A backbone that was once a classifier may ask for sigmoids.
+    config.problem_type = None if task == "events" else "single_label_classification"
+    if config.model_type == "modernbert":
+        config.classifier_bias, config.classifier_activation = True, "gelu"
+        config.classifier_pooling = "mean" if network.shape.pooling == "mean" else "cls"
+    model = loader.from_config(config, dtype=torch.float32, trust_remote_code=False)
+    model.base_model.load_state_dict(network.encoder.state_dict(), strict=False)  # It has no pooler.
+    head = (TOKEN_HEADS if task == "events" else SEQUENCE_HEADS)[config.model_type]
+    set_head(model, head, network.last_layer.weight, network.last_layer.bias + torch.tensor(member.logit_offset))
+    return model
+
+
+def _save_tokenizer(member: Member, folder: Path) -> None:
+    tokenizer = deepcopy(member.task.tokenizer)
+    tokenizer.model_max_length = member.task.max_length
+    tokenizer.padding_side = "right"
+    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.save_pretrained(folder)
+
+
+def _read_texts(model: Any, tokenizer: Any, examples: Sequence[Example]) -> list[Tensor]:
+    pairs = None if examples[0].text_pair is None else [item.text_pair for item in examples]
+    inputs = tokenizer([item.text for item in examples], pairs, truncation=True, padding=True, return_tensors="pt")
+    return list(model(**inputs).logits.softmax(-1).split(1))
+
+
+def _read_words(model: Any, tokenizer: Any, member: Member, examples: Sequence[Example]) -> list[Tensor]:
+    """On the model's own windows: a pipeline cuts words and long texts its own way."""
+    rows = member.task.encode(examples)
+    inputs = tokenizer.pad([{"input_ids": list(row.views[0].ids)} for row in rows], return_tensors="pt")
+    found: list[list[Tensor]] = [[] for _ in examples]
+    for row, tokens in zip(rows, model(**inputs).logits.softmax(-1), strict=True):
+        found[row.example].append(tokens[list(row.positions or ())])
+    return [torch.cat(windows) for windows in found]
+
+
+def write_transformers(members: Sequence[Member], task: str, folder: Path) -> tuple[Agreement, str]:
+    """Returns how well the folder agrees with the members, and a script that uses it."""
+    _require_plain(members, task)
+    (member,), examples = members, sample_examples(task, members)
+    loader = AutoModelForTokenClassification if task == "events" else AutoModelForSequenceClassification
+    with quietly():
+        _build(member, task, loader).save_pretrained(folder)
+        _save_tokenizer(member, folder)
+        for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
+            file.chmod((folder / "config.json").stat().st_mode)
+        model = loader.from_pretrained(folder, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        if task == "events":
+            found = _read_words(model, tokenizer, member, examples)
+        else:
+            found = _read_texts(model, tokenizer, examples)
+    agreement = require_agreement(expected_probabilities(members, examples), found)
+    return agreement, render("pipeline.py.jinja", task=task)
