@@ -33,7 +33,15 @@ def fitted(backbone, task, architecture=None, source=None, **settings):
 
 def rows_to_predict(task):
     rows = [{"text": row.get("text_pair", row["text"])} for row in toys.examples(task, "target", 20, seed=3)]
-    odd = ["", " ", "hit [SEP] left", "Ünï\u200bcode 東京, re-hit\tx\u0301!", "z" * 80, "we opened fire and left " * 20]
+    odd = [
+        "",
+        " ",
+        "hit [SEP] left",
+        "Ünï\u200bcode 東京, re-hit\tx\u0301!",
+        " fine  ",
+        "z" * 80,
+        "we opened fire and left." * 20,
+    ]
     rows += [{"text": text} for text in odd]
     return [row | {"text_pair": rows[-at]["text"]} for at, row in enumerate(rows, 1)] if task == "match" else rows
 
@@ -63,7 +71,7 @@ def cards_pipeline(folder, monkeypatch):
 def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, family, task, pooling):
     model = fitted(backbones(family), task, tuning="full", pooling=pooling)
     model.export(tmp_path, to="transformers")
-    rows = [row for row in rows_to_predict(task) if all(text.strip() for text in row.values())]
+    rows = [row for row in rows_to_predict(task) if all(text and text == text.strip() for text in row.values())]
     found = cards_pipeline(tmp_path, monkeypatch)(rows if task == "match" else inputs(rows), batch_size=8)
     for ours, theirs in zip(found, model.predict(rows), strict=True):
         assert {item["label"]: item["score"] for item in ours} == pytest.approx(theirs["scores"], abs=2e-4)
@@ -72,6 +80,7 @@ def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, fami
         assert b"auto_map" not in file.read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
 def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, family):
     model = fitted(backbones(family), "events", tuning="full")

@@ -77,11 +77,22 @@ def test_int8_quantises_the_encoder_alone_and_once(bert, tmp_path):
     graph = onnx.load(tmp_path / "out/member-0/model.onnx").graph
     square = [item.data_type for item in graph.initializer if list(item.dims) == [32, 32]]
     assert square == [onnx.TensorProto.INT8] * 12
-    assert sum(node.op_type == "DynamicQuantizeMatMul" for node in graph.node) == 24
+    assert [len(node.input) for node in graph.node if node.op_type == "DynamicQuantizeMatMul"] == [5] * 24  # With bias.
     rows = rows_to_predict("match")[:20]
     found = [row["scores"]["pos"] for row in script_model(tmp_path / "out").predict(inputs(rows))]
     assert 0 < np.abs(np.subtract(found, [row["scores"]["pos"] for row in model.predict(rows)])).max() < 0.02
     assert re.search(r"in int8.*differed.* by\s0\.0", (tmp_path / "out/README.md").read_text(), re.DOTALL)
+
+
+def test_int8_survives_a_large_channel(bert, tmp_path):
+    model = fitted(bert, "classify", tuning="full")
+    with torch.no_grad():
+        for layer in model._contents.members[0].network.encoder.encoder.layer:
+            layer.intermediate.dense.bias[0], layer.output.dense.weight[:, 0] = 300, 0
+    model.export(tmp_path, to="onnx", int8=True)
+    rows = rows_to_predict("classify")[:20]
+    found = [row["scores"]["pos"] for row in script_model(tmp_path).predict(inputs(rows))]
+    assert found == pytest.approx([row["scores"]["pos"] for row in model.predict(rows)], abs=0.02)
 
 
 def test_int8_weights_do_not_saturate():

@@ -15,6 +15,7 @@ from acclimate._data.examples import Example
 from acclimate._export.card import render
 from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
 from acclimate._export.quantising import quantise
+from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
 from acclimate._models.member import Member
 
@@ -65,6 +66,8 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
     graphs, entries = {}, []
     for index, member in enumerate(members):
         (own := folder / f"member-{index}").mkdir()
+        if int8:
+            smooth(member, examples[::2])  # The check needs texts that this has not seen.
         graphs[own] = trace(member, own, by_token=task == "events")
         _save_graph(graphs[own], own)
         entries.append(_save_tokenizer(member, own, events=task == "events"))

@@ -1,6 +1,8 @@
-"""The encoder's linear layers in int8. Their inputs are quantised as the graph runs, so no data is needed."""
+"""The encoder's linear layers in int8. Their inputs are quantised as the graph runs."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 
 import numpy as np
 import onnx
@@ -24,8 +26,37 @@ def quantise_weight(weight: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDAr
     return np.rint(weight / scales).astype(np.int8), scales
 
 
+def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """The tracer stores equal tensors once, under several names, as when a bi-encoder runs its layers twice."""
+    found = {item.name: item for item in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Identity" and node.input[0] in found:
+            found[node.output[0]] = found[node.input[0]]
+    return found
+
+
+def _absorb_biases(graph: onnx.GraphProto, constants: Mapping[str, onnx.TensorProto]) -> None:
+    """The int8 product adds a bias as it writes its result, which saves a pass over it."""
+    products = {node.output[0]: node for node in graph.node if node.domain == _DOMAIN}
+    readers = Counter(name for node in graph.node for name in node.input)
+    for node in graph.node:
+        if node.op_type != "Add":
+            continue
+        bias, result = node.input
+        if bias in constants and len(constants[bias].dims) == 1 and result in products and readers[result] == 1:
+            products[result].input.extend(["", constants[bias].name])  # The weights have no zero point.
+            node.op_type = "Identity"
+            node.input[:] = [result]
+
+
 def _drop_unread(graph: onnx.GraphProto) -> None:
-    read = {name for node in graph.node for name in node.input}
+    read = {item.name for item in graph.output}
+    for index in reversed(range(len(graph.node))):
+        node = graph.node[index]
+        if node.op_type == "Identity" and node.output[0] not in read:
+            del graph.node[index]
+        else:
+            read.update(node.input)
     for index in reversed(range(len(graph.initializer))):
         if graph.initializer[index].name not in read:
             del graph.initializer[index]
@@ -33,27 +64,19 @@ def _drop_unread(graph: onnx.GraphProto) -> None:
 
 def quantise(model: onnx.ModelProto) -> None:
     """In place."""
-    graph = model.graph
-    stored = {item.name: item for item in graph.initializer}
-    # The tracer stores equal tensors once, as it does when a bi-encoder runs its layers twice.
-    aliases = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Identity"}
-    done = set()
+    graph, constants, done = model.graph, _constants(model.graph), set()
     for node in graph.node:
-        if node.op_type != "MatMul" or _FLOAT32_MODULES.search(node.name):
+        weight = constants.get(node.input[1]) if node.op_type == "MatMul" else None
+        if weight is None or len(weight.dims) != 2 or _FLOAT32_MODULES.search(node.name):
             continue
-        name = aliases.get(node.input[1], node.input[1])
-        if name not in stored or len(stored[name].dims) != 2:
-            continue
-        parts = [f"{name}.int8", f"{name}.scales"]
-        if name not in done:
-            done.add(name)
-            values = quantise_weight(numpy_helper.to_array(stored[name]))
-            graph.initializer.extend(map(numpy_helper.from_array, values, parts))
+        parts = [f"{weight.name}.int8", f"{weight.name}.scales"]
+        if weight.name not in done:
+            done.add(weight.name)
+            whole, scales = quantise_weight(numpy_helper.to_array(weight))
+            graph.initializer.append(numpy_helper.from_array(whole, parts[0]))
+            graph.initializer.append(numpy_helper.from_array(scales, parts[1]))
         node.op_type, node.domain = "DynamicQuantizeMatMul", _DOMAIN
         node.input[1:] = parts
-    read = {name for node in graph.node for name in node.input} | {item.name for item in graph.output}
-    for index in reversed(range(len(graph.node))):
-        if graph.node[index].op_type == "Identity" and graph.node[index].output[0] not in read:
-            del graph.node[index]
+    _absorb_biases(graph, constants)
     _drop_unread(graph)
     model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
