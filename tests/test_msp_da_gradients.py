@@ -52,8 +52,8 @@ class Problem:
         by_classes, by_domain = gradient(classes, point, retain_graph=True), gradient(domain, point)
         step = {name: by_classes[name] + self.sign(name) * by_domain[name] for name in point}
         moved = {name: point[name] - settings.inner_rate * step[name] for name in point}
-        hard, shares = self.stage.hard_batch(self.batch, split)
-        return classes, domain, call_with(objective, moved, lambda: objective.meta_test_loss(hard, shares))
+        hard, units = self.stage.hard_batch(self.batch, split)
+        return classes, domain, call_with(objective, moved, lambda: objective.meta_test_loss(hard, units))
 
     def sign(self, name):
         return 1.0 if name.startswith("domain.") else -self.stage.settings.domain_weight

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from dataclasses import dataclass, replace
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import torch
@@ -38,6 +38,10 @@ class Row:
     @property
     def length(self) -> int:
         return sum(len(view.ids) for view in self.views)
+
+    def with_units(self, kept: Sequence[bool]) -> "Row":
+        positions = self.positions and tuple(compress(self.positions, kept))
+        return replace(self, labels=tuple(compress(self.labels, kept)), positions=positions)
 
 
 def unit_tags(rows: Iterable[Row]) -> Tensor:

@@ -72,14 +72,14 @@ class Objective(nn.Module):
         rate = self.settings.inner_rate
         return {name: value.detach() - rate * train_gradient[name] for name, value in trainable(self).items()}
 
-    def meta_test_loss(self, batch: Batch, shares: Tensor) -> Tensor:
-        """Eq. 5, on the rows that hold a hard unit. `shares` [units] is 1 / (source units) on those, else 0."""
-        return torch.cat([self.network.losses(chunk) for chunk in batch.chunks]) @ shares[batch.own]
+    def meta_test_loss(self, batch: Batch, source_units: Tensor) -> Tensor:
+        """Eq. 5, on a batch of the hard units."""
+        return torch.cat([self.network.losses(chunk) for chunk in batch.chunks]).sum() / source_units
 
-    def meta_test(self, train_gradient: Vector, batch: Batch, shares: Tensor) -> tuple[Tensor, Vector]:
+    def meta_test(self, train_gradient: Vector, batch: Batch, source_units: Tensor) -> tuple[Tensor, Vector]:
         """L_ts(θ~), and its gradient g with respect to θ~."""
         moved = {name: value.requires_grad_() for name, value in self.inner_step(train_gradient).items()}
-        loss = call_with(self, moved, lambda: self.meta_test_loss(batch, shares))
+        loss = call_with(self, moved, lambda: self.meta_test_loss(batch, source_units))
         return batch.add_up(loss.detach()), batch.add_up_each(gradient(loss, moved))
 
     def pacing_gradient(

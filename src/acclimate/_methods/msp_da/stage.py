@@ -1,6 +1,7 @@
 """One MSP-DA step: split at the age, meta-train on the easy side, meta-test on the hard side, update."""
 
 from contextlib import nullcontext
+from itertools import islice
 from typing import NamedTuple
 
 import torch
@@ -127,11 +128,10 @@ class MspDaStage(Stage):
         return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), summaries, batch)
 
     def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
-        """The rows that hold a hard unit, and each of their units' share in the meta-test loss."""
-        kept = batch.unit_rows[split.hard].unique()
-        # Rows stay in order of length, so their units stay in order too.
-        hard = self.context.collate([batch.rows[index] for index in kept.tolist()])
-        return hard, split.hard[torch.isin(batch.unit_rows, kept)].to(split.paces) / split.is_source.sum()
+        """The hard units in their rows, so that the last layer works on them alone, and the count of source units."""
+        flags = iter(split.hard.tolist())
+        rows = [row.with_units(list(islice(flags, len(row.labels)))) for row in batch.rows]
+        return self.context.collate([row for row in rows if row.labels]), split.is_source.sum()
 
     def gradients(self, batch: Batch, *, with_pacing: bool, progress: float = 0.0) -> Gradients:
         objective, network, settings = self.objective, self.context.network, self.settings
