@@ -3,11 +3,15 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import toys
 
 import acclimate
+from acclimate._training.loop import Loop
+from acclimate._training.stopping import Timer
 
 QUICK = {"warmup_steps": 6, "max_steps": 5, "shot_epochs": 1, "meta_every": 2, "log_every": 2, "learning_rate": 2e-3}
 CASES = {
@@ -43,11 +47,27 @@ def refusal(call):
         return str(error)
 
 
+def fit_in_two_goes(name, backbone, out):
+    """Stopped in the main stage, and resumed."""
+    step, taken = Loop._step, []
+
+    def counted(*arguments):
+        taken.append(1)
+        if len(taken) == 9:
+            raise InterruptedError
+        return step(*arguments)
+
+    with mock.patch.object(Loop, "_step", counted), mock.patch.object(Timer, "due", True):
+        with suppress(InterruptedError):
+            fit(name, backbone, out=out)
+        return fit(name, backbone, out=out, resume=True), len(taken) - 1
+
+
 def main(backbone, folder):
     rank = int(os.environ["RANK"])
     found = {name: fit(name, backbone, progress=False) for name in CASES}
     # Each process is given a folder of its own, as on machines that share no disk.
-    fit("mwr", backbone, out=folder / f"out-{rank}" / "model")
+    found["resumed"] = fit_in_two_goes("msp-da", backbone, folder / f"out-{rank}" / "model")
     data = toys.data("classify", "dann")
     found["unable"] = refusal(lambda: acclimate.fit(**data, method="dann", backbone=backbone, device="cpu"))
     found["unlike"] = refusal(lambda: fit("mwr", backbone, seed=rank))

@@ -8,7 +8,11 @@ import acclimate
 from acclimate._methods import REGISTRY, get_method
 
 CASES = [(method, task) for method in REGISTRY for task in get_method(method).tasks]
-LEARN = {"epochs": 8, "learning_rate": 5e-3}
+# The papers' baselines must learn every task. They take the other tests on one each, to keep the suite short.
+BASELINES = list(REGISTRY)[list(REGISTRY).index("merge") :]
+FEWER_CASES = [case for case in CASES if case[0] not in BASELINES]
+FEWER_CASES += [(method, (get_method(method).tasks * 3)[at % 3]) for at, method in enumerate(BASELINES)]
+LEARN = {"epochs": 8, "learning_rate": 5e-3, "explain": False}
 QUICK = {"warmup_steps": 4, "max_steps": 4}
 
 
@@ -22,7 +26,7 @@ def score(model, task):
 
 
 def test_the_suite_finds_every_method_and_task():
-    assert len(CASES) >= 27
+    assert (len(CASES), len(FEWER_CASES)) == (60, 40)
 
 
 @pytest.mark.parametrize(("method", "task"), CASES)
@@ -41,6 +45,19 @@ def test_the_adapting_stage_learns_by_itself(bert, method, task):
     assert score(model, task) > 0.8
 
 
+@pytest.mark.parametrize("architecture", ["bi-encoder", "siamese-lstm", "match-pyramid"])
+@pytest.mark.parametrize("method", ["merge", "adc", "rtl", "dann", "self-train"])
+def test_what_claims_any_network_trains_each(bert, method, architecture):
+    def fingerprint(steps):
+        settings = {"warmup_steps": 1, "max_steps": steps, "explain": False}
+        settings |= {"shot_epochs": 0} if method == "rtl" else {}
+        model = fit(bert, method, "match", settings, architecture=architecture)
+        assert model.history[-1]["stage"] == method
+        return model._contents.members[0].network.fingerprint()
+
+    assert fingerprint(1) != fingerprint(3)
+
+
 @pytest.mark.parametrize("tuning", ["adapters", "full"])
 @pytest.mark.parametrize("family", [*toys.FAMILIES, "albert"])
 def test_every_encoder_learns_and_loads_again(backbones, tmp_path, family, tuning):
@@ -52,7 +69,7 @@ def test_every_encoder_learns_and_loads_again(backbones, tmp_path, family, tunin
     assert acclimate.load(tmp_path / "m", device="cpu").predict(pairs) == model.predict(pairs)
 
 
-@pytest.mark.parametrize(("method", "task"), CASES)
+@pytest.mark.parametrize(("method", "task"), FEWER_CASES)
 def test_the_seed_decides_the_predictions(bert, method, task):
     def run(seed):
         model = fit(bert, method, task, QUICK | {"dropout": True}, seed=seed)
@@ -64,7 +81,7 @@ def test_the_seed_decides_the_predictions(bert, method, task):
     assert run(4) != first
 
 
-@pytest.mark.parametrize(("method", "task"), [case for case in CASES if get_method(case[0]).paper])
+@pytest.mark.parametrize(("method", "task"), [case for case in FEWER_CASES if get_method(case[0]).paper])
 def test_the_paper_preset_runs(bert, method, task):
     model = fit(bert, method, task, {"warmup_steps": 1, "max_steps": 2}, preset="paper")
     settings = model._contents.description["settings"]
@@ -74,8 +91,7 @@ def test_the_paper_preset_runs(bert, method, task):
     assert model.history[-1]["step"] == 2
 
 
-@pytest.mark.parametrize("task", toys.TASKS)
-@pytest.mark.parametrize("method", ["msp-da", "self-train", "target-mlm"])
+@pytest.mark.parametrize(("method", "task"), [case for case in FEWER_CASES if "target" in get_method(case[0]).needs])
 def test_the_target_s_text_is_read_and_never_its_labels(bert, tmp_path, method, task):
     def run(name, rows):
         model = fit(bert, method, task, QUICK, target=toys.write_jsonl(tmp_path / f"{name}.jsonl", rows))

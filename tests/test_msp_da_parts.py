@@ -4,9 +4,10 @@ import pytest
 import torch
 import toys
 
-from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient, weigh_all, weigh_by_class
+from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age
+from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.shares import match_shares
 
 T, F = True, False

@@ -69,6 +69,11 @@ def test_only_the_first_process_writes(folder):
     assert acclimate.load(folder / "out-0" / "model").task == "classify"
 
 
+def test_a_stopped_team_goes_on_from_the_first_process_s_checkpoint(ranks):
+    for found in ranks:
+        assert found["resumed"] == [found["msp-da"], 11]
+
+
 def test_every_process_refuses_what_they_cannot_do_together(ranks):
     for found in ranks:
         assert "dann cannot train in several processes" in found["unable"]

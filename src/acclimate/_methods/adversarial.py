@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
-from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
 from acclimate._methods.plain import plan_source
+from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
 from acclimate._models.network import unit_losses

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._methods.method import Method
-from acclimate._methods.msp_da.adversary import scale_gradient
+from acclimate._methods.reversal import scale_gradient
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
 from acclimate._methods.word_readers import READER_PAPER, ReaderSettings, domain_numbers, plan_reader

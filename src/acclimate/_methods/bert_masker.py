@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from acclimate._methods.adversarial import ADVERSARIAL_PAPER, AdversarialSettings, join_domains, mean_shares
 from acclimate._methods.method import Method
-from acclimate._methods.msp_da.adversary import scale_gradient
 from acclimate._methods.plain import plan_source
+from acclimate._methods.reversal import scale_gradient
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
 from acclimate._models.layers import HIDDEN, feed_forward

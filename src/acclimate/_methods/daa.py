@@ -20,9 +20,9 @@ from acclimate._methods.adversarial import (
 )
 from acclimate._methods.masking import mask_rows
 from acclimate._methods.method import Method
-from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
 from acclimate._methods.optimiser import Optimiser
 from acclimate._methods.plain import plan_source
+from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stateful, Stream
 from acclimate._methods.words import WordHead

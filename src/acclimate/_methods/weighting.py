@@ -16,8 +16,8 @@ from acclimate._methods.adversarial import (
     mean_shares,
 )
 from acclimate._methods.method import Method
-from acclimate._methods.msp_da.adversary import DomainHeads, scale_gradient
 from acclimate._methods.plain import plan_source
+from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage, Stage, Stream
 from acclimate._methods.usage import Usage
