@@ -148,7 +148,8 @@ def test_with_no_target_text_a_prior_follows_bayes_rule(bert):
 
 def test_a_skewed_target_is_not_pulled_to_the_source_s_shares(bert):
     skewed = TARGET[::2] + TARGET[1:14:2]
-    model = fit(bert, target=skewed)
+    model = fit(bert, settings={"warmup_steps": 35}, target=skewed)  # Unsure enough for adapting to be chosen.
+    assert model.report["verdict"]["chosen"] == "self-train"
     assert model.evaluate(skewed)["accuracy"] > 0.9
     assert "--target-prior" in model.report["verdict"]["notes"][0]
 

@@ -10,6 +10,7 @@ from acclimate._data.reading import read_examples
 from acclimate._methods.stage import Stream
 from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
+from acclimate._tasks.batch import collate
 from acclimate._training.sampling import Sampler
 
 BACKBONE = "google/bert_uncased_L-2_H-128_A-2"
@@ -23,7 +24,7 @@ def test_little_of_any_shift_s_batches_is_padding(shifts):
         examples = read_examples(path, ReadOptions())
         task = build_task("match" if examples[0].text_pair else "classify", [], tokenizer, 128, "cross-encoder")
         sampler = Sampler(task.encode(examples), Stream(16), seed=0)
-        batches = [task.collate(sampler.draw(step), torch.device("cpu")) for step in range(30)]
+        batches = [collate(sampler.draw(step), task.pad_id, torch.device("cpu")) for step in range(30)]
         masks = torch.cat([chunk.views[0].mask.flatten() for batch in batches for chunk in batch.chunks])
         assert masks.float().mean() > 0.75, path
 

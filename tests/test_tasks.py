@@ -10,7 +10,7 @@ from acclimate._data.examples import Example, Trigger
 from acclimate._evaluation import headline_scores
 from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
-from acclimate._tasks.batch import split_by_length
+from acclimate._tasks.batch import collate, split_by_length
 from acclimate._tasks.words import group_tags, split_windows, split_words
 
 TYPES = ["Attack", "Move"]
@@ -122,7 +122,7 @@ def test_only_texts_past_the_limit_count_as_cut(tokenizer):
 
 def test_a_joined_pair_splits_into_its_two_texts(tokenizer):
     task = make("match", tokenizer, 32)
-    (chunk,) = task.collate(task.encode([Example("the [SEP] soup", "our log")]), torch.device("cpu")).chunks
+    (chunk,) = collate(task.encode([Example("the [SEP] soup", "our log")]), task.pad_id, torch.device("cpu")).chunks
     first, second = (half.ids[half.mask.bool()].tolist() for half in chunk.views[0].halves())
     assert first.count(tokenizer.sep_token_id) == 1
     assert tokenizer.decode(first[-2]).strip() == "soup"
