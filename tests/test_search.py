@@ -89,4 +89,4 @@ def test_without_optuna_the_error_names_the_extra(search, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     status, _, err = search()
     assert status == 2
-    assert "acclimate[search]" in err
+    assert "pip install optuna" in err

@@ -2,9 +2,9 @@
 
 import json
 import multiprocessing
-import resource
-import sys
+import re
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from speed.bed import SHIFTS, Bed
 
 def _fit(bed: Bed, method: str, rows: int) -> tuple[float, float]:
     """Seconds in the stages that read the source, and peak MiB."""
+    warnings.simplefilter("ignore")
     folder: Path = bed.data / SHIFTS["classify"]
     source = [json.loads(line) for line in (folder / "source.jsonl").read_bytes().splitlines()]
     seconds, train = [], Loop.train
@@ -29,8 +30,9 @@ def _fit(bed: Bed, method: str, rows: int) -> tuple[float, float]:
     settings = {"epochs": 1, "warmup_steps": 0, "dev_share": 0, "explain": False}
     options = {"method": method, "backbone": bed.backbone, "device": str(bed.device), "progress": False}
     acclimate.fit((source * 10)[:rows], target=folder / "target.jsonl", settings=settings, **options)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return sum(seconds), peak / (2**20 if sys.platform == "darwin" else 2**10)
+    # Linux only. The peak that getrusage gives would be the parent process's, if that is higher.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return sum(seconds), int(peak) / 2**10
 
 
 def growth_line(bed: Bed, method: str, rows: int) -> str:

@@ -67,7 +67,8 @@ def msp_da_rows(bed: Bed, task: str) -> Iterator[Row]:
 
     first = draw(stage, 0)
     for found, expected in zip(ours(first, True), theirs(first, True), strict=True):
-        require_same("msp-da unrolled", flat(found), flat(expected))
+        # The meta-gradient is a small difference of large products, so float32 leaves it fewer digits.
+        require_same("msp-da unrolled", flat(found), flat(expected), 1e-2)
     uniform(first)
     sides = {
         "uniform": lambda rows, _: uniform(rows),

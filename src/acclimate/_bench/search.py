@@ -52,7 +52,7 @@ def require_optuna() -> ModuleType:
     try:
         import optuna
     except ImportError as error:
-        raise InputError("The search needs Optuna. Install it with: pip install 'acclimate[search]'") from error
+        raise InputError("The search needs Optuna, Acclimate's search extra. Run pip install optuna.") from error
     return optuna
 
 
