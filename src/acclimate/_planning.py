@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from acclimate._folder import Contents
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
-_PAPER_BACKBONE = "google-bert/bert-base-uncased"
+PAPER_BACKBONE = "google-bert/bert-base-uncased"
 _ROUNDING = 0.011  # Three shares of 0.33 mean thirds.
 _ROLE_MEANINGS = {
     "source": "labelled text from the source domain",
@@ -152,7 +152,7 @@ def plan_job(
     return Job(
         method,
         parse_settings(chosen.settings, values, method),
-        os.fspath(backbone or (_PAPER_BACKBONE if preset else DEFAULT_BACKBONE)),
+        os.fspath(backbone or (PAPER_BACKBONE if preset else DEFAULT_BACKBONE)),
         architecture,
         int(seed),
         pick_device(device),

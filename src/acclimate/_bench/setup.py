@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from acclimate._errors import InputError, listed
-from acclimate._planning import DEFAULT_BACKBONE
+from acclimate._planning import DEFAULT_BACKBONE, PAPER_BACKBONE
 from acclimate._seeds import digest
 
-_BACKBONES = {"small": DEFAULT_BACKBONE, "paper": "google-bert/bert-base-uncased"}
+_BACKBONES = {"small": DEFAULT_BACKBONE, "paper": PAPER_BACKBONE}
 _SPLITS = ("test", "dev")
 _HASHED_BYTES = 2**24  # GloVe has gigabytes, and its size and start tell its releases apart.
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
-from acclimate._methods.plain import plan_source
+from acclimate._methods.plain import plan_source, recipe_with_target
 from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
@@ -66,14 +66,6 @@ class DannStage(LossStage):
         return {"loss": task_loss + domain_loss, "task_loss": task_loss, "domain_loss": domain_loss}
 
 
-def _dann(settings: DannSettings, context: Context) -> list[Stage]:
-    warmup, steps, source = plan_source(settings, context)
-    return [
-        warmup,
-        DannStage("dann", steps, {"source": source, "target": Stream(settings.target_batch_size)}, settings),
-    ]
-
-
 def _adc(settings: DannSettings, context: Context) -> list[Stage]:
     warmup, steps, source = plan_source(settings, context)
     streams = {"source": source, "shots": Stream(settings.target_batch_size, balanced=True)}
@@ -85,7 +77,7 @@ DANN = Method(
     summary="Domain-adversarial training: make the final features of source and target hard to tell apart.",
     needs=("source", "target"),
     settings=DannSettings,
-    recipe=_dann,
+    recipe=recipe_with_target(DannStage, "dann"),
     paper={**ADVERSARIAL_PAPER, "tuning": "full"},
     any_network=True,
 )

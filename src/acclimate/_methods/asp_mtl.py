@@ -5,17 +5,17 @@ meets the adversary alone, and a head on the shared state, trained on every sour
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._methods.method import Method
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.reversal import scale_gradient
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._methods.word_readers import READER_PAPER, ReaderSettings, domain_numbers, plan_reader
+from acclimate._methods.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._models.network import unit_losses
 from acclimate._models.readers import SharedLstm
 from acclimate._tasks.batch import Batch
@@ -85,7 +85,7 @@ ASP_MTL = Method(
     summary="Shared and private LSTMs over word vectors, with a domain adversary on the shared one.",
     needs=("source", "target"),
     settings=AspMtlSettings,
-    recipe=partial(plan_reader, AspMtlStage, "asp-mtl"),
+    recipe=recipe_with_target(AspMtlStage, "asp-mtl"),
     paper={**READER_PAPER, "batch_size": 16, "target_batch_size": 16, "pooling": "first"},
     tasks=("classify",),
     own_architecture="shared-lstm",

@@ -8,10 +8,10 @@ from torch.nn import functional
 
 from acclimate._methods.adversarial import ADVERSARIAL_PAPER, AdversarialSettings, join_domains, mean_shares
 from acclimate._methods.method import Method
-from acclimate._methods.plain import plan_source
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.reversal import scale_gradient
 from acclimate._methods.settings import setting
-from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
+from acclimate._methods.stage import Drawn, LossStage
 from acclimate._models.layers import HIDDEN, feed_forward
 from acclimate._models.masker import MaskerNetwork
 from acclimate._models.network import unit_losses
@@ -57,17 +57,11 @@ class BertMaskerStage(LossStage):
         }
 
 
-def _recipe(settings: BertMaskerSettings, context: Context) -> list[Stage]:
-    warmup, steps, source = plan_source(settings, context)
-    streams = {"source": source, "target": Stream(settings.target_batch_size)}
-    return [warmup, BertMaskerStage("bert-masker", steps, streams, settings)]
-
-
 BERT_MASKER = Method(
     summary="Learn to hide the words that give a domain away, and classify from the rest and from those words.",
     needs=("source", "target"),
     settings=BertMaskerSettings,
-    recipe=_recipe,
+    recipe=recipe_with_target(BertMaskerStage, "bert-masker"),
     paper={**ADVERSARIAL_PAPER, "tuning": "full", "domain_weight": 0.1},
     tasks=("classify",),
     own_architecture="masker",

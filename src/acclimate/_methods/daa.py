@@ -21,10 +21,10 @@ from acclimate._methods.adversarial import (
 from acclimate._methods.masking import mask_rows
 from acclimate._methods.method import Method
 from acclimate._methods.optimiser import Optimiser
-from acclimate._methods.plain import plan_source
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import setting
-from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stateful, Stream
+from acclimate._methods.stage import Drawn, LossStage, Stateful
 from acclimate._methods.words import WordHead
 from acclimate._models.layers import HIDDEN, feed_forward
 from acclimate._models.network import unit_losses
@@ -129,15 +129,10 @@ class DaaStage(LossStage):
         }
 
 
-def _recipe(settings: DaaSettings, context: Context) -> list[Stage]:
-    warmup, steps, source = plan_source(settings, context)
-    return [warmup, DaaStage("daa", steps, {"source": source, "target": Stream(settings.target_batch_size)}, settings)]
-
-
 DAA = Method(
     summary="Joint and private adapters, with relaxed domain classifiers, data selection and masked words.",
     needs=("source", "target"),
     settings=DaaSettings,
-    recipe=_recipe,
+    recipe=recipe_with_target(DaaStage, "daa"),
     paper={**ADVERSARIAL_PAPER, "tuning": "adapters", "adapter_size": 96},
 )

@@ -1,15 +1,15 @@
 """Domain-aware embedding and attention (Cai and Wan 2019): learn to tell the domain, and read in the light of it."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from acclimate._methods.method import Method
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._methods.word_readers import READER_PAPER, ReaderSettings, domain_numbers, plan_reader
+from acclimate._methods.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._models.network import unit_losses
 from acclimate._models.readers import DomainAwareLstm
 
@@ -51,7 +51,7 @@ DAEA = Method(
     summary="A BiLSTM over word vectors learns the domain, and guides the attention of a second one.",
     needs=("source", "target"),
     settings=DaeaSettings,
-    recipe=partial(plan_reader, DaeaStage, "daea"),
+    recipe=recipe_with_target(DaeaStage, "daea"),
     paper={**READER_PAPER, "batch_size": 32, "target_batch_size": 32, "pooling": "mean"},
     tasks=("classify",),
     own_architecture="domain-aware-lstm",

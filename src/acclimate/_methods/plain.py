@@ -1,8 +1,9 @@
 """Ordinary supervised training, and the three methods made of nothing else."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
 from acclimate._methods.settings import Settings, setting
@@ -60,6 +61,16 @@ def plan_source(settings: Settings, context: Context) -> SourcePlan:
     # The warm-up's rate stays at its peak: the main stage brings it down.
     stage = PlainStage("warmup", "source", warmup, settings, decay=False)
     return SourcePlan(stage, main, Stream(settings.batch_size, warmup))
+
+
+def recipe_with_target(kind: type[Stage], name: str) -> Callable[[Any, Context], list[Stage]]:
+    """The warm-up, then a stage of `kind` on the source and the target. The settings need a `target_batch_size`."""
+
+    def recipe(settings: Any, context: Context) -> list[Stage]:
+        warmup, steps, source = plan_source(settings, context)
+        return [warmup, kind(name, steps, {"source": source, "target": Stream(settings.target_batch_size)}, settings)]
+
+    return recipe
 
 
 def _source_only(settings: Settings, context: Context) -> list[Stage]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from acclimate._meta import gradient, trainable
 from acclimate._methods.masking import mask_rows
 from acclimate._methods.method import Method
-from acclimate._methods.plain import plan_source
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import Settings, setting
-from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful, Stream, mean_loss_gradient
+from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful, mean_loss_gradient
 from acclimate._methods.words import WordHead
 
 
@@ -43,16 +43,10 @@ class TargetMlmStage(Stage):
         return {"loss": loss, "source_loss": source_loss, "word_loss": word_loss}
 
 
-def _recipe(settings: TargetMlmSettings, context: Context) -> list[Stage]:
-    warmup, steps, source = plan_source(settings, context)
-    streams = {"source": source, "target": Stream(settings.target_batch_size)}
-    return [warmup, TargetMlmStage("target-mlm", steps, streams, settings)]
-
-
 TARGET_MLM = Method(
     summary="Learn to fill in hidden words of the target text while training on the source.",
     needs=("source", "target"),
     settings=TargetMlmSettings,
-    recipe=_recipe,
+    recipe=recipe_with_target(TargetMlmStage, "target-mlm"),
     parallel=True,
 )

@@ -1,6 +1,5 @@
 """A domain classifier at each layer, and a fixed rule that weighs the source's units: five of MSP-DA's baselines."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -16,10 +15,10 @@ from acclimate._methods.adversarial import (
     mean_shares,
 )
 from acclimate._methods.method import Method
-from acclimate._methods.plain import plan_source
+from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.reversal import DomainHeads, scale_gradient
 from acclimate._methods.settings import setting
-from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage, Stage, Stream
+from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage
 from acclimate._methods.usage import Usage
 from acclimate._models.inference import map_units
 from acclimate._models.logistic import fit_change
@@ -141,13 +140,9 @@ class DomClsStage(UniformStage):
         return to_device(torch.cat(weights), losses.device).to(losses.dtype)
 
 
-def _method(name: str, summary: str, stage: Callable[..., UniformStage], kind: type[_Settings]) -> Method[_Settings]:
-    def recipe(settings: _Settings, context: Context) -> list[Stage]:
-        warmup, steps, source = plan_source(settings, context)
-        return [warmup, stage(name, steps, {"source": source, "target": Stream(settings.target_batch_size)}, settings)]
-
+def _method(name: str, summary: str, stage: type[UniformStage], kind: type[_Settings]) -> Method[_Settings]:
     paper = {**ADVERSARIAL_PAPER, "tuning": "adapters", "adapter_size": 96}
-    return Method(summary, ("source", "target"), kind, recipe, paper)
+    return Method(summary, ("source", "target"), kind, recipe_with_target(stage, name), paper)
 
 
 UNIFORM = _method(

@@ -1,13 +1,11 @@
-"""What ASP-MTL and DAEA share: their settings, their plan, and a loss for telling domains apart."""
+"""What ASP-MTL and DAEA share: their settings, and a loss for telling domains apart."""
 
 from dataclasses import dataclass
 
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._methods.plain import plan_source
 from acclimate._methods.settings import Settings, setting
-from acclimate._methods.stage import Context, Stage, Stream
 
 READER_PAPER = {"tuning": "full", "learning_rate": 1e-3, "head_rate_factor": 1.0, "schedule": "constant", "epochs": 10}
 
@@ -19,11 +17,6 @@ class ReaderSettings(Settings):
     head_rate_factor: float | None = setting(1.0, "multiplies the rate of heads", above=0)
     dropout: bool = setting(True, "use dropout on the word vectors in training")
     target_batch_size: int = setting(8, "target rows in a step", least=1)
-
-
-def plan_reader(kind: type[Stage], name: str, settings: ReaderSettings, context: Context) -> list[Stage]:
-    warmup, steps, source = plan_source(settings, context)
-    return [warmup, kind(name, steps, {"source": source, "target": Stream(settings.target_batch_size)}, settings)]
 
 
 def domain_numbers(logits: Tensor, domains: Tensor) -> dict[str, Tensor]:
