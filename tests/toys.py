@@ -3,6 +3,7 @@
 import json
 import random
 import string
+from pathlib import Path
 
 import torch
 import transformers
@@ -14,6 +15,7 @@ from acclimate._methods import get_method
 from acclimate._planning import plan_job
 from acclimate._training.loop import Loop
 
+FIXTURES = Path(__file__).parent / "fixtures"
 FAMILIES = ("bert", "distilbert", "roberta", "modernbert")
 TASKS = ("classify", "match", "events")
 FILLER = {

@@ -1,0 +1,57 @@
+"""What the first release computed and stored. Its code wrote fixtures/release-1: never write those files again."""
+
+import gzip
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pinned
+import pytest
+import toys
+
+import acclimate
+from acclimate._training.loop import Loop
+
+STORED = toys.FIXTURES / "release-1"
+RUNS, EXPECTED = (json.loads((STORED / name).read_text()) for name in ("runs.json", "expected.json"))
+
+
+def assert_predicts(model, expected):
+    found = model.predict(expected)
+    assert [row["scores"] for row in found] == [pytest.approx(row["scores"], abs=1e-3) for row in expected]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_seeded_run_gives_what_it_did(cli, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("acclimate._report.page.render_report", lambda *args: "")  # Drawing is slow.
+    found, expected = pinned.run(name, cli, STORED / "backbone", tmp_path), RUNS[name]
+    assert (found["labels"], found["verdict"]) == (expected["labels"], expected["verdict"])
+    for key in ("losses", "scores", "interval"):
+        assert found[key] == pytest.approx(expected[key], abs=2e-3), key
+
+
+def test_a_model_folder_of_three_members_opens():
+    assert_predicts(acclimate.load(STORED / "model", device="cpu"), EXPECTED["model"])
+
+
+def test_a_checkpoint_from_inside_a_fold_of_auto_goes_on(tmp_path, monkeypatch):
+    shutil.copytree(STORED / "auto.partial", tmp_path / "auto.partial")
+    step, taken = Loop._step, []
+    monkeypatch.setattr(Loop, "_step", lambda *args: taken.append(1) or step(*args))
+    settings = {"warmup_steps": 12, "max_steps": 4, "learning_rate": 5e-3, "adapter_size": 4, "folds": 2}
+    options = {"backbone": STORED / "backbone", "out": tmp_path / "auto", "resume": True, "device": "cpu"}
+    model = acclimate.fit(**toys.data("match", "auto"), settings=settings, seed=1, **options)
+    assert len(taken) == 9
+    assert_predicts(model, EXPECTED["checkpoint"])
+
+
+@pytest.mark.parametrize("name", ["auto-match", "bert-masker"])
+def test_a_pickled_estimator_opens_and_can_be_saved(tmp_path, name):
+    estimator = pickle.loads(gzip.decompress((STORED / f"{name}.pickle.gz").read_bytes()))
+    texts, expected = EXPECTED[name]["X"], np.array(EXPECTED[name]["probabilities"])
+    assert estimator.predict_proba(texts) == pytest.approx(expected, abs=1e-4)
+    assert pickle.loads(pickle.dumps(estimator)).predict_proba(texts) == pytest.approx(expected, abs=1e-4)
+    estimator.model_.save(tmp_path / "model")
+    estimator.model_ = acclimate.load(tmp_path / "model", device="cpu")
+    assert estimator.predict_proba(texts) == pytest.approx(expected, abs=1e-4)
