@@ -22,11 +22,11 @@ RUNS = [("csv", "match", "csv"), ("jsonl", "match", "jsonl"), ("txt", "events", 
 
 
 def lines(suffix: str, count: int) -> Iterator[str]:
-    chance = random.Random(0)
+    rng = random.Random(0)
     if suffix == "csv":
         yield "id,text,text_pair\n"
     for index in range(count):
-        text, pair = (" ".join(chance.choices(WORDS, k=chance.randint(4, 12))) for _ in range(2))
+        text, pair = (" ".join(rng.choices(WORDS, k=rng.randint(4, 12))) for _ in range(2))
         row = {"id": index, "text": text, "text_pair": pair}
         yield {"csv": f"{index},{text},{pair}", "jsonl": json.dumps(row), "txt": text}[suffix] + "\n"
 

@@ -24,10 +24,10 @@ from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
-from acclimate._evaluation import count_outcomes
-from acclimate._fitting import run
+from acclimate._evaluation.scoring import count_outcomes
+from acclimate._fitting.run import run
+from acclimate._fitting.validation import plan_job
 from acclimate._methods import REGISTRY
-from acclimate._planning import plan_job
 from acclimate._seeds import digest
 
 NO_SHOTS = "-no-shots"
@@ -66,9 +66,9 @@ class Cell:
 
 def flip_labels(examples: list[Example], share: float) -> list[Example]:
     """Give a fixed `share` of the examples a wrong label: the same ones for every method and seed."""
-    chance, labels = random.Random(0), list(count_labels(examples))
+    rng, labels = random.Random(0), list(count_labels(examples))
     flipped = list(examples)
-    for index in chance.sample(range(len(examples)), int(share * len(examples))):
+    for index in rng.sample(range(len(examples)), int(share * len(examples))):
         others = [label for label in labels if label != examples[index].label]
         flipped[index] = replace(examples[index], label=others[index % len(others)])
     return flipped
@@ -107,7 +107,7 @@ def fit_cell(cell: Cell, files: dict[str, list[Example]], stage_cache: Path) -> 
         settings={"explain": False, **cell.settings},  # Explaining leaves the model as it is.
         seed=cell.seed,
     )
-    return run(replace(job, stage_cache=stage_cache), inputs)
+    return Model(run(replace(job, stage_cache=stage_cache), inputs))
 
 
 def count_hits(model: Model, examples: list[Example]) -> dict[str, list[int]]:

@@ -25,10 +25,10 @@ def seed_scores(counts: np.ndarray) -> np.ndarray:
     return scores(counts, np.ones((counts.shape[-1], 1)))[:, 0]
 
 
-def resampled_differences(first: np.ndarray, second: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+def resampled_differences(first: np.ndarray, second: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The difference of the means over seeds, on each resample of the examples. Both methods get the same ones."""
     examples = first.shape[-1]
-    weights = chance.multinomial(examples, np.full(examples, 1 / examples), _RESAMPLES).T.astype(float)
+    weights = rng.multinomial(examples, np.full(examples, 1 / examples), _RESAMPLES).T.astype(float)
     return scores(first, weights).mean(0) - scores(second, weights).mean(0)
 
 
@@ -57,8 +57,8 @@ def render(results: list[dict[str, Any]]) -> str:
     if pairs := [pair for pair in COMPARISONS if set(pair) <= set(methods)]:
         rows = [[name] for name in names]
         for first, second in pairs:
-            chance = np.random.default_rng(0)
-            draws = [resampled_differences(counts[shift, first], counts[shift, second], chance) for shift in shifts]
+            rng = np.random.default_rng(0)
+            draws = [resampled_differences(counts[shift, first], counts[shift, second], rng) for shift in shifts]
             for row, ours, theirs, found in zip(rows, points[first], points[second], with_mean(draws), strict=True):
                 low, high = np.percentile(found, [2.5, 97.5])
                 row.append(f"{(ours - theirs).mean():+.1f} ({low:+.1f}, {high:+.1f})" + " **loses**" * bool(high < 0))

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from acclimate._planning import DEFAULT_BACKBONE
+from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._training.devices import pick_device
 from speed.bed import SHIFTS, Bed
 from speed.epochs import epoch_rows

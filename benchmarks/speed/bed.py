@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs
-from acclimate._fitting.workshop import Workshop
+from acclimate._fitting.builder import Builder
+from acclimate._fitting.validation import plan_job
 from acclimate._meta import trainable
 from acclimate._methods import get_method
 from acclimate._methods.stage import Drawn, Stage
-from acclimate._planning import plan_job
 from acclimate._training.loop import Loop
 from acclimate._training.sampling import Sampler
 
@@ -40,20 +40,20 @@ class Bed:
         thinned = {role: found[:: max(1, len(found) // rows)][:rows] for role, found in whole.examples.items()}
         return Inputs(whole.task, whole.labels, thinned)
 
-    def workshop(self, task: str, method: str, rows: int = _ROWS, **settings: object) -> Workshop:
+    def builder(self, task: str, method: str, rows: int = _ROWS, **settings: object) -> Builder:
         """With the trainable weights off their start, where a head of zeros would give the encoder no gradient."""
         inputs, settings = self.inputs(task, rows), {"dev_share": 0, "precision": "float32", **settings}
         job = plan_job(inputs, method, backbone=self.backbone, settings=settings, device=str(self.device))
-        workshop = Workshop(job, inputs)
-        for name, value in trainable(workshop.trainees[0].context.network).items():
+        builder = Builder(job, inputs)
+        for name, value in trainable(builder.learners[0].context.network).items():
             if not name.startswith("encoder."):
                 value.data += 0.02 * torch.randn_like(value)
-        return workshop
+        return builder
 
     def stage(self, task: str, method: str, **settings: object) -> Stage:
-        workshop = self.workshop(task, method, warmup_steps=0, **settings)
-        context = workshop.trainees[0].context
-        stage = next(stage for stage in get_method(method).recipe(workshop.job.settings, context) if stage.steps)
+        builder = self.builder(task, method, warmup_steps=0, **settings)
+        context = builder.learners[0].context
+        stage = next(stage for stage in get_method(method).recipe(builder.job.settings, context) if stage.steps)
         Loop(context, seed=0).begin(stage)
         context.network.train()
         return stage

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, DataCollatorWithPadding, PrinterCallback, Trainer, TrainingArguments
 
+from acclimate._inference.units import predict_logits
 from acclimate._meta import trainable
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Context
-from acclimate._models.inference import predict_logits
 from acclimate._training.loop import Loop
 from speed.bed import Bed
 from speed.timing import Row, compare, matmul_rate, require_same, take_turns
@@ -64,8 +64,8 @@ def useful_flops(context: Context, *, training: bool) -> float:
 
 def epoch_rows(bed: Bed, tuning: str, rows: int) -> Iterator[Row]:
     """Neither side's time includes loading, tokenising, scoring or saving."""
-    workshop = bed.workshop("classify", "source-only", rows, tuning=tuning)
-    context, settings = workshop.trainees[0].context, workshop.job.settings
+    builder = bed.builder("classify", "source-only", rows, tuning=tuning)
+    context, settings = builder.learners[0].context, builder.job.settings
     network, model = context.network, Classifier(bed.backbone, context.network).to(bed.device)
     if len({sum(value.numel() for value in trainable(side).values()) for side in (network, model)}) > 1:
         raise SystemExit("The two sides train different parameters.")

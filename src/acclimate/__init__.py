@@ -2,10 +2,11 @@
 
 import typing as _typing
 
-from acclimate._api import fit, load
+from acclimate import _moved
+from acclimate._api.fit import fit, load
+from acclimate._api.model import Model
 from acclimate._data.examples import PredictedEvent, Prediction
 from acclimate._errors import AcclimateWarning, InputError
-from acclimate._model import Model
 from acclimate._version import __version__
 
 __all__ = [
@@ -20,15 +21,17 @@ __all__ = [
     "load",
 ]
 
+_moved.install()
+
 if _typing.TYPE_CHECKING:
-    from acclimate._estimator import AcclimateClassifier
+    from acclimate._api.estimator import AcclimateClassifier
 else:
 
     def __getattr__(name):
         # scikit-learn takes a second to import, which `acclimate --help` should not wait for.
         if name != "AcclimateClassifier":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from acclimate._estimator import AcclimateClassifier
+        from acclimate._api.estimator import AcclimateClassifier
 
         return AcclimateClassifier
 

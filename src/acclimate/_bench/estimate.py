@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from acclimate._bench.grid import SOURCE_STAGES, Run
-from acclimate._bench.results import Shelf
+from acclimate._bench.results import ResultStore
 from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning
 from acclimate._fitting.budget import seconds_per_token
+from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Auto
-from acclimate._fitting.workshop import Workshop
 from acclimate._methods import get_method
 from acclimate._methods.stage import FORWARD_COST
 from acclimate._seeds import digest, sample
@@ -35,11 +35,11 @@ class _Gauge:
         job, inputs, auto = run.job, run.inputs, run.job.method == "auto"
         few = {role: sample(found, _SAMPLE, "estimate") for role, found in inputs.examples.items()}
         began = time.perf_counter()
-        workshop = Workshop(job, inputs if auto else replace(inputs, examples=few))
+        builder = Builder(job, inputs if auto else replace(inputs, examples=few))
         self.loading = time.perf_counter() - began
-        self._auto_work = Auto(workshop).work(job.settings) if auto else None
-        self._context = workshop.trainees[0].context
-        self._rate = seconds_per_token(workshop.trainees[0], job.settings.batch_size)
+        self._auto_work = Auto(builder).work(job.settings) if auto else None
+        self._context = builder.learners[0].context
+        self._rate = seconds_per_token(builder.learners[0], job.settings.batch_size)
         self._encoded: dict[str, list[Row]] = {}
 
     def _rows(self, sha256: str, examples: list[Example]) -> list[Row]:
@@ -96,8 +96,8 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
-def list_runs(runs: Sequence[Run], shelf: Shelf) -> Iterator[str]:
-    stored = {run.key for run in runs if shelf.finished(run.name)}
+def list_runs(runs: Sequence[Run], store: ResultStore) -> Iterator[str]:
+    stored = {run.key for run in runs if store.finished(run.name)}
     seconds = estimate(runs, stored)
     for run in runs:
         yield f"stored  {run.title}" if run.key in stored else f"to do   {run.title}  {_duration(seconds[run.key])}"

@@ -14,13 +14,13 @@ from acclimate._bench.systems import System, get_system
 from acclimate._data.examples import Example
 from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError, listed, warn
+from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
-from acclimate._planning import plan_job
 from acclimate._seeds import digest
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
-    from acclimate._fitting import Job
+    from acclimate._fitting.job import Job
 
 # Explaining leaves the model as it is, and nothing is chosen on a source dev set, so both would only cost.
 EVERY_RUN = {"explain": False, "dev_share": 0}

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
+from acclimate._atomic import replacing
 from acclimate._errors import InputError, warn
-from acclimate._files import replacing
 
 FORMAT_VERSION = 1
 Result: TypeAlias = dict[str, Any]
@@ -43,7 +43,7 @@ def _read(path: Path) -> Result | None:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class ResultStore:
     """The results in one folder, which several processes may use at once."""
 
     out: Path

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from acclimate._bench.grid import Planner, Run
-from acclimate._bench.results import FORMAT_VERSION, Result, Shelf, write_text
+from acclimate._bench.results import FORMAT_VERSION, Result, ResultStore, write_text
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, unlabelled
 from acclimate._bench.systems import System
@@ -17,7 +17,7 @@ from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled
 from acclimate._errors import InputError, TrainingError, listed
-from acclimate._evaluation import micro_f1
+from acclimate._evaluation.scoring import micro_f1
 from acclimate._methods import get_method
 from acclimate._methods.settings import parse_settings
 from acclimate._seeds import derive_seed
@@ -129,11 +129,11 @@ def _as_toml(summary: Mapping[str, Any]) -> str:
     return "\n".join([*(f"# {comment}" for comment in comments), *values]) + "\n"
 
 
-def conclude(trials: list[Trial], cell: Cell, setup: Setup, shelf: Shelf) -> dict[str, Any]:
+def conclude(trials: list[Trial], cell: Cell, setup: Setup, store: ResultStore) -> dict[str, Any]:
     """Write search.json and best.toml. A trial that failed has no score, and of equals the first is best."""
-    rows = [_summarise(trial, shelf.finished(trial.run.name)) for trial in trials]
+    rows = [_summarise(trial, store.finished(trial.run.name)) for trial in trials]
     if not (scored := [row for row in rows if row["score"] is not None]):
-        raise TrainingError(f"Every trial failed. Their errors are above, and in {shelf.out / 'runs'}.")
+        raise TrainingError(f"Every trial failed. Their errors are above, and in {store.out / 'runs'}.")
     summary = {
         **{"format_version": FORMAT_VERSION, "method": METHOD, "preset": None if setup.small else "paper"},
         **{"backbone": setup.encoder_name, "selected_on": cell.name, "statement": SELECTED_ON[cell.name]},
@@ -142,6 +142,6 @@ def conclude(trials: list[Trial], cell: Cell, setup: Setup, shelf: Shelf) -> dic
         "best": max(scored, key=lambda row: row["score"]),
         "trials": rows,
     }
-    write_text(shelf.out / "search.json", json.dumps(summary, indent=1) + "\n")
-    write_text(shelf.out / "best.toml", _as_toml(summary))
+    write_text(store.out / "search.json", json.dumps(summary, indent=1) + "\n")
+    write_text(store.out / "best.toml", _as_toml(summary))
     return summary

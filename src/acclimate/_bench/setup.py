@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from acclimate._errors import InputError, listed
-from acclimate._planning import DEFAULT_BACKBONE, PAPER_BACKBONE
+from acclimate._fitting.validation import DEFAULT_BACKBONE, PAPER_BACKBONE
 from acclimate._seeds import digest
 
 _BACKBONES = {"small": DEFAULT_BACKBONE, "paper": PAPER_BACKBONE}

@@ -10,8 +10,8 @@ import typer
 from typer import Option
 
 from acclimate._cli import bench, evaluate, export, fit, methods, rows, search, suggest
+from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
-from acclimate._team import launched_team
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -34,7 +34,7 @@ def _root(version: Annotated[bool, Option("--version", callback=_print_version, 
 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-    if launched_team().leads:
+    if launched_processes().is_main:
         print(f"warning: {message}", file=sys.stderr)
 
 

@@ -12,7 +12,7 @@ from acclimate._errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from acclimate._bench.grid import Run
-    from acclimate._bench.results import Shelf
+    from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
 
 _INTERRUPTED = 130
@@ -31,20 +31,20 @@ def _seeds(given: Many) -> list[int]:
         raise InputError(f"--seeds takes whole numbers, such as 0,1,2, not {','.join(_names(given))!r}.") from error
 
 
-def run_stored(runs: Sequence["Run"], shelf: "Shelf", jobs: int = 1) -> int:
+def run_stored(runs: Sequence["Run"], store: "ResultStore", jobs: int = 1) -> int:
     from acclimate._bench.running import run_all
 
     try:
-        return run_all(runs, shelf, jobs)
+        return run_all(runs, store, jobs)
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
         raise Exit(_INTERRUPTED) from None
 
 
-def _print_tables(shelf: "Shelf", setup: "Setup", runs: Sequence["Run"]) -> None:
+def _print_tables(store: "ResultStore", setup: "Setup", runs: Sequence["Run"]) -> None:
     from acclimate._bench.tables import write_tables
 
-    print(write_tables(shelf, setup, {run.key for run in runs}), end="")
+    print(write_tables(store, setup, {run.key for run in runs}), end="")
 
 
 def bench(
@@ -67,26 +67,26 @@ def bench(
 ) -> None:
     """Compare methods on your own shifts, or make the tables of the MSP-DA and MWR papers."""
     from acclimate._bench.grid import Filters, plan_runs
-    from acclimate._bench.results import Shelf
+    from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
     from acclimate._bench.suites import get_suite
 
     get_suite(suite)
     chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    setup, shelf = Setup(suite, scale, split, backbone, word_vectors, chosen), Shelf(out)
+    setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:
             raise InputError("--tables-only goes with neither --dry-run nor --no-tables.")
-        return _print_tables(shelf, setup, [])
+        return _print_tables(store, setup, [])
     if data is None:
         raise InputError("Give the folder of the suite's data with --data, or --tables-only for what is stored.")
     runs = plan_runs(data, setup, Filters(_names(methods), _names(cells), _seeds(seeds)), device)
     if dry_run:
         from acclimate._bench.estimate import list_runs
 
-        return print(*list_runs(runs, shelf), sep="\n")
-    failed = run_stored(runs, shelf, jobs)
+        return print(*list_runs(runs, store), sep="\n")
+    failed = run_stored(runs, store, jobs)
     if not no_tables and failed < len(runs):
-        _print_tables(shelf, setup, runs)
+        _print_tables(store, setup, runs)
     if failed:
         raise TrainingError(f"{failed} of {len(runs)} runs failed. The same command tries them again.")

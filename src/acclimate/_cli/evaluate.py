@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from rich.cells import cell_len
 from typer import Option
 
-from acclimate import _api
+from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
 
 _HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
@@ -68,7 +68,7 @@ def _confusion_lines(confusion: Mapping[str, Any], nothing: str) -> list[str]:
 
 
 def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
-    from acclimate._evaluation import LEVEL  # It imports numpy, which --help does without.
+    from acclimate._evaluation.scoring import LEVEL  # It imports numpy, which --help does without.
 
     metric, nothing = ("f1", "(no trigger)") if "f1" in scores else ("accuracy", "(no prediction)")
     low, high = scores["interval"]
@@ -102,8 +102,8 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on labelled examples."""
-    model = _api.load(folder, device=device)
-    other = None if against is None else _api.load(against, device=device)
+    model = api.load(folder, device=device)
+    other = None if against is None else api.load(against, device=device)
     scores = model.evaluate(path, read=read, against=other)
     if as_json:
         print(json.dumps(scores))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from acclimate import _api
+from acclimate._api import fit as api
 from acclimate._cli.flags import Folder
 from acclimate._export import FORMATS, check_request
 
@@ -19,5 +19,5 @@ def export(
 ) -> None:
     """Write the model as a folder that runs without Acclimate, checked against PyTorch."""
     check_request(out, to, int8=int8)
-    _api.load(folder, device="cpu").export(out, to=to, int8=int8)
+    api.load(folder, device="cpu").export(out, to=to, int8=int8)
     print(f"Exported the model to {out}. Its README.md says how to run it, and how well it agrees.", file=sys.stderr)

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from acclimate import _api
+from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
 from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
+from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
-from acclimate._planning import DEFAULT_BACKBONE
-from acclimate._team import launched_team
 
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
@@ -74,7 +74,7 @@ def fit(
     chosen.update(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
     prior = _read_prior(target_prior or [])
     try:
-        model = _api.fit(
+        model = api.fit(
             source or None,
             target=target,
             shots=shots,
@@ -97,7 +97,7 @@ def fit(
     except KeyboardInterrupt as interrupt:
         print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)
         raise Exit(_INTERRUPTED) from None
-    if not launched_team().leads:
+    if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
     print(f"Saved the model in {out}")

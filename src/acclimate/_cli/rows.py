@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from acclimate import _api
+from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.checks import warn_of_odd_labels
 from acclimate._data.examples import TASKS, count_labels
@@ -25,7 +25,7 @@ def _task_of(folder: Path) -> str:
     with suppress(OSError, ValueError, LookupError, TypeError):
         if (task := json.loads((folder / "acclimate.json").read_bytes())["task"]) in TASKS:
             return task
-    return _api.load(folder, device="cpu").task
+    return api.load(folder, device="cpu").task
 
 
 @reads()
@@ -43,7 +43,7 @@ def predict(
     options = ReadOptions.parse(read).for_model(_task_of(folder))
     reader = Reader(path, options, labels=False, documents=documents)
     given = survey(reader)
-    model = _api.load(folder, device=device)
+    model = api.load(folder, device=device)
     results = model._stream(reader.entries())
     if out is None:
         write_jsonl((result.prediction for result in results), sys.stdout)

@@ -41,21 +41,21 @@ def search(
 ) -> None:
     """Search MSP-DA's settings at random, over the ranges in its paper. --dev is read with the target's flags."""
     from acclimate._bench import search as searching
-    from acclimate._bench.results import Shelf
+    from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
 
     searching.require_optuna()
     if preset not in (None, "paper"):
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
     given = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    setup, shelf, options = (
+    setup, store, options = (
         Setup("search", preset or "small", "dev", backbone, None, given),
-        Shelf(out),
+        ResultStore(out),
         options_by_role(read),
     )
     inputs = read_inputs({"source": [*source], "target": [target]}, options)
     print(*inputs.summaries, sep="\n", file=sys.stderr)
     cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
     planned = searching.plan_trials(cell, setup, trials, seed, device)
-    run_stored([trial.run for trial in planned], shelf)
-    _print_summary(searching.conclude(planned, cell, setup, shelf), out)
+    run_stored([trial.run for trial in planned], store)
+    _print_summary(searching.conclude(planned, cell, setup, store), out)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from acclimate import _api
+from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.writing import check_output, write_rows
 
@@ -23,7 +23,7 @@ def suggest(
 ) -> None:
     """Pick the target examples most worth labelling. Once filled in, the file is a valid --shots."""
     check_output(out)
-    model = _api.load(folder, device=device)
+    model = api.load(folder, device=device)
     rows = model.suggest(path, count, read=read, seed=seed)
     write_rows(rows, out)
     field = "events" if model.task == "events" else "label"

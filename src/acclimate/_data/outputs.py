@@ -9,6 +9,7 @@ from itertools import count, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from acclimate._atomic import staged
 from acclimate._data.columns import fold
 from acclimate._data.examples import PredictedEvent, Prediction
 from acclimate._data.files import File
@@ -19,7 +20,6 @@ from acclimate._data.sentences import Span
 from acclimate._data.values import plain
 from acclimate._data.writing import ROW_SUFFIXES, new_file, write_csv, write_jsonl
 from acclimate._errors import InputError
-from acclimate._files import staged
 
 BRAT_SUFFIXES = (".ann", ".brat")
 SUFFIXES = (*ROW_SUFFIXES, ".conll", *BRAT_SUFFIXES)

@@ -8,9 +8,9 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TextIO
 
+from acclimate._atomic import require_free, staged
 from acclimate._data.guard import guard
 from acclimate._errors import InputError, listed
-from acclimate._files import require_free, staged
 
 ROW_SUFFIXES = (".jsonl", ".csv")
 

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from acclimate._api import fit
+from acclimate._api.fit import fit
 
 _SAMPLE = Path(__file__).parent
 

@@ -6,13 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from acclimate._atomic import require_free, staged
+from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import InputError, listed
-from acclimate._files import require_free, staged
-from acclimate._team import SOLO
 
 if TYPE_CHECKING:
-    from acclimate._folder import Contents
-    from acclimate._models.member import Member
+    from acclimate._inference.member import Member
+    from acclimate._storage.model_folder import Contents
 
 FORMATS = ("onnx", "transformers")
 
@@ -46,7 +46,7 @@ def _own_copy(member: "Member") -> "Member":
             f"{type(member.task.tokenizer).__name__}. Serve it with acclimate.load, or fit on another backbone."
         )
     network = deepcopy(member.network).cpu().eval()
-    network.team = SOLO
+    network.processes = ONE_PROCESS
     return replace(member, network=network)
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate._export.checking import Agreement
+from acclimate._inference.member import Member
 from acclimate._methods.settings import show
-from acclimate._models.member import Member
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
-    from acclimate._folder import Contents
+    from acclimate._storage.model_folder import Contents
 
 # What can start markup, HTML, mathematics or a link in the middle of a line.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@]|:(?=//)|(?<=www)\.")

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from acclimate._data.examples import Example
 from acclimate._errors import InputError
-from acclimate._models.ensemble import probabilities
-from acclimate._models.member import Member
+from acclimate._inference.ensemble import probabilities
+from acclimate._inference.member import Member
 
 _LARGEST_FLOAT32_GAP = 5e-4
 _MEAN_INT8_GAP = 0.1

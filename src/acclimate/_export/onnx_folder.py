@@ -17,7 +17,7 @@ from acclimate._export.checking import Agreement, expected_probabilities, requir
 from acclimate._export.quantising import quantise
 from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
-from acclimate._models.member import Member
+from acclimate._inference.member import Member
 
 _SCRIPT = "predict.py"
 _LARGEST_FILE = 2_000_000_000  # A protobuf cannot pass 2 GiB.

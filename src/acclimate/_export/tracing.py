@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from acclimate._data.examples import Example
 from acclimate._errors import InputError
 from acclimate._export.quiet import quietly
-from acclimate._models.member import Member
+from acclimate._inference.member import Member
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks.batch import Chunk, View, collate
 

@@ -15,7 +15,7 @@ from acclimate._export.card import render
 from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
 from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, most_tags, set_head
 from acclimate._export.quiet import quietly
-from acclimate._models.member import Member
+from acclimate._inference.member import Member
 
 
 def _config(member: Member) -> Any:

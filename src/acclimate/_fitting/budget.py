@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import warn
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, mean_loss_gradient
-from acclimate._team import SOLO
-from acclimate._training.trainee import Trainee
+from acclimate._training.learner import Learner
 
 # Few and far apart, so that one budget on one machine nearly always gives one plan.
 _STEP_SHARES = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.003, 0.001)
@@ -19,7 +19,7 @@ _CHECKED_ROWS = 128
 _SAVING_SECONDS = 5.0
 
 
-def seconds_per_token(trunk: Trainee, batch_size: int) -> float:
+def seconds_per_token(trunk: Learner, batch_size: int) -> float:
     """Of a plain step. A frozen encoder's step has no backward pass, so that is scaled up."""
     context = trunk.context
     role = next(role for role in ("source", "shots", "target") if role in context.rows)
@@ -28,14 +28,14 @@ def seconds_per_token(trunk: Trainee, batch_size: int) -> float:
     for first in range(_TIMED_STEPS + 1):
         drawn = [replace(row, labels=(0,) * len(row.labels)) for row in rows[first % len(rows) :][::7][:batch_size]]
         started = time.perf_counter()
-        batch = context.network.collate(context.task, drawn, SOLO)
+        batch = context.network.collate(context.task, drawn, ONE_PROCESS)
         float(mean_loss_gradient(context.network, batch)[0])  # Reading it waits for a GPU.
         rates.append((time.perf_counter() - started) / sum(row.length for row in drawn))
     typical = sum(rates[1:]) / _TIMED_STEPS  # The first step pays for warming up.
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical
 
 
-def _checking_work(trunk: Trainee, settings: Settings) -> float:
+def _checking_work(trunk: Learner, settings: Settings) -> float:
     context, rows, watched = trunk.context, trunk.context.rows, trunk.loop.monitor.role
     tokens = _CHECKS * context.tokens(watched, _CHECKED_ROWS)
     if "source-dev" in rows:
@@ -46,11 +46,11 @@ def _checking_work(trunk: Trainee, settings: Settings) -> float:
 
 
 def plan_budget(
-    minutes: float, spent: float, settings: Settings, trunk: Trainee, work: Callable[[Settings], float]
+    minutes: float, spent: float, settings: Settings, trunk: Learner, work: Callable[[Settings], float]
 ) -> dict[str, Any]:
     """The settings that fit in `minutes`, of which `spent` seconds are gone. Explaining goes before any step does."""
     started = time.perf_counter()
-    rate = seconds_per_token(trunk, settings.batch_size) / trunk.context.network.team.size
+    rate = seconds_per_token(trunk, settings.batch_size) / trunk.context.network.processes.size
     spent += time.perf_counter() - started + _SAVING_SECONDS
     options = [{"step_share": settings.step_share, "explain": settings.explain}]
     options += [{"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES]

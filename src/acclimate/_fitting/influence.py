@@ -17,8 +17,8 @@ from torch.nn import functional
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.guard import guard
-from acclimate._models.inference import map_units
-from acclimate._models.member import Member
+from acclimate._inference.member import Member
+from acclimate._inference.units import map_units
 from acclimate._tasks.batch import Chunk, unit_examples, unit_tags
 
 _SHOWN = 5

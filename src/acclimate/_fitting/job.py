@@ -9,10 +9,10 @@ import torch
 
 from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
-from acclimate._folder import Contents
+from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._methods.settings import Settings
 from acclimate._models.architectures import ARCHITECTURES
-from acclimate._team import SOLO, Team
+from acclimate._storage.model_folder import Contents
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Job:
     target_prior: Mapping[str, float] | None = None  # As the user gave it.
     budget: float | None = None  # In minutes.
     word_vectors: Path | None = None  # A GloVe file, for an architecture that reads words.
-    team: Team = SOLO
+    processes: ProcessGroup = ONE_PROCESS
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
 

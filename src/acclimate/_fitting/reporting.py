@@ -8,14 +8,14 @@ import torch
 
 from acclimate._data.writing import write_jsonl
 from acclimate._fitting import influence
+from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
-from acclimate._fitting.workshop import Workshop
-from acclimate._folder import OUT_OF_FOLD, WEIGHTS_TABLE
-from acclimate._methods.shares import won_shares
-from acclimate._models.ensemble import probabilities
+from acclimate._inference.ensemble import probabilities
+from acclimate._methods.common.shares import won_shares
 from acclimate._report.domains import compare_domains
 from acclimate._seeds import sample
-from acclimate._training.trainee import Trainee
+from acclimate._storage.model_folder import OUT_OF_FOLD, WEIGHTS_TABLE
+from acclimate._training.learner import Learner
 
 _SAMPLE = 256
 _DIRECTIONS = {
@@ -24,29 +24,29 @@ _DIRECTIONS = {
 }
 
 
-def _named(trainee: Trainee, rows: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    name = trainee.loop.branch_name
+def _named(learner: Learner, rows: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    name = learner.loop.branch_name
     return ({**row, "candidate": name} if name else dict(row) for row in rows)
 
 
 def gather_history(fitted: Fitted) -> list[dict[str, Any]]:
-    return [row for trainee in fitted.trainees for row in _named(trainee, trainee.loop.history)]
+    return [row for learner in fitted.learners for row in _named(learner, learner.loop.history)]
 
 
-def _last_measurements(workshop: Workshop, fitted: Fitted) -> dict[str, float]:
+def _last_measurements(builder: Builder, fitted: Fitted) -> dict[str, float]:
     """The finished model's scores on the source and its predicted shares, named as in the history."""
-    trunk = fitted.trainees[0]
+    trunk = fitted.learners[0]
     last = trunk.loop.history[-1] if trunk.loop.history else {}
     if not fitted.changed and "predicted_share_0" in last:  # A shared stage that a branch ran was not watched.
         return last
     monitor = trunk.loop.monitor
-    watched = [workshop.examples[monitor.role][index] for index in monitor.example_indices]
+    watched = [builder.examples[monitor.role][index] for index in monitor.example_indices]
     shares = won_shares(torch.cat(probabilities(fitted.members, watched)[0]), trunk.member.task)
-    scores = {f"source_dev_{name}": value for name, value in workshop.score_on_source(fitted.members).items()}
+    scores = {f"source_dev_{name}": value for name, value in builder.score_on_source(fitted.members).items()}
     return scores | {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
 
 
-def _class_shares(trunk: Trainee, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
+def _class_shares(trunk: Learner, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
     context, task = trunk.context, trunk.context.task
     labelled = [role for role in ("source", "shots") if role in context.rows]
     columns = {role: task.group_shares(context.rows[role]).tolist() for role in labelled}
@@ -58,31 +58,31 @@ def _class_shares(trunk: Trainee, last: Mapping[str, float]) -> dict[str, dict[s
     return {name: dict(zip(task.labels, shares[first:], strict=True)) for name, shares in columns.items()}
 
 
-def _mean_weights(workshop: Workshop, fitted: Fitted) -> list[float]:
+def _mean_weights(builder: Builder, fitted: Fitted) -> list[float]:
     """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
-    trained, usages = workshop.examples["source"], (trainee.loop.usage for trainee in fitted.kept)
-    usage = next((found.tolist() for found in usages if found is not None), [1.0] * len(trained))
-    by_identity = {id(example): weight for example, weight in zip(trained, usage, strict=False)}
-    return [by_identity.get(id(example), 0.0) for example in workshop.inputs.examples["source"]]
+    trained, weighed = builder.examples["source"], (learner.loop.source_weights for learner in fitted.kept)
+    source_weights = next((found.tolist() for found in weighed if found is not None), [1.0] * len(trained))
+    by_identity = {id(example): weight for example, weight in zip(trained, source_weights, strict=False)}
+    return [by_identity.get(id(example), 0.0) for example in builder.inputs.examples["source"]]
 
 
-def _explain(workshop: Workshop, fitted: Fitted, role: str) -> tuple[dict[str, Any], str]:
-    source, seed = workshop.inputs.examples["source"], workshop.job.seed
+def _explain(builder: Builder, fitted: Fitted, role: str) -> tuple[dict[str, Any], str]:
+    source, seed = builder.inputs.examples["source"], builder.job.seed
     member = max(fitted.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
-    direction = influence.target_direction(member, sample(workshop.examples[role], _SAMPLE, seed, "explain"))
+    direction = influence.target_direction(member, sample(builder.examples[role], _SAMPLE, seed, "explain"))
     alignments = influence.align_source(member, source, sample(source, _SAMPLE, seed, "explain"), direction).tolist()
-    weights = _mean_weights(workshop, fitted)
+    weights = _mean_weights(builder, fitted)
     shown = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
     return shown, influence.weights_table(source, weights, alignments)
 
 
-def build_report(workshop: Workshop, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
+def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
     """report.json, and the other files by name."""
-    examples, trunk, files = workshop.examples, fitted.trainees[0], {}
-    last = _last_measurements(workshop, fitted)
+    examples, trunk, files = builder.examples, fitted.learners[0], {}
+    last = _last_measurements(builder, fitted)
     trunk.loop.warn_of_collapse([last])
     report: dict[str, Any] = {
-        "stages": [row for trainee in fitted.trainees for row in _named(trainee, trainee.loop.stages)],
+        "stages": [row for learner in fitted.learners for row in _named(learner, learner.loop.stages)],
         "source_dev": {name.removeprefix("source_dev_"): last[name] for name in last if name.startswith("source_dev_")},
         "warnings": trunk.loop.warnings,
         "shares": _class_shares(trunk, last),
@@ -93,8 +93,8 @@ def build_report(workshop: Workshop, fitted: Fitted, *, explain: bool) -> tuple[
             write_jsonl(choice.out_of_fold, lines := io.StringIO())
             files[OUT_OF_FOLD] = lines.getvalue()
     if "source" in examples and (target := [*examples.get("target", ()), *examples.get("shots", ())]):
-        report["domains"] = compare_domains(examples["source"], target, workshop.job.seed)
+        report["domains"] = compare_domains(examples["source"], target, builder.job.seed)
         if explain:
             role = "shots" if "shots" in examples else "target"
-            report["influence"], files[WEIGHTS_TABLE] = _explain(workshop, fitted, role)
+            report["influence"], files[WEIGHTS_TABLE] = _explain(builder, fitted, role)
     return report, files

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
+from acclimate._inference.units import map_units
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._models.inference import map_units
 from acclimate._models.logistic import fit_change
 from acclimate._tasks.batch import unit_tags
 

@@ -34,7 +34,7 @@ class Method(Generic[_Settings]):
     pair_architecture: str = "cross-encoder"
     own_architecture: str | None = None  # The network that is part of the method, if there is one.
     any_network: bool = False  # It needs only units' features and losses, not an encoder's layers or tokens.
-    parallel: bool = False  # Its stages add up over the processes of a team.
+    parallel: bool = False  # Its stages add up over several processes.
 
     def needed(self, *, fitted: bool) -> tuple[str, ...]:
         return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from acclimate._meta import Vector, align, call_with, gradient, trainable
-from acclimate._methods.alignment import alignment_setting, loss_parts, pick_path
+from acclimate._methods.common.alignment import alignment_setting, loss_parts, pick_path
+from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._methods.usage import Usage
 from acclimate._tasks.batch import Batch, to_device
 
 
@@ -40,12 +40,12 @@ def regulate(products: Tensor, weighting: str, uniform_share: float) -> Tensor:
 
 class MwrStage(Stage):
     settings: MwrSettings
-    usage: Usage
+    source_weights: SourceWeights
     cost = 1.2
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        self.usage = Usage(context.rows["source"], context.network.device)
+        self.source_weights = SourceWeights(context.rows["source"], context.network.device)
         self.path = pick_path(context, self.settings.alignment)
 
     def _start_weights(self, batch: Batch) -> Tensor | None:
@@ -53,7 +53,9 @@ class MwrStage(Stage):
         if self.settings.start_weights == "zero":
             return None
         units = len(batch.labels)
-        start = torch.ones(units) if self.settings.start_weights == "one" else torch.rand(units, generator=self.chance)
+        start = (
+            torch.ones(units) if self.settings.start_weights == "one" else torch.rand(units, generator=self.generator)
+        )
         return to_device(start, batch.labels.device).to(self.context.network.last_layer.weight.dtype)
 
     def _moved(self, point: Vector, along: Vector) -> Vector:
@@ -86,7 +88,7 @@ class MwrStage(Stage):
         if start is not None:  # Eq. 5's own step, α² a, would vanish beside these in float32.
             products = start + products / products.abs().mean().clamp(min=torch.finfo(products.dtype).tiny)
         weights = regulate(products, settings.weighting, settings.uniform_share)
-        self.usage.add(batch, weights * len(weights))
+        self.source_weights.add(batch, weights * len(weights))
         found = batch.add_up_each(source.gradient(weights[batch.own]))  # Eq. 7
         if settings.shot_weight:
             found = {name: value + settings.shot_weight * direction[name] for name, value in found.items()}

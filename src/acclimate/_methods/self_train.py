@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from acclimate._methods.masking import mask_rows
+from acclimate._inference.units import predict_logits
+from acclimate._methods.common.masking import mask_rows
+from acclimate._methods.common.shares import offsets_toward, shares_to_aim_at, won_shares
 from acclimate._methods.method import Method
 from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
-from acclimate._methods.shares import offsets_toward, shares_to_aim_at, won_shares
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._models.inference import predict_logits
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Row
 
@@ -102,7 +102,9 @@ class SelfTrainStage(Stage):
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         network, task = self.context.network, self.context.task
-        drawn = mask_rows([row for some in rows.values() for row in some], task, self.settings.mask_share, self.chance)
+        drawn = mask_rows(
+            [row for some in rows.values() for row in some], task, self.settings.mask_share, self.generator
+        )
         loss, gradient = mean_loss_gradient(network, self.context.collate(drawn))
         self.update(gradient, step)
         if step == self.steps - 1 and self._most_triggers:

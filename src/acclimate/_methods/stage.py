@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._meta import Vector, gradient, trainable
-from acclimate._methods.optimiser import Optimiser, rate_factor
+from acclimate._methods.common.optimiser import Optimiser, rate_factor
+from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.settings import Settings
-from acclimate._methods.usage import Usage
 from acclimate._models.network import Network
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
@@ -90,7 +90,7 @@ def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str
 class Stage(ABC):
     context: Context
     optimiser: Optimiser
-    usage: Usage | None = None  # Kept by the stages that weigh source examples.
+    source_weights: SourceWeights | None = None  # Kept by the stages that weigh source examples.
     cost = 1.0  # Of a step, as a multiple of a plain one over the same rows.
 
     def __init__(
@@ -101,7 +101,7 @@ class Stage(ABC):
         self.streams = streams
         self.settings = settings
         self.decay = decay and settings.schedule == "linear"
-        self.chance = torch.Generator()  # Seeded before each step, and alike in every process, as dropout is not.
+        self.generator = torch.Generator()  # Seeded before each step, and alike in every process, as dropout is not.
 
     @property
     def roles(self) -> list[str]:
@@ -144,7 +144,7 @@ class Stage(ABC):
 
     def stateful(self) -> dict[str, Stateful]:
         """What the stage changes as it runs, besides the network."""
-        return {"optimiser": self.optimiser, **({} if self.usage is None else {"usage": self.usage})}
+        return {"optimiser": self.optimiser, **({} if self.source_weights is None else {"usage": self.source_weights})}
 
     def state(self) -> dict[str, Tensor]:
         parts = self.stateful().items()

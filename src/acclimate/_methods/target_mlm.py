@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from acclimate._meta import gradient, trainable
-from acclimate._methods.masking import mask_rows
+from acclimate._methods.common.masking import mask_rows
+from acclimate._methods.common.word_head import WordHead
 from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful, mean_loss_gradient
-from acclimate._methods.words import WordHead
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class TargetMlmStage(Stage):
     def step(self, rows: Drawn, step: int) -> Numbers:
         context, target = self.context, rows["target"]
         source_loss, on_source = mean_loss_gradient(context.network, context.collate(rows["source"]))
-        masked, batch = mask_rows(target, context.task, self.settings.mask_share, self.chance), context.collate(target)
+        masked, batch = (
+            mask_rows(target, context.task, self.settings.mask_share, self.generator),
+            context.collate(target),
+        )
         word_loss = self.words.mean_loss(context, target, masked, context.transformer.tokens)
         on_words = batch.add_up_each(gradient(self.settings.word_weight * word_loss, self._trained))
         self.update({name: value + on_source.get(name, 0) for name, value in on_words.items()}, step)

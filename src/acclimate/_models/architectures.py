@@ -22,11 +22,13 @@ class Architecture:
 ARCHITECTURES = {
     "cross-encoder": Architecture("transformer:TransformerNetwork", ("classify", "match", "events")),
     "bi-encoder": Architecture("transformer:TransformerNetwork"),
-    "siamese-lstm": Architecture("matchers:SiameseLstm", reads_words=True),
-    "match-pyramid": Architecture("matchers:MatchPyramid", reads_words=True),
-    "shared-lstm": Architecture("readers:SharedLstm", ("classify",), reads_words=True, offered=False),
-    "domain-aware-lstm": Architecture("readers:DomainAwareLstm", ("classify",), reads_words=True, offered=False),
-    "masker": Architecture("masker:MaskerNetwork", ("classify",), offered=False),
+    "siamese-lstm": Architecture("baselines.matchers:SiameseLstm", reads_words=True),
+    "match-pyramid": Architecture("baselines.matchers:MatchPyramid", reads_words=True),
+    "shared-lstm": Architecture("baselines.readers:SharedLstm", ("classify",), reads_words=True, offered=False),
+    "domain-aware-lstm": Architecture(
+        "baselines.readers:DomainAwareLstm", ("classify",), reads_words=True, offered=False
+    ),
+    "masker": Architecture("baselines.masker:MaskerNetwork", ("classify",), offered=False),
 }
 PLAIN_ENCODERS = ("cross-encoder", "bi-encoder")
 

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._models.backbone import hash_weights
 from acclimate._seeds import digest
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Batch, Chunk, Row, collate
-from acclimate._team import SOLO, Team
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Network(ABC, nn.Module):
     head: nn.Sequential
     epoch_factor = 1  # Multiplies the usual passes over the data: what starts from nothing needs more.
     packs = False  # Only attention sees the padding.
+    processes = ONE_PROCESS  # That train it together.
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -45,7 +46,6 @@ class Network(ABC, nn.Module):
         # How it is being trained. None of this is saved.
         self.uses_dropout = False
         self.uses_bfloat16 = False
-        self.team = SOLO
 
     @property
     def device(self) -> torch.device:
@@ -66,8 +66,8 @@ class Network(ABC, nn.Module):
         """The width of each kind of input to the last layer, and the spread that it deserves beside the others."""
         return [(self.last_layer.in_features, 1.0)]
 
-    def collate(self, task: Task, rows: Sequence[Row], team: Team | None = None) -> Batch:
-        return collate(rows, task.pad_id, self.device, team or self.team, cheap_padding=self.packs)
+    def collate(self, task: Task, rows: Sequence[Row], processes: ProcessGroup | None = None) -> Batch:
+        return collate(rows, task.pad_id, self.device, processes or self.processes, cheap_padding=self.packs)
 
     def fork(self) -> Self:
         """A copy to train apart. It shares the frozen weights."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from acclimate._tasks.base import Task
 from acclimate._tasks.events import EventTask
-from acclimate._tasks.sequence import SequenceTask
+from acclimate._tasks.texts import SequenceTask
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

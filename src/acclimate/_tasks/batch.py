@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from acclimate._team import SOLO, Team
+from acclimate._distributed import ONE_PROCESS, ProcessGroup
 
 NO_LABEL = -1
 # What one more pass through the encoder costs beyond its tokens, counted in tokens.
@@ -93,7 +93,7 @@ class Chunk:
 class Batch:
     """Rows that are weighed against each other. Units run in the order of `rows`, which is by length.
 
-    Every process of a team has the whole batch, but `chunks` hold only the units that are its `own` to compute.
+    Every process of a group has the whole batch, but `chunks` hold only the units that are its `own` to compute.
     """
 
     rows: list[Row]
@@ -102,7 +102,7 @@ class Batch:
     labels: Tensor  # [units]
     unit_rows: Tensor  # [units], index into `rows`
     own: slice
-    team: Team
+    processes: ProcessGroup
     idle: bool  # Its chunks only stand in, and add nothing to a sum.
 
     @property
@@ -115,11 +115,11 @@ class Batch:
 
     def add_up_each(self, parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
         own = [torch.zeros_like(part) if self.idle else part for part in parts.values()]
-        return dict(zip(parts, self.team.add_up(own), strict=True))
+        return dict(zip(parts, self.processes.add_up(own), strict=True))
 
     def gather(self, part: Tensor) -> Tensor:
         """[own units, ...] to [units, ...], with no gradient."""
-        if self.team.size == 1:
+        if self.processes.size == 1:
             return part.detach()
         whole = part.new_zeros(len(self.labels), *part.shape[1:])
         whole[self.own] = part.detach()
@@ -178,20 +178,25 @@ def _chunk(rows: Sequence[Row], pad_id: int, device: torch.device) -> Chunk:
     )
 
 
-def share_out(lengths: Sequence[int], team: Team) -> slice:
+def share_out(lengths: Sequence[int], processes: ProcessGroup) -> slice:
     """This process's run of rows, with about as many tokens as each other's. It is empty if there are too few."""
     ends = list(accumulate(lengths))
-    owners = [(2 * end - length) * team.size // (2 * ends[-1]) for end, length in zip(ends, lengths, strict=True)]
-    return slice(bisect_left(owners, team.rank), bisect_right(owners, team.rank))
+    owners = [(2 * end - length) * processes.size // (2 * ends[-1]) for end, length in zip(ends, lengths, strict=True)]
+    return slice(bisect_left(owners, processes.rank), bisect_right(owners, processes.rank))
 
 
 def collate(
-    rows: Sequence[Row], pad_id: int, device: torch.device, team: Team = SOLO, *, cheap_padding: bool = False
+    rows: Sequence[Row],
+    pad_id: int,
+    device: torch.device,
+    processes: ProcessGroup = ONE_PROCESS,
+    *,
+    cheap_padding: bool = False,
 ) -> Batch:
     """Pad rows chunk by chunk. Length decides only what shares a chunk or a process, never what shares a batch."""
     order = sorted(range(len(rows)), key=lambda index: rows[index].length)
     ordered = [rows[index] for index in order]
-    share = share_out([row.length for row in ordered], team)
+    share = share_out([row.length for row in ordered], processes)
     # A process with no rows goes through the motions on one, so that no method needs a case for it.
     idle = share.start == share.stop
     before, own = ([], ordered[:1]) if idle else (ordered[: share.start], ordered[share])
@@ -205,6 +210,6 @@ def collate(
         to_device(unit_tags(ordered), device),
         _unit_rows(ordered, device),
         slice(first, first + sum(len(row.labels) for row in own)),
-        team,
+        processes,
         idle,
     )

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 
 import torch
 
+from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._seeds import derive_seed
-from acclimate._team import launched_team
 
 
 def pick_device(name: str | None) -> torch.device:
     if name in (None, "auto"):
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cuda" and launched_team().size > 1:
+    if name == "cuda" and launched_processes().size > 1:
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):

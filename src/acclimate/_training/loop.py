@@ -13,12 +13,12 @@ from acclimate._errors import TrainingError, warn
 from acclimate._meta import trainable
 from acclimate._methods.stage import Context, Numbers, Stage
 from acclimate._seeds import derive_seed, digest
+from acclimate._training.checkpoints import Checkpoints, Lineage, Saved
 from acclimate._training.devices import seed_torch
 from acclimate._training.monitor import Monitor
 from acclimate._training.progress import stage_progress
 from acclimate._training.sampling import Sampler
 from acclimate._training.stopping import Timer, deferred_interrupt
-from acclimate._training.store import Saved, Store, Trail
 
 _LONGEST_UNWATCHED = 150  # Predictions are checked at the end of a stage, and at least this often within it.
 
@@ -28,14 +28,14 @@ class Loop:
     context: Context
     seed: int
     evaluate: Callable[[], Mapping[str, float]] = dict  # Scores to log at the end of each stage.
-    store: Store | None = None
-    trail: Trail = field(default_factory=Trail)
+    checkpoints: Checkpoints | None = None
+    lineage: Lineage = field(default_factory=Lineage)
     progress: bool = False
     branch_name: str | None = None  # A branch is not watched for collapse: whoever made it judges its result.
     history: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     stages: list[dict[str, Any]] = field(default_factory=list)  # The name and steps of each that has run.
-    usage: Tensor | None = None  # [source examples]: each one's mean weight, if a stage has weighed them.
+    source_weights: Tensor | None = None  # [source examples]: each one's mean weight, if a stage has weighed them.
 
     def __post_init__(self) -> None:
         self._seed("monitor")
@@ -57,7 +57,7 @@ class Loop:
             self,
             context=replace(context, network=context.network.fork()),
             evaluate=dict,
-            trail=self.trail.branch(name),
+            lineage=self.lineage.branch(name),
             branch_name=name,
             history=[],
             warnings=[],
@@ -70,8 +70,8 @@ class Loop:
         for number, stage in enumerate(pending, start=1):
             data = [digest([(row.views, row.labels) for row in self.context.rows[role]]) for role in stage.roles]
             prior = self.context.target_prior if "target" in stage.roles else None
-            self.trail = self.trail.then(stage.name, (stage.identity(), data, prior))
-            saved = self.context.network.team.from_lead(self._read)
+            self.lineage = self.lineage.then(stage.name, (stage.identity(), data, prior))
+            saved = self.context.network.processes.on_main(self._read)
             done = saved.facts["step"] if saved else 0
             if done < stage.steps:
                 self.begin(stage)  # Before restoring: a stage sets itself up from its parent's network.
@@ -85,7 +85,7 @@ class Loop:
         self.context.network.eval()
 
     def _read(self) -> Saved | None:
-        return self.store.read(self.trail) if self.store else None
+        return self.checkpoints.read(self.lineage) if self.checkpoints else None
 
     def warn_of_collapse(self, latest: Sequence[dict[str, Any]] = ()) -> None:
         """Judge the trained model, by the last measurement in the history or in `latest`."""
@@ -121,8 +121,8 @@ class Loop:
 
     def _step(self, stage: Stage, samplers: Mapping[str, Sampler], step: int) -> float:
         network, done = self.context.network, step + 1
-        self._seed(stage.name, step, *filter(None, [network.team.rank]))
-        stage.chance.manual_seed(derive_seed(self.seed, stage.name, step, "chance"))
+        self._seed(stage.name, step, *filter(None, [network.processes.rank]))
+        stage.generator.manual_seed(derive_seed(self.seed, stage.name, step, "chance"))
         self._unread.append(stage.step({role: sampler.draw(step) for role, sampler in samplers.items()}, step))
         watch_every = math.ceil(stage.steps / math.ceil(stage.steps / _LONGEST_UNWATCHED))
         watched = done == stage.steps or done % watch_every == 0
@@ -131,8 +131,8 @@ class Loop:
             self._read_numbers(stage, done)
         if logged:
             self._log(stage, done, watched=watched and not self.branch_name)
-        if done == stage.steps and stage.usage is not None:
-            self.usage = stage.usage.means()
+        if done == stage.steps and stage.source_weights is not None:
+            self.source_weights = stage.source_weights.means()
         return self._loss
 
     @torch.no_grad()
@@ -160,20 +160,20 @@ class Loop:
         weights = trainable(self.context.network)
         if not all(value.isfinite().all() for value in weights.values()):
             raise _diverged("A weight is not finite", stage, done)
-        if self.store and self.context.network.team.leads:
+        if self.checkpoints and self.context.network.processes.is_main:
             parts = {
                 "network": weights,
                 "stage": stage.state() if done < stage.steps else {},
-                "usage": {} if self.usage is None else {"means": self.usage},
+                "usage": {} if self.source_weights is None else {"means": self.source_weights},
             }
             facts = {"step": done, "history": self.history, "warnings": self.warnings, "unlogged": self._unlogged}
-            self.store.write(self.trail, Saved(parts, facts))
+            self.checkpoints.write(self.lineage, Saved(parts, facts))
 
     def _restore(self, stage: Stage, saved: Saved) -> None:
         self.context.network.load_state_dict(saved.parts["network"], strict=False)
         if saved.facts["step"] < stage.steps:
             stage.load_state(saved.parts["stage"])
-        self.usage = saved.parts.get("usage", {}).get("means")
+        self.source_weights = saved.parts.get("usage", {}).get("means")
         self.history, self.warnings, self._unlogged = (saved.facts[key] for key in ("history", "warnings", "unlogged"))
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from acclimate._errors import listed
-from acclimate._methods.shares import won_shares
+from acclimate._inference.units import predict_logits
+from acclimate._methods.common.shares import won_shares
 from acclimate._methods.stage import Context
-from acclimate._models.inference import predict_logits
 
 # A class is missed only if this many predictions of it were seen earlier, or are expected from its training share.
 _TELLING_COUNT = 5

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from acclimate._bench.results import FORMAT_VERSION, Shelf, write_text
+from acclimate._bench.results import FORMAT_VERSION, ResultStore, write_text
 from acclimate._bench.setup import Setup
 from acclimate._bench.tables.layouts import lay_out, title_of
 from acclimate._bench.tables.notes import write_notes
@@ -14,9 +14,9 @@ from acclimate._bench.tables.selection import select
 from acclimate._bench.tables.text import as_latex, as_markdown
 
 
-def write_tables(shelf: Shelf, setup: Setup, planned: Collection[str] = ()) -> str:
+def write_tables(store: ResultStore, setup: Setup, planned: Collection[str] = ()) -> str:
     """Write OUT/SUITE.json, .md, .tex and the plots, and return the Markdown. `planned` keys win over other runs."""
-    selection = select(shelf, setup, planned)
+    selection = select(store, setup, planned)
     report: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "title": title_of(setup.suite, selection.results),
@@ -25,8 +25,8 @@ def write_tables(shelf: Shelf, setup: Setup, planned: Collection[str] = ()) -> s
         "notes": write_notes(setup, selection),
         "tables": [build_table(layout, selection.results) for layout in lay_out(setup, selection.results)],
     }
-    report["plots"] = draw_plots(report, shelf.out)
+    report["plots"] = draw_plots(report, store.out)
     markdown = as_markdown(report)
     for suffix, text in {"json": json.dumps(report, indent=1) + "\n", "md": markdown, "tex": as_latex(report)}.items():
-        write_text(shelf.out / f"{setup.suite}.{suffix}", text)
+        write_text(store.out / f"{setup.suite}.{suffix}", text)
     return markdown

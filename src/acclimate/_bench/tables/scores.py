@@ -8,7 +8,7 @@ import numpy as np
 
 from acclimate._bench.results import Result
 from acclimate._bench.tables.layouts import Layout
-from acclimate._evaluation import OUTCOMES, Counts, Paired, compare, rates
+from acclimate._evaluation.scoring import OUTCOMES, Counts, Paired, compare, rates
 
 DRAWS = 2000
 Table: TypeAlias = dict[str, Any]

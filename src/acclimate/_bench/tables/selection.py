@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from acclimate._bench.results import Result, Shelf
+from acclimate._bench.results import Result, ResultStore
 from acclimate._bench.setup import Setup
 from acclimate._errors import InputError
 
@@ -31,10 +31,10 @@ def _flags(result: Result) -> str:
     return " ".join([*flags, *(f"--set {name}={value}" for name, value in result["set"].items())])
 
 
-def _nothing_stored(shelf: Shelf, setup: Setup, stored: list[Result]) -> InputError:
+def _nothing_stored(store: ResultStore, setup: Setup, stored: list[Result]) -> InputError:
     others = sorted({_flags(result) for result in stored if "error" not in result})
     remedy = "\n  ".join(["It has some for:", *others]) if others else "Run some first, with --data."
-    return InputError(f"{shelf.out} has no finished run of {setup.suite} for these flags. {remedy}")
+    return InputError(f"{store.out} has no finished run of {setup.suite} for these flags. {remedy}")
 
 
 def _origin(result: Result) -> tuple[str, str | None]:
@@ -45,13 +45,13 @@ def _place(result: Result) -> tuple[str, str, int]:
     return result["cell"], result["system"], result["seed"]
 
 
-def select(shelf: Shelf, setup: Setup, planned: Collection[str] = ()) -> Selection:
+def select(store: ResultStore, setup: Setup, planned: Collection[str] = ()) -> Selection:
     """Of rivals, the one that is `planned` now counts, or else the latest."""
-    stored = [result for result in shelf.all() if result["suite"] == setup.suite]
+    stored = [result for result in store.all() if result["suite"] == setup.suite]
     ours = sorted((item for item in stored if _belongs(item, setup)), key=lambda item: item["key"] in planned)
     finished = [result for result in ours if "error" not in result]
     if not finished or setup.settings.keys() - {name for result in ours for name in result["set"]}:
-        raise _nothing_stored(shelf, setup, stored)
+        raise _nothing_stored(store, setup, stored)
     origins = {result["cell"]: _origin(result) for result in finished}
     kept = {_place(result): result for result in finished if _origin(result) == origins[result["cell"]]}
     failed = {_place(result): result for result in ours if "error" in result and _place(result) not in kept}

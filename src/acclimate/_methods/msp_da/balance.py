@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from acclimate._methods.shares import match_shares
+from acclimate._methods.common.shares import match_shares
 
 
 class Balance(nn.Module):

@@ -54,13 +54,13 @@ def set_layer_weights(summaries: Tensor, scheme: str) -> Tensor:
     return weights / weights.sum()
 
 
-def trade_places(ratios: Tensor, scheme: str, chance: torch.Generator) -> Tensor:
+def trade_places(ratios: Tensor, scheme: str, generator: torch.Generator) -> Tensor:
     """The same values of l/λ [units], dealt out at `random`, or `reversed` so that the hardest unit gets the least.
 
     Each side of the split keeps its size, and its weights.
     """
     if scheme == "random":
-        return ratios[torch.randperm(len(ratios), generator=chance)]
+        return ratios[torch.randperm(len(ratios), generator=generator)]
     return ratios.sort(descending=True).values[ratios.argsort(stable=True).argsort()]
 
 

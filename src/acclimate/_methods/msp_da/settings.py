@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from acclimate._methods.alignment import alignment_setting
+from acclimate._methods.common.alignment import alignment_setting
 from acclimate._methods.method import MSP_DA_PAPER
 from acclimate._methods.settings import Settings, setting
 

@@ -9,18 +9,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._errors import warn
+from acclimate._inference.units import predict_logits
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
-from acclimate._methods.alignment import pick_path
+from acclimate._methods.common.alignment import pick_path
+from acclimate._methods.common.optimiser import Optimiser
+from acclimate._methods.common.shares import group_membership, predicted_shares
+from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance
 from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
-from acclimate._methods.optimiser import Optimiser
-from acclimate._methods.shares import group_membership, predicted_shares
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
-from acclimate._methods.usage import Usage
-from acclimate._models.inference import predict_logits
 from acclimate._models.transformer import Memory, Output
 from acclimate._tasks.batch import NO_LABEL, Batch, unit_tags
 
@@ -37,7 +37,7 @@ class Gradients(NamedTuple):
 
 class MspDaStage(Stage):
     settings: MspDaSettings
-    usage: Usage
+    source_weights: SourceWeights
     cost = 1.7
 
     def setup(self, context: Context) -> None:
@@ -54,7 +54,7 @@ class MspDaStage(Stage):
         self.balance = self._build_balance() if settings.balance_labels else None
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
-        self.usage = Usage(context.rows["source"], network.device)
+        self.source_weights = SourceWeights(context.rows["source"], network.device)
         self.optimiser = self.build_optimiser(trainable(self.objective))
         self.pacing_optimiser = Optimiser(
             trainable(self.pacing),
@@ -112,7 +112,7 @@ class MspDaStage(Stage):
             self.pacing.start(losses[is_source], groups[is_source], share)
         if settings.split != "age":
             ages = self.pacing.ages(groups[is_source])
-            losses[is_source] = ages * trade_places(losses[is_source] / ages, settings.split, self.chance)
+            losses[is_source] = ages * trade_places(losses[is_source] / ages, settings.split, self.generator)
         if ranks is not None:
             # A model may be unsure of a whole class on the target, so ranks within the class stand in for losses.
             losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / share
@@ -142,7 +142,7 @@ class MspDaStage(Stage):
             output = network(batch, memory)
         split = self.split(batch, output, progress)
         terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
-        self.usage.add(batch, weights[: len(split.labels)] * split.is_source.sum())
+        self.source_weights.add(batch, weights[: len(split.labels)] * split.is_source.sum())
         train = gradient(terms @ split.own(weights.detach()), trainable(objective), retain_graph=settings.order == 2)
         train, terms = batch.add_up_each(train), split.join(terms)
         if not split.hard.any():  # Only a source batch of one unit cannot be split.

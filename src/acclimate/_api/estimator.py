@@ -1,0 +1,134 @@
+"""Classify and match as a scikit-learn estimator."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from acclimate._api.fit import fit
+from acclimate._data.values import parse_label, parse_text
+from acclimate._errors import InputError, listed
+
+_FIELDS = {1: ("text",), 2: ("text", "text_pair")}
+
+
+def _rows(texts: Any, name: str) -> list[dict[str, str]]:
+    """Columns count by position, whatever a frame calls them."""
+    table = np.asarray(texts, dtype=object)
+    table = table[:, None] if table.ndim == 1 else table
+    if table.ndim != 2 or table.shape[1] not in _FIELDS:
+        found = f"the shape {table.shape}" if table.ndim else f"a {type(texts).__name__}"
+        raise InputError(f"{name} must be a list of texts, or have one or two columns of them. Found {found}.")
+    if odd := [value for value in table.flat if isinstance(value, list | tuple | dict)]:
+        raise InputError(f"{name} must hold only texts or only pairs of texts, but holds a {type(odd[0]).__name__}.")
+    fields = _FIELDS[table.shape[1]]
+    return [
+        {field: parse_text(value, f"{name}, item {index}") for field, value in zip(fields, row, strict=True)}
+        for index, row in enumerate(table)
+    ]
+
+
+def _labelled(texts: Any, classes: Any, name: str) -> list[dict[str, str]]:
+    rows, classes = _rows(texts, name), np.asarray(classes, dtype=object)
+    if classes.shape not in ((len(rows),), (len(rows), 1)):
+        raise InputError(f"{name} has {len(rows)} rows, but its labels have the shape {classes.shape}. Give one each.")
+    for index, (row, value) in enumerate(zip(rows, classes.flat, strict=True)):
+        if (label := parse_label(value, f"{name}, item {index}")) is None:
+            raise InputError(f"{name}, item {index}: {value!r} counts as no label. Drop the row, or rename the class.")
+        row["label"] = label
+    return rows
+
+
+def _name(value: Any) -> str:
+    """What the model calls a class."""
+    return str(parse_label(value, "y"))
+
+
+class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`acclimate.fit` for scikit-learn. `X` is the source: texts, or two columns of them for match.
+
+    `target` holds target texts in the form of `X`, and `shots` is a pair `(X, y)` of labelled ones. They are given
+    here because cross-validation cuts up any argument of `fit` that happens to be as long as `X`. The other
+    parameters are those of `acclimate.fit`. After `fit`, `model_` is the `acclimate.Model`.
+    """
+
+    def __init__(
+        self,
+        method: str | None = None,
+        *,
+        target: Any = None,
+        shots: tuple[Any, Any] | None = None,
+        backbone: str | os.PathLike[str] | None = None,
+        architecture: str | None = None,
+        settings: Mapping[str, object] | None = None,
+        target_prior: Mapping[Any, float] | None = None,
+        seed: int = 0,
+        device: str | None = None,
+    ) -> None:
+        self.method = method
+        self.target = target
+        self.shots = shots
+        self.backbone = backbone
+        self.architecture = architecture
+        self.settings = settings
+        self.target_prior = target_prior
+        self.seed = seed
+        self.device = device
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.one_d_array = True
+        return tags
+
+    def _shots(self) -> list[dict[str, str]] | None:
+        if self.shots is None:
+            return None
+        if not (isinstance(self.shots, tuple | list) and len(self.shots) == 2):
+            raise InputError("shots must be a pair (X, y): some target texts, and their labels.")
+        return _labelled(self.shots[0], self.shots[1], "shots")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        source = _labelled(X, y, "X")
+        y = column_or_1d(y, warn=True)
+        check_classification_targets(y)
+        classes, counts = np.unique(y, return_counts=True)
+        if len(set(map(_name, classes))) < len(classes):
+            raise InputError(f"Some of the classes {listed(classes.tolist())} read as the same label. Rename them.")
+        self.model_ = fit(
+            source,
+            target=None if self.target is None else _rows(self.target, "target"),
+            shots=self._shots(),
+            method=self.method,
+            task="match" if source and "text_pair" in source[0] else "classify",
+            backbone=self.backbone,
+            architecture=self.architecture,
+            settings={"explain": False, **(self.settings or {})},  # A search would pay for weights.csv in every fold.
+            target_prior={_name(value): share for value, share in (self.target_prior or {}).items()},
+            seed=self.seed,
+            device=self.device,
+            progress=False,
+        )
+        self.classes_, self._shares = classes, counts / counts.sum()
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """[examples, classes], in the order of `classes_`. An empty text gets the classes' shares in `y`."""
+        check_is_fitted(self)
+        rows, names = _rows(X, "X"), [_name(value) for value in self.classes_]
+        if not rows:
+            return np.empty((0, len(names)))
+        if ("text_pair" in rows[0]) != (pairs := self.model_.task == "match"):
+            raise InputError(f"This estimator was fitted on {'pairs of' if pairs else 'single'} texts, and X differs.")
+        scores = [row["scores"] for row in self.model_.predict(rows)]
+        found = np.array([[own.get(name, 0.0) for name in names] if own else self._shares for own in scores])
+        return found / found.sum(1, keepdims=True)  # They were summed in float32, and log_loss asks for float64.
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest of `classes_` for each example."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]

@@ -1,0 +1,150 @@
+"""`fit` and `load`."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acclimate._api.model import Model
+from acclimate._atomic import require_free
+from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
+from acclimate._data.reading import Data
+from acclimate._distributed import connect, launched_processes
+from acclimate._errors import InputError, TrainingError, warn
+from acclimate._fitting.validation import plan_job, require_roles
+from acclimate._methods import check_method, get_method
+from acclimate._storage.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from acclimate._fitting.job import Job
+
+
+def _is_model_folder(path: Path) -> bool:
+    return (path / "acclimate.json").is_file()
+
+
+def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None) -> Inputs:
+    if not (given["source"] or "shots" in given):
+        require_roles(method, given, fitted=start is not None)
+    if start is None:
+        return read_inputs(given, options_by_role(read))
+    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels)
+
+
+def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
+    method = get_method(job.method)
+    for role in ("source", "shots"):
+        if role in inputs.examples and not method.trains_on(role):
+            warn(f"The method {job.method} does not train on the {role}.")
+
+
+def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
+    from acclimate._fitting.run import reopen, run
+    from acclimate._storage import model_folder
+
+    run_folder, on_main = RunFolder(out), job.processes.on_main
+    with ExitStack() as held:
+        on_main(lambda: held.enter_context(run_folder.locked()))
+        if resume and on_main(lambda: _is_model_folder(out)):
+            contents = reopen(job, inputs, out)
+        else:
+            on_main(lambda: require_free(out, folder=True))
+            try:
+                contents = run(job, inputs, run_folder, resume=resume, began=began)
+                on_main(lambda: model_folder.save(contents, out, within=run_folder.checkpoints))
+            except (KeyboardInterrupt, OSError, TrainingError) as error:
+                if run_folder.has_checkpoints:
+                    going_on = "" if isinstance(error, TrainingError) else " To go on, run it again with --resume."
+                    error.add_note(f"The last good checkpoint is in {run_folder.folder}.{going_on}")
+                raise
+        on_main(run_folder.clear)
+    return Model(contents)
+
+
+def fit(
+    source: Data | Sequence[Data] | None = None,
+    *,
+    target: Data | None = None,
+    shots: Data | None = None,
+    source_dev: Data | None = None,
+    method: str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    task: str | None = None,
+    backbone: str | os.PathLike[str] | None = None,
+    architecture: str | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    read: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: bool = True,
+    from_model: Model | str | os.PathLike[str] | None = None,
+    target_prior: Mapping[str, float] | None = None,
+    budget: float | None = None,
+    resume: bool = False,
+    word_vectors: str | os.PathLike[str] | None = None,
+) -> Model:
+    """Train a model for the target domain, and save it to `out` if that is given.
+
+    Each input is a path, a list of dicts, a DataFrame or a `datasets.Dataset`. `source` is labelled, and may be a
+    list of inputs, one for each domain. `target` may be a list of texts; labels in it are never read. `shots` are a
+    few labelled target examples. The default `method`, `auto`, leaves its verdict in `model.report["verdict"]`.
+
+    `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
+    one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
+    `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
+    and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
+
+    Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
+
+    Raises `InputError` for bad data or settings, before training starts.
+    """
+    began, method, processes = time.monotonic(), check_method(method), launched_processes()
+    progress = progress and processes.is_main
+    if out is None and resume:
+        raise InputError("There is nothing to resume without `out`: only a run that has one keeps checkpoints.")
+    if out is not None and not (resume and _is_model_folder(Path(out))):
+        require_free(Path(out), folder=True)
+    start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
+    others = {"source-dev": source_dev, "shots": shots, "target": target}
+    given = {"source": split_sources(source)} | {role: [data] for role, data in others.items() if data is not None}
+    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
+    if progress:
+        print(*inputs.summaries, sep="\n", file=sys.stderr)
+    shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
+    aims: dict[str, Any] = {"start": start and start._contents, "target_prior": target_prior, "budget": budget}
+    job = plan_job(
+        inputs,
+        method,
+        seed=seed,
+        device=device,
+        progress=progress,
+        word_vectors=word_vectors,
+        processes=processes,
+        **shape,
+        **aims,
+    )
+    _warn_of_unused(job, inputs)
+    connect(processes, job.device)
+    if out is not None:
+        return _fit_into(Path(out), job, inputs, resume=resume, began=began)
+
+    from acclimate._fitting.run import run
+
+    return Model(run(job, inputs, began=began))
+
+
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
+    """Open a model folder. `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA is used where there is one."""
+    if not Path(path).is_dir():
+        raise InputError(f"There is no folder {os.fspath(path)}. Give the --out folder of a fit.")
+
+    from acclimate._storage import model_folder
+    from acclimate._training.devices import own_randomness, pick_device
+
+    chosen = pick_device(device)
+    with own_randomness(chosen):
+        return Model(model_folder.load(Path(path), chosen))

@@ -1,0 +1,125 @@
+"""A fitted model. Importing this module does not import torch."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from acclimate._data.examples import Example, Prediction, count_labels
+from acclimate._data.inputs import read_inputs
+from acclimate._data.options import ReadOptions
+from acclimate._data.outputs import Result
+from acclimate._data.parts import Entry
+from acclimate._data.reading import Data, Reader, describe, read_labelled
+from acclimate._errors import InputError, listed, warn
+
+if TYPE_CHECKING:
+    from acclimate._storage.model_folder import Contents
+
+
+class Model:
+    """What `acclimate.fit` and `acclimate.load` return."""
+
+    def __init__(self, contents: "Contents") -> None:
+        self._contents = contents
+
+    def __repr__(self) -> str:
+        return f"Model(task={self.task!r}, method={self._contents.description['method']!r}, labels={self.labels!r})"
+
+    @property
+    def task(self) -> str:
+        """`classify`, `match` or `events`."""
+        return self._contents.description["task"]
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes or event types, in the order of `scores`."""
+        return list(self._contents.description["labels"])
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The rows of history.jsonl."""
+        return self._contents.history
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The contents of report.json."""
+        return self._contents.report
+
+    def predict(self, data: Data, *, read: Mapping[str, Any] | None = None) -> list[Prediction]:
+        """One row for each example, in order.
+
+        `data` is a path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
+        `read` holds reading options, such as `{"text_column": "body"}`.
+        """
+        if isinstance(data, str) and not os.path.exists(data):
+            raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
+        reader = Reader(data, self._options(read), labels=False)
+        return [result.prediction for result in self._stream(reader.entries())]
+
+    def evaluate(
+        self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
+    ) -> dict[str, Any]:
+        """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall`, `f1` and `identification`.
+
+        Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
+        """
+        from acclimate._evaluation.scoring import evaluate
+
+        if against is not None and against.task != self.task:
+            raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
+        if against is not None and not set(against.labels) & set(self.labels):
+            raise InputError(f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}.")
+        examples = read_labelled(data, self._options(read), role="evaluation data", known_labels=self.labels)
+        found = count_labels(examples)
+        if unknown := [label for label in found if label not in self.labels]:
+            problem = (
+                f"The model knows the labels {listed(self.labels)}, "
+                f"but {describe(data, 'evaluation data')} has {listed(unknown)}"
+            )
+            if len(unknown) == len(found):
+                raise InputError(f"{problem}. Join them with --label-map OLD=NEW.")
+            warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
+        if unreachable := self._contents.members[0].task.count_unreachable(examples):
+            warn(f"{unreachable} triggers overlap another or end inside a word. They count as missed.")
+        theirs = None if against is None else against._predict(examples)
+        return evaluate(examples, self._predict(examples), self.labels, theirs)
+
+    def suggest(
+        self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
+    ) -> list[dict[str, Any]]:
+        """The `n` examples most worth labelling. Fill in each `label` or `events`, and pass the rows as `shots`."""
+        from acclimate._inference.active_learning import suggest
+
+        if n < 1:
+            raise InputError(f"Ask for at least one example, not {n}.")
+        given = {"target": [data]}
+        inputs = read_inputs(given, {"target": self._options(read)}, task=self.task, labels=self.labels)
+        seen = set(self._contents.description.get("seen_shots", ()))
+        return suggest(self._contents.members, inputs.examples["target"], n, seen, seed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model folder. A path that already holds something is refused."""
+        from acclimate._storage.model_folder import save
+
+        save(self._contents, Path(path))
+
+    def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False) -> None:
+        """Write a folder that runs without Acclimate, with a model card. `to` is `onnx` or `transformers`.
+
+        Raises `InputError`, and writes nothing, if the format cannot hold this model or gives other probabilities.
+        """
+        from acclimate._export import export
+
+        export(self._contents, Path(path), to, int8=int8)
+
+    def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
+        return ReadOptions.parse(read).for_model(self.task)
+
+    def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
+        from acclimate._inference.streaming import stream_predictions
+
+        return stream_predictions(self._contents.members, self.task, entries)
+
+    def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        return [result.prediction for result in self._stream(Entry(example, "") for example in examples)]

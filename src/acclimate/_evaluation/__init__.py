@@ -1,0 +1,1 @@
+"""Metrics, and the intervals and tests around them. Nothing here needs torch."""

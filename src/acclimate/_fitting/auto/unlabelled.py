@@ -1,0 +1,148 @@
+"""Choosing with no target labels: refuse what has collapsed, take the surest, and blend in a frozen view."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from acclimate._data.examples import Example
+from acclimate._fitting.auto import signals, wording
+from acclimate._fitting.auto.candidates import SOURCE, Choice, Selection, average_name
+from acclimate._inference.member import Member
+from acclimate._methods.auto import PROBE
+from acclimate._methods.common.shares import offsets_from_training, offsets_toward, shares_to_aim_at, won_shares
+from acclimate._seeds import sample
+from acclimate._training.learner import Learner
+
+TARGET_SAMPLE = 320
+SOURCE_SAMPLE = 128
+_LEAST_WEIGHT = 0.1  # A lighter member does not pay for its pass through the encoder.
+
+
+@dataclass
+class _Seen:
+    """A candidate, with each of its members' logits [units, tags] on the same sample of the target."""
+
+    names: tuple[str, ...]  # Several, for a blend.
+    members: list[Member]
+    logits: list[Tensor]
+    rejected: str | None = None
+    retention: float | None = None
+
+    @property
+    def name(self) -> str:
+        return average_name(self.names)
+
+    @property
+    def probabilities(self) -> Tensor:
+        pairs = list(zip(self.members, self.logits, strict=True))
+        parts = [member.weight * (logits + torch.tensor(member.logit_offset)).softmax(-1) for member, logits in pairs]
+        return torch.stack(parts).sum(0) / sum(member.weight for member in self.members)
+
+    def adjust(self, at: int, factor: float, offsets: Tensor) -> None:
+        """Change a copy of a member, since the baseline and other candidates may share it."""
+        network = self.members[at].network.fork()
+        network.rescale(factor, offsets)
+        self.members[at] = replace(self.members[at], network=network)
+        self.logits[at] = factor * self.logits[at] + offsets
+
+
+def _sample(selection: Selection, role: str, size: int) -> list[Example]:
+    return sample(selection.examples.get(role, []), size, selection.seed, "signals")
+
+
+def _see(name: str, members: list[Member], target: list[Example]) -> _Seen:
+    return _Seen((name,), list(members), [member.logits(target) for member in members])
+
+
+def _blend(selection: Selection, tuned: _Seen, probe: _Seen) -> _Seen:
+    """Weigh two architectures by the square of their retention: the share of the spread of their logits on the
+    source that is left on the target. A model whose cues are absent there says much the same of every text.
+    """
+    source = _sample(selection, "source-dev", SOURCE_SAMPLE) or _sample(selection, "source", SOURCE_SAMPLE)
+    parts = [tuned, probe]
+    spreads = torch.tensor([signals.spread(part.logits[0]) for part in parts]).clamp(min=1e-6)
+    before = torch.tensor([signals.spread(part.members[0].logits(source)) for part in parts]).clamp(min=1e-6)
+    tuned.retention, probe.retention = (spreads / before).tolist()
+    weights = (spreads / before).square()
+    kept = [at for at in range(2) if weights[at] >= _LEAST_WEIGHT * weights.sum()]
+    blend = _Seen(
+        tuple(parts[at].name for at in kept),
+        [replace(parts[at].members[0], weight=float(weights[at] / weights[kept].sum())) for at in kept],
+        [parts[at].logits[0] for at in kept],
+    )
+    for position, at in enumerate(kept):  # Or the surer member would decide, whatever the weights.
+        if (factor := float(spreads[kept].mean() / spreads[at])) != 1:
+            blend.adjust(position, factor, torch.zeros(selection.context.task.tag_count))
+    return blend
+
+
+def _choose_among(selection: Selection, seen: dict[str, _Seen], expected: Tensor | None) -> _Seen:
+    baseline, task = seen[SOURCE], selection.context.task
+    for candidate in seen.values():
+        # A probe's shares are often far off until they are corrected, and what is corrected is checked again.
+        if candidate.name != PROBE or expected is None:
+            candidate.rejected = signals.find_collapse(candidate.probabilities, baseline.probabilities, expected, task)
+    tuned = [candidate for candidate in seen.values() if candidate.name != PROBE and not candidate.rejected]
+    best = max(tuned, key=lambda candidate: signals.information(candidate.probabilities))
+    if PROBE in seen and not seen[PROBE].rejected:
+        best = _blend(selection, best, seen[PROBE])
+    best = replace(best, members=list(best.members), logits=list(best.logits))
+    if expected is not None and (best.name != SOURCE or selection.context.target_prior):
+        for at, logits in enumerate(best.logits):
+            best.adjust(at, 1, offsets_toward(selection.context, logits, expected))
+    if not selection.context.target_prior:  # Under a lopsided prior, a model may rightly stop predicting a class.
+        best.rejected = signals.find_collapse(best.probabilities, baseline.probabilities, expected, task)
+    seen[best.name] = best if best.name != SOURCE else baseline
+    return baseline if best.rejected else best
+
+
+def _signals(selection: Selection, candidate: _Seen, baseline: _Seen) -> dict[str, float]:
+    found = {
+        "information": signals.information(candidate.probabilities),
+        "agreement_with_source": signals.agreement(
+            candidate.probabilities, baseline.probabilities, selection.context.task
+        ),
+    }
+    return found if candidate.retention is None else found | {"retention": candidate.retention}
+
+
+def _keep_baseline(selection: Selection) -> Choice:
+    members, context = selection.trunks.baseline, selection.context
+    if context.target_prior:
+        for member in members:
+            member.network.rescale(1, offsets_from_training(context, "source"))
+    verdict: dict[str, Any] = {"outcome": "unverified", "chosen": SOURCE, "summary": wording.NOTHING_TO_ADAPT_TO}
+    return Choice(members, verdict | {"notes": [], "signals": {}}, [{"name": SOURCE, "chosen": True, "signals": {}}])
+
+
+def choose_without_labels(selection: Selection) -> Choice:
+    if "target" not in selection.examples:
+        return _keep_baseline(selection)
+    context, target = selection.context, _sample(selection, "target", TARGET_SAMPLE)
+    trained: dict[str, Learner] = {name: selection.train(name) for name in selection.names}
+    seen = {SOURCE: _see(SOURCE, selection.trunks.baseline, target)}
+    seen |= {name: _see(name, [learner.member], target) for name, learner in trained.items()}
+    unadapted = [won_shares(seen[name].probabilities, context.task) for name in (SOURCE, PROBE) if name in seen]
+    expected = shares_to_aim_at(context, torch.stack(unadapted).mean(0))
+    best = _choose_among(selection, seen, expected)
+    kept_baseline, prior = best.name == SOURCE, bool(context.target_prior)
+    on_shares = prior or not (kept_baseline or context.task.first_label_group or "source" not in context.rows)
+    verdict = {
+        "outcome": "unverified",
+        "chosen": best.name,
+        "summary": wording.unverified(selection.baseline_title, kept_baseline=kept_baseline),
+        "notes": [wording.shares_note(aimed=expected is not None, prior=prior)] * on_shares,
+        "signals": _signals(selection, best, seen[SOURCE]),
+    }
+    candidates = [
+        {
+            "name": name,
+            "chosen": name == best.name,
+            "rejected": item.rejected,
+            "signals": _signals(selection, item, seen[SOURCE]),
+        }
+        for name, item in seen.items()
+    ]
+    return Choice(best.members, verdict, candidates, trained, best.names)

@@ -1,0 +1,58 @@
+"""The verdict in words."""
+
+from acclimate._evaluation.gain import LEVEL, Gain
+from acclimate._fitting.auto.candidates import Selection
+
+_METRICS = {"accuracy": "accuracy", "f1": "F1"}
+HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
+NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
+
+
+def gain(found: Gain, metric: str, shots: int, baseline: str, *, kept_baseline: bool) -> str:
+    estimate, low, high = (f"{100 * value:+z.1f}" for value in found)
+    measured = (
+        f"Against {baseline}, adapting gave an estimated {estimate} points of {_METRICS[metric]} "
+        f"({LEVEL:.0%} interval: {low} to {high}, from {shots} shots)."
+    )
+    if kept_baseline:
+        return f"{measured} No candidate beat {baseline}, so that is the one kept."
+    return f"{measured} More shots would narrow the interval." if found.outcome == "unclear" else measured
+
+
+def too_few(judged: int, fewest: int) -> str:
+    return f"Comparing candidates takes at least {fewest} new shots, and there are {judged}. Label more."
+
+
+def no_baseline(metric: str, score: float) -> str:
+    return (
+        f"There is no source model to compare with. The best candidate's cross-validated {_METRICS[metric]} is "
+        f"{100 * score:.1f}, a little of which is the luck of being best."
+    )
+
+
+def shot_notes(selection: Selection, judged: int) -> list[str]:
+    shots, notes = selection.examples["shots"], []
+    if seen := len(shots) - judged:
+        notes.append(f"The starting model had trained on {seen} of the shots, so those are trained on but not judged.")
+    if len({shot.pick_weight for shot in shots}) > 1:
+        notes.append("The shots were picked for being hard. Each counts by its pick_weight, which undoes that.")
+    if selection.context.target_prior and shots[0].events is None:
+        notes.append("Each class of shots counts by its share in --target-prior.")
+    return notes
+
+
+def unverified(baseline: str, *, kept_baseline: bool) -> str:
+    if kept_baseline:
+        return f"No candidate looked safer and surer on the target than {baseline}, so that is the one kept."
+    return f"With no target labels, nothing can show that this model beats {baseline}. {HOW_TO_VERIFY}"
+
+
+def shares_note(*, aimed: bool, prior: bool) -> str:
+    if prior:
+        return "The predictions were brought to the class shares of --target-prior."
+    if aimed:
+        return "The target's class shares were taken to be the source's. If they differ, give them with --target-prior."
+    return (
+        "The predicted class shares are far from the source's, and were left so. "
+        "If you know the target's, give them with --target-prior."
+    )

@@ -1,0 +1,173 @@
+"""The networks of one run, each with its encoded data and its loop."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+
+from acclimate._data.examples import Example, count_labels
+from acclimate._data.inputs import Inputs, hold_out
+from acclimate._errors import warn
+from acclimate._evaluation.scoring import headline_scores
+from acclimate._fitting.job import Job
+from acclimate._inference.ensemble import predict
+from acclimate._inference.member import Member
+from acclimate._methods import get_method
+from acclimate._methods.common.shares import labelled_shares
+from acclimate._methods.stage import Context
+from acclimate._models.architectures import ARCHITECTURES, build_network
+from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
+from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
+from acclimate._models.layers import HIDDEN
+from acclimate._models.network import Network, Shape
+from acclimate._seeds import derive_seed, digest
+from acclimate._tasks import build_task
+from acclimate._training.checkpoints import Lineage
+from acclimate._training.devices import seed_torch, wants_bfloat16
+from acclimate._training.learner import Learner
+from acclimate._training.loop import Loop
+from acclimate._version import __version__
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+_LEAST_SHARE = 1e-4  # A share of 0 would take an infinite offset.
+
+
+def _split(job: Job, inputs: Inputs) -> dict[str, list[Example]]:
+    """The examples by role, with a source dev set held out if there is none and the method trains on the source."""
+    examples = dict(inputs.examples)
+    if not get_method(job.method).trains_on("source"):
+        examples.pop("source", None)
+    elif "source" in examples and "source-dev" not in examples:
+        split = hold_out(examples["source"], job.settings.dev_share, derive_seed(job.seed, "hold out"))
+        examples["source"], examples["source-dev"] = split
+    return {role: found for role, found in examples.items() if found}
+
+
+def complete_prior(given: Mapping[str, float], context: Context) -> tuple[float, ...]:
+    """A share for each group. Those that were not given divide the rest as they do in the labelled data."""
+    task = context.task
+    shares = torch.tensor([*[-1.0] * task.first_label_group, *(given.get(label, -1.0) for label in task.labels)])
+    role = next((role for role in ("source", "shots") if role in context.rows), None)
+    usual = (labelled_shares(context, role) if role else torch.ones(task.group_count)) * (shares < 0)
+    rest = usual / usual.sum().clamp(min=1e-12) * (1 - sum(given.values()))
+    shares = torch.where(shares < 0, rest, shares).clamp(min=_LEAST_SHARE)
+    return tuple((shares / shares.sum()).tolist())
+
+
+class _Base(NamedTuple):
+    """What a network is built on."""
+
+    encoder: torch.nn.Module
+    tokenizer: "PreTrainedTokenizerBase"
+    name: str
+    revision: str | None
+    max_length: int
+
+
+def _load_base(job: Job, inputs: Inputs, architecture: str) -> _Base:
+    max_length = job.settings.max_length
+    if job.word_vectors:
+        examples = [example for found in inputs.examples.values() for example in found]
+        texts = [text for example in examples for text in (example.text, example.text_pair) if text]
+        return _Base(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
+    revision = job.start.members[0].revision if job.start else find_revision(job.backbone)
+    if ARCHITECTURES[architecture].reads_words:
+        return _Base(*borrow_word_vectors(job.backbone, revision), job.backbone, revision, max_length)
+    encoder, tokenizer = load_encoder(job.backbone, revision), load_tokenizer(job.backbone, revision)
+    return _Base(encoder, tokenizer, job.backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
+
+
+class Builder:
+    def __init__(self, job: Job, inputs: Inputs) -> None:
+        self.job, self.inputs = job, inputs
+        self.examples = _split(job, inputs)
+        if job.start:
+            self.learners = [self._take_up(member, at) for at, member in enumerate(job.start.members)]
+            self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
+        else:
+            self.learners = [self.build(job.architecture, job.settings.tuning)]
+            member = self.learners[0].member
+            self.weights_sha256 = hash_weights(member.network.encoder)
+            if job.word_vectors:  # The same numbers under other words are other vectors.
+                self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
+
+    def build(self, architecture: str, tuning: str, name: str | None = None) -> Learner:
+        """An untrained member on the job's backbone. Any but the first of a run has a `name`."""
+        job, settings, kind = self.job, self.job.settings, self.inputs.task
+        seed_torch(job.device, job.seed, "network")
+        encoder, tokenizer, backbone, revision, max_length = _load_base(job, self.inputs, architecture)
+        if max_length < settings.max_length and not name:
+            warn(f"{job.backbone} reads at most {max_length} tokens, so that is the max_length used.")
+        task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
+        shape = Shape(
+            architecture=architecture,
+            tuning=tuning,
+            adapter_size=settings.adapter_size,
+            pooling=settings.pooling,
+            compares=kind == "match" and (architecture == "bi-encoder" or settings.pooling == "mean"),
+            head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
+            max_length=max_length,
+            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
+        )
+        network = self._for_training(build_network(encoder, shape, task).to(job.device))
+        member = Member(network, task, backbone, revision, task.logit_offset)
+        context = self._encode(member)
+        if labelled := context.rows.get("source") or context.rows.get("shots"):
+            network.start_at_prior(task.count_tags(labelled))
+        return self._learner(member, context, name)
+
+    def _take_up(self, member: Member, at: int) -> Learner:
+        """A copy of a fitted member, so that the caller's model stays as it is."""
+        network, device = member.network, self.job.device
+        member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
+        self._for_training(member.network)
+        return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+
+    def _for_training(self, network: Network) -> Network:
+        job = self.job
+        network.uses_dropout, network.processes = job.settings.dropout, job.processes
+        network.uses_bfloat16 = wants_bfloat16(job.settings.precision, job.device)
+        return network
+
+    def _encode(self, member: Member) -> Context:
+        rows = {role: member.task.encode(found) for role, found in self.examples.items()}
+        context = Context(member.network, member.task, rows)
+        prior = self.job.target_prior
+        return replace(context, target_prior=complete_prior(prior, context)) if prior else context
+
+    def _learner(self, member: Member, context: Context, name: str | None) -> Learner:
+        job = self.job
+        key = digest(__version__, job.seed, job.device.type, member.network.fingerprint())
+        evaluate = dict if name else partial(self._log_scores, member)
+        lineage = Lineage((name,) if name else (), key)
+        return Learner(member, Loop(context, job.seed, evaluate, None, lineage, job.progress, name))
+
+    def _log_scores(self, member: Member) -> dict[str, float]:
+        return {f"source_dev_{name}": value for name, value in self.score_on_source([member]).items()}
+
+    def score_on_source(self, members: list[Member]) -> dict[str, float]:
+        dev = self.examples.get("source-dev")
+        return headline_scores(dev, predict(members, dev)[0]) if dev else {}
+
+    def summarise(self) -> dict[str, Any]:
+        """The data by role, with a warning for what the model cannot see of it."""
+        return {role: self._summarise(role, found) for role, found in self.examples.items()}
+
+    def _summarise(self, role: str, examples: list[Example]) -> dict[str, Any]:
+        context = self.learners[0].context
+        cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
+        if cut:
+            warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")
+        if unreachable:
+            warn(f"{unreachable} {role} triggers overlap another or end inside a word, so they cannot be learned.")
+        return {
+            "examples": len(examples),
+            "labels": count_labels(examples),
+            "cut_at_max_length": cut,
+            "unreachable_triggers": unreachable,
+        }

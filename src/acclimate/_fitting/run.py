@@ -1,0 +1,102 @@
+"""From checked inputs to a fitted model: build the networks, settle the plan, train, and report."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from acclimate._data.examples import text_hash
+from acclimate._data.inputs import Inputs
+from acclimate._distributed import ONE_PROCESS
+from acclimate._errors import InputError
+from acclimate._fitting.budget import plan_budget
+from acclimate._fitting.builder import Builder
+from acclimate._fitting.job import Job, describe
+from acclimate._fitting.plans import Auto, Plan, Recipe
+from acclimate._fitting.reporting import build_report, gather_history
+from acclimate._methods import get_method
+from acclimate._methods.settings import show
+from acclimate._storage import model_folder
+from acclimate._storage.model_folder import Contents
+from acclimate._storage.run_folder import RunFolder, require_same_run
+from acclimate._training.checkpoints import Checkpoints
+from acclimate._training.devices import own_randomness
+from acclimate._version import __version__
+
+
+def _say(job: Job, message: str) -> None:
+    if job.progress:
+        print(message, file=sys.stderr)
+
+
+def _record(builder: Builder, plan: dict[str, Any] | None) -> dict[str, Any]:
+    job = builder.job
+    planned = replace(job, settings=replace(job.settings, **plan["settings"])) if plan else job
+    return describe(planned, builder.inputs, builder.weights_sha256) | {"plan": plan}
+
+
+def _settle(
+    builder: Builder, plan: Plan, run_folder: RunFolder | None, *, resume: bool, began: float
+) -> dict[str, Any]:
+    """The record of this run: an unfinished one's if it is resumed, so that a budget is never measured twice."""
+    job = builder.job
+    if run_folder and resume and (earlier := run_folder.read_record()):
+        record = _record(builder, earlier["plan"] if job.budget else None)
+        require_same_run(earlier, record, run_folder.folder)
+        _say(job, f"Going on from the checkpoints in {run_folder.folder}.")
+        return record
+    budgeted = None
+    if job.budget:
+        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan.trunks[0], plan.work)
+        flags = " ".join(f"--set {name}={show(value)}" for name, value in budgeted["settings"].items())
+        _say(job, f"Planned for about {budgeted['expected_minutes']} minutes. {flags} gives the same run anywhere.")
+    record = _record(builder, budgeted)
+    if run_folder:
+        run_folder.begin(record)
+    return record
+
+
+def _seen_shots(builder: Builder) -> list[str]:
+    job = builder.job
+    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") else ()
+    return sorted({*map(text_hash, shots), *(job.start.description.get("seen_shots", ()) if job.start else ())})
+
+
+def run(
+    job: Job, inputs: Inputs, run_folder: RunFolder | None = None, *, resume: bool = False, began: float = 0
+) -> Contents:
+    """Fit a model, with checkpoints in `run_folder`. A budget counts from `began`, a reading of `time.monotonic`."""
+    began = began or time.monotonic()
+    with own_randomness(job.device), torch.enable_grad():
+        builder = Builder(job, inputs)
+        data = builder.summarise()
+        plan: Plan = Auto(builder) if job.method == "auto" else Recipe(builder)
+        if job.processes.size > 1 and not job.processes.agrees_on(_record(builder, None)):
+            raise InputError(
+                f"The {job.processes.size} processes train one model together, but their data, settings or seeds "
+                "differ. Make the same call in each, or unset WORLD_SIZE to let each train alone."
+            )
+        record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
+        settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
+        if folder := run_folder.checkpoints if run_folder else job.stage_cache:
+            for trunk in plan.trunks:
+                trunk.loop.checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
+        fitted = plan.carry_out(settings)
+        report, files = build_report(builder, fitted, explain=settings.explain)
+    for member in fitted.members:
+        member.network.processes = ONE_PROCESS  # Each process predicts for itself.
+    description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
+    return Contents(description, fitted.members, gather_history(fitted), report | {"data": data}, files)
+
+
+def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
+    """The model of a run that had finished before it was resumed."""
+    with own_randomness(job.device):
+        contents = model_folder.load(out, job.device)
+        earlier = contents.description
+        require_same_run(earlier, _record(Builder(job, inputs), earlier.get("plan") if job.budget else None), out)
+    _say(job, f"The run in {out} had already finished.")
+    return contents

@@ -1,0 +1,165 @@
+"""From the arguments of `fit` to a job, refusing all that can be refused before training."""
+
+import math
+import os
+from collections.abc import Mapping
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from acclimate._data.inputs import Inputs
+from acclimate._data.values import parse_label
+from acclimate._distributed import ONE_PROCESS, ProcessGroup
+from acclimate._errors import InputError, listed
+from acclimate._methods import REGISTRY, get_method
+from acclimate._methods.settings import parse_settings, show
+from acclimate._models.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE, PLAIN_ENCODERS
+
+if TYPE_CHECKING:
+    from acclimate._fitting.job import Job
+    from acclimate._storage.model_folder import Contents
+
+DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+PAPER_BACKBONE = "google-bert/bert-base-uncased"
+_ROUNDING = 0.011  # Three shares of 0.33 mean thirds.
+_ROLE_MEANINGS = {
+    "source": "labelled text from the source domain",
+    "target": "unlabelled text from the target domain",
+    "shots": "a few labelled examples from the target domain",
+}
+
+
+def require_roles(method: str, given: Mapping[str, object], *, fitted: bool) -> None:
+    def flags(roles: list[str], joiner: str) -> str:
+        return joiner.join(f"--{role} ({_ROLE_MEANINGS[role]})" for role in roles)
+
+    chosen = get_method(method)
+    if missing := [role for role in chosen.needed(fitted=fitted) if not given.get(role)]:
+        raise InputError(f"The method {method} needs {flags(missing, ' and ')}.")
+    useless = ("target",) if not fitted else ("source",) if method == "auto" else ()
+    any_of = [role for role in chosen.uses if role not in useless]
+    if not chosen.needs and not any(given.get(role) for role in any_of):
+        raise InputError(f"The method {method} needs {flags(any_of, ' or ')}.")
+
+
+def _check_prior(prior: Mapping[str, float], inputs: Inputs) -> dict[str, float]:
+    shares = {parse_label(label, "--target-prior") or "": share for label, share in prior.items()}
+    if unknown := [label for label in shares if label not in inputs.labels]:
+        raise InputError(f"--target-prior names {listed(unknown)}, but the labels are {listed(inputs.labels)}.")
+    for label, share in shares.items():
+        if not (isinstance(share, Real) and 0 <= share <= 1):
+            raise InputError(f"The share of {label!r} in --target-prior must be from 0 to 1, not {share!r}.")
+    total = sum(shares.values())
+    if inputs.task == "events" and total >= 1:
+        raise InputError(
+            f"For events, --target-prior gives each type's share of all words, but these sum to {total:g}."
+        )
+    if total > 1 + _ROUNDING or (
+        inputs.task != "events" and len(shares) == len(inputs.labels) and total < 1 - _ROUNDING
+    ):
+        raise InputError(f"The shares in --target-prior sum to {total:g}. Make them sum to 1, or leave a class out.")
+    return {label: float(share) for label, share in sorted(shares.items())}
+
+
+def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: object, processes: ProcessGroup) -> None:
+    chosen = get_method(method)
+    if inputs.task not in chosen.tasks:
+        raise InputError(f"The method {method} supports {listed(chosen.tasks)}, not {inputs.task!r}.")
+    if preset not in (None, "paper"):
+        raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
+    if preset and chosen.paper is None:
+        raise InputError(f"The method {method} has no paper preset. `acclimate methods` shows which methods have one.")
+    if processes.size > 1 and not chosen.parallel:
+        able = [name for name in REGISTRY if get_method(name).parallel]
+        raise InputError(
+            f"The method {method} cannot train in several processes. Run it in one, or use {listed(able)}."
+        )
+    if budget is not None and not (isinstance(budget, Real) and float(budget) > 0 and math.isfinite(budget)):
+        raise InputError(f"--budget takes a number of minutes above 0, not {budget!r}.")
+
+
+def _pick_architecture(task: str, method: str, asked: str | None, *, inherited: bool) -> str:
+    chosen = get_method(method)
+    if chosen.own_architecture:
+        if asked not in (None, chosen.own_architecture):
+            raise InputError(f"The method {method} builds its own network, so it cannot use the {asked}.")
+        return chosen.own_architecture
+    if asked is None:
+        return chosen.pair_architecture if task == "match" else DEFAULT_ARCHITECTURE
+    offered = [name for name, kind in ARCHITECTURES.items() if kind.offered]
+    if asked not in offered and not inherited:
+        raise InputError(f"Unknown architecture {asked!r}. The architectures are {listed(offered)}.")
+    if task not in ARCHITECTURES[asked].tasks:
+        raise InputError(f"The {asked} compares two texts, but this data is for the task {task!r}.")
+    if asked not in PLAIN_ENCODERS and not chosen.any_network:
+        able = [name for name in REGISTRY if get_method(name).any_network]
+        raise InputError(f"The method {method} does not run on the {asked}. Those that do are {listed(able)}.")
+    return asked
+
+
+def _check_word_vectors(path: str | os.PathLike[str], architecture: str, *, fitted: bool) -> Path:
+    if fitted:
+        raise InputError("The model given with --from keeps its own vectors, so leave out --word-vectors.")
+    if not ARCHITECTURES[architecture].reads_words:
+        raise InputError(f"--word-vectors is for the networks that read words, and the {architecture} does not.")
+    if not Path(path).is_file():
+        raise InputError(f"There is no file of word vectors {os.fspath(path)}.")
+    return Path(path)
+
+
+def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dict[str, object]:
+    """The backbone, the architecture and the settings that shaped a fitted model. They cannot be changed."""
+    member = max(start.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
+    shape = member.network.shape
+    fixed: dict[str, object] = {"backbone": member.backbone, "head_layers": len(shape.head)}
+    fixed |= {name: getattr(shape, name) for name in ("architecture", "adapter_size", "pooling", "max_length")}
+    if "frozen" not in (shape.tuning, get_method(method).settings().tuning):
+        fixed["tuning"] = shape.tuning
+    for name, value in fixed.items():
+        if asked.get(name) is not None and show(asked[name]) != show(value):
+            raise InputError(f"The model given with --from has {name} {value}, so it cannot be {asked[name]}.")
+    return fixed
+
+
+def plan_job(
+    inputs: Inputs,
+    method: str,
+    *,
+    backbone: str | os.PathLike[str] | None = None,
+    architecture: str | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: bool = False,
+    start: "Contents | None" = None,
+    target_prior: Mapping[str, float] | None = None,
+    budget: float | None = None,
+    word_vectors: str | os.PathLike[str] | None = None,
+    processes: ProcessGroup = ONE_PROCESS,
+) -> "Job":
+    from acclimate._fitting.job import Job
+    from acclimate._training.devices import pick_device
+
+    require_roles(method, inputs.examples, fitted=start is not None)
+    _check_choices(inputs, method, preset, budget, processes)
+    chosen = get_method(method)
+    values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
+    if start:
+        values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
+        backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
+    architecture = _pick_architecture(inputs.task, method, architecture, inherited=start is not None)
+    return Job(
+        method,
+        parse_settings(chosen.settings, values, method),
+        os.fspath(backbone or (PAPER_BACKBONE if preset else DEFAULT_BACKBONE)),
+        architecture,
+        int(seed),
+        pick_device(device),
+        progress,
+        start,
+        _check_prior(target_prior, inputs) if target_prior else None,
+        budget and float(budget),
+        _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
+        processes,
+    )

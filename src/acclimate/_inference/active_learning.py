@@ -1,0 +1,101 @@
+"""Which target examples are most worth labelling.
+
+Hard examples teach the most, but a model scores worse on them than on the target as a whole, so they would overstate
+the gain. Each is therefore drawn with a known probability, and carries the inverse as its weight as evidence.
+"""
+
+import random
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from acclimate._data.examples import Example, text_hash
+from acclimate._errors import InputError, warn
+from acclimate._inference.member import Member
+from acclimate._inference.units import map_units
+from acclimate._seeds import derive_seed
+from acclimate._tasks.batch import unit_examples
+
+_POOL_PER_PICK = 40  # More to choose from would cost time and find little better.
+_SMALLEST_POOL = 2000
+_EVEN_SHARE = 0.25  # Of the probability, spread evenly: no example's weight is then over 4 times a random one's.
+_PICKS_PER_CLUSTER = 2
+
+Array = NDArray[np.float64]
+
+
+def _look(member: Member, pool: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Each unit's features [units, features], its probabilities [units, tags] and its example [units]."""
+    network, rows = member.network, member.task.encode(pool)
+    features = map_units(network, member.task, rows, network.features)
+    with torch.no_grad():
+        logits = network.head(features.to(network.device)).cpu() + torch.tensor(member.logit_offset)
+    return features, logits.softmax(-1), unit_examples(rows)
+
+
+def _survey(members: Sequence[Member], pool: Sequence[Example]) -> tuple[Array, Array, Array]:
+    """For each example: the mistakes that the model expects to make in it, its likeliest tag, and its embedding."""
+    looks = [_look(member, pool) for member in members]
+    mean = sum(member.weight * found for member, (_, found, _) in zip(members, looks, strict=True))
+    assert isinstance(mean, torch.Tensor)
+    sureness, tags = (mean / sum(member.weight for member in members)).max(-1)
+    features, _, owners = looks[0]
+    doubts = torch.zeros(len(pool)).index_add_(0, owners, 1 - sureness)
+    embeddings = torch.zeros(len(pool), features.shape[1]).index_add_(0, owners, features - features.mean(0))
+    classes = torch.zeros(len(pool)) if members[0].task.first_label_group else tags
+    return doubts.double().numpy(), classes.double().numpy(), torch.nn.functional.normalize(embeddings).double().numpy()
+
+
+def inclusion_probabilities(doubts: Array, count: int) -> Array:
+    """Of being among `count` picks. They rise with an example's doubt, sum to `count`, and stop at 1."""
+    sizes = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubts / max(doubts.mean(), 1e-12)
+    certain = np.zeros(len(sizes), dtype=bool)
+    while True:
+        probabilities = np.where(certain, 1.0, sizes * (count - certain.sum()) / max(sizes[~certain].sum(), 1e-12))
+        if not (probabilities > 1).any():
+            return probabilities
+        certain |= probabilities > 1
+
+
+def draw_systematically(probabilities: Array, order: NDArray[np.intp], start: float) -> NDArray[np.intp]:
+    """Lay the probabilities end to end in `order` and pick at `start`, `start` + 1, ...: each stretch gets its due."""
+    marks = start + np.arange(round(probabilities.sum()))
+    return order[np.searchsorted(np.cumsum(probabilities[order]), marks, side="right").clip(max=len(order) - 1)]
+
+
+def _clusters(embeddings: Array, count: int, seed: int) -> Array:
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Texts may share one embedding.
+        return KMeans(max(1, count // _PICKS_PER_CLUSTER), n_init=1, random_state=seed % 2**32).fit_predict(embeddings)
+
+
+def suggest(
+    members: Sequence[Member], examples: Sequence[Example], count: int, seen: Collection[str], seed: int
+) -> list[dict[str, Any]]:
+    """Rows with an empty label and a `pick_weight`, in random order, so that labelling the first few is no bias."""
+    fresh = {text_hash(example): example for example in reversed(examples)}
+    pool = [example for key, example in reversed(fresh.items()) if key not in seen]
+    if not pool:
+        raise InputError("The model has already trained on the label of every one of these examples. Give more text.")
+    if len(pool) < count:
+        warn(f"Asked for {count} examples, but there are only {len(pool)} distinct ones that are not yet labelled.")
+    rng = random.Random(derive_seed(seed, "suggest"))
+    pool = rng.sample(pool, min(len(pool), max(_SMALLEST_POOL, _POOL_PER_PICK * count)))
+    count = min(count, len(pool))
+    doubts, classes, embeddings = _survey(members, pool)
+    probabilities = inclusion_probabilities(doubts, count)
+    order = np.lexsort((_clusters(embeddings, count, derive_seed(seed, "clusters")), classes))
+    picks = rng.sample(draw_systematically(probabilities, order, rng.random()).tolist(), count)
+    blank = {"events" if members[0].task.first_label_group else "label": None}
+    return [
+        pool[at].without_labels().to_json()
+        | blank
+        | {"pick_weight": round(count / len(pool) / float(probabilities[at]), 4)}
+        for at in picks
+    ]

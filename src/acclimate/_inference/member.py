@@ -1,0 +1,35 @@
+"""One network of a model, with all it needs to turn examples into probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from acclimate._data.examples import Example
+from acclimate._inference.units import predict_logits
+from acclimate._models.network import Network
+from acclimate._tasks import Task
+
+
+@dataclass(frozen=True)
+class Member:
+    network: Network
+    task: Task
+    backbone: str
+    revision: str | None  # None for a backbone that came from a folder.
+    logit_offset: tuple[float, ...]  # Added to the logit of each tag.
+    weight: float = 1.0
+
+    def logits(self, examples: Sequence[Example]) -> Tensor:
+        """[units, tags], without the offset."""
+        return predict_logits(self.network, self.task, self.task.encode(examples))
+
+    def probabilities(self, examples: Sequence[Example]) -> tuple[list[Tensor], int]:
+        """[units, tags] for each example, and how many of them were cut at the length limit."""
+        rows = self.task.encode(examples)
+        units = [0] * len(examples)
+        for row in rows:
+            units[row.example] += len(row.labels)
+        logits = predict_logits(self.network, self.task, rows) + torch.tensor(self.logit_offset)
+        return list(logits.softmax(-1).split(units)), sum(row.cut for row in rows)

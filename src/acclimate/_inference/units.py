@@ -1,0 +1,48 @@
+"""Running a network over many rows without training it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from acclimate._models.network import Network
+from acclimate._tasks import Task
+from acclimate._tasks.batch import Chunk, Row
+
+# A CPU is fastest while the activations stay in its cache, and a GPU when it is kept full.
+_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16_384}
+_MOST_ROWS = 256  # Cutting a batch into chunks takes time that grows with the square of its rows.
+
+
+def _blocks(rows: Sequence[Row], most_tokens: int) -> Iterator[list[int]]:
+    """The indices of the rows, in groups of similar length."""
+    block: list[int] = []
+    for index in sorted(range(len(rows)), key=lambda index: rows[index].length):
+        if block and (len(block) == _MOST_ROWS or (len(block) + 1) * rows[index].length > most_tokens):
+            yield block
+            block = []
+        block.append(index)
+    yield block
+
+
+@torch.no_grad()
+def map_units(network: Network, task: Task, rows: Sequence[Row], function: Callable[[Chunk], Tensor]) -> Tensor:
+    """`function`'s values [units, ...] on the CPU, in the order of `rows`, with dropout off.
+
+    Several processes divide the work, and each gets the very same numbers, so that all decide alike.
+    """
+    was_training = network.training
+    network.eval()
+    found: dict[int, Tensor] = {}
+    for indices in _blocks(rows, _TOKENS_AT_ONCE[network.device.type] * network.processes.size):
+        batch = network.collate(task, [rows[index] for index in indices])
+        values = batch.gather(torch.cat([function(chunk) for chunk in batch.chunks])).cpu()
+        for position, units in zip(batch.order, values.split([len(row.labels) for row in batch.rows]), strict=True):
+            found[indices[position]] = units
+    network.train(was_training)
+    return torch.cat([found[index] for index in range(len(rows))])
+
+
+def predict_logits(network: Network, task: Task, rows: Sequence[Row]) -> Tensor:
+    """[units, tags]"""
+    return map_units(network, task, rows, network.logits) if rows else torch.empty(0, task.tag_count)

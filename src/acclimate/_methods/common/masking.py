@@ -1,0 +1,20 @@
+"""Hiding a random share of the tokens of some rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from acclimate._tasks import Task
+from acclimate._tasks.batch import Row, Tokens
+
+
+def mask_rows(rows: Sequence[Row], task: Task, share: float, generator: torch.Generator) -> list[Row]:
+    """Special tokens stay. Rows are masked before they are batched, so the masks do not depend on how that is done."""
+    special, blank = set(task.tokenizer.all_special_ids), task.blank_id
+
+    def mask(view: Tokens) -> Tokens:
+        draws = zip(view.ids, torch.rand(len(view.ids), generator=generator).tolist(), strict=True)
+        return view._replace(ids=[blank if draw < share and token not in special else token for token, draw in draws])
+
+    return [replace(row, views=tuple(map(mask, row.views))) for row in rows]

@@ -1,0 +1,1 @@
+"""Networks that only the papers' baselines use."""

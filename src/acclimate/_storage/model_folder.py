@@ -1,0 +1,173 @@
+"""The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from acclimate._atomic import staged
+from acclimate._data.writing import write_jsonl
+from acclimate._errors import InputError
+from acclimate._inference.member import Member
+from acclimate._meta import trainable
+from acclimate._models.architectures import ARCHITECTURES, build_network
+from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer
+from acclimate._models.baselines.word_vectors import WordVectors
+from acclimate._models.network import Network, Shape
+from acclimate._models.transformer import TransformerNetwork
+from acclimate._tasks import build_task
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
+FORMAT_VERSION = 1
+_MANIFEST = "acclimate.json"
+_HISTORY = "history.jsonl"
+_REPORT = "report.json"
+_WEIGHTS = "weights.safetensors"
+_PAGE = "report.html"
+WEIGHTS_TABLE = "weights.csv"
+OUT_OF_FOLD = "out-of-fold.jsonl"
+
+
+@dataclass(frozen=True)
+class Contents:
+    description: dict[str, Any]  # The manifest, less its version and members.
+    members: list[Member]
+    history: list[dict[str, Any]]
+    report: dict[str, Any]
+    files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
+
+
+def _write_json(value: object, path: Path) -> None:
+    path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
+    return network.state_dict() if with_encoder else trainable(network)
+
+
+def _save_member(member: Member, folder: Path) -> dict[str, Any]:
+    network = member.network
+    # A frozen encoder from the hub is named by its commit. One from a folder may move or change, so it is copied.
+    with_encoder = network.shape.tuning == "full" or member.revision is None or isinstance(network.encoder, WordVectors)
+    folder.mkdir()
+    weights = _stored_weights(network, with_encoder=with_encoder)
+    save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
+    member.task.tokenizer.save_pretrained(folder)
+    if isinstance(network, TransformerNetwork):
+        network.encoder.config.save_pretrained(folder)
+    (folder / _WEIGHTS).chmod(
+        (folder / "tokenizer_config.json").stat().st_mode
+    )  # safetensors writes for its owner alone.
+    return {
+        "folder": folder.name,
+        "weight": member.weight,
+        "backbone": member.backbone,
+        "revision": member.revision,
+        "holds_encoder": with_encoder,
+        **asdict(network.shape),
+        "logit_offset": member.logit_offset,
+        "weights_sha256": _sha256(folder / _WEIGHTS),
+    }
+
+
+def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
+    """The folder is put together beside `path`, or `within` a folder on the same disk."""
+    from acclimate._report.page import render_report  # Predicting does without its libraries.
+
+    page = render_report(contents.description, contents.report, contents.history)
+    with staged(path, folder=True, within=within) as folder:
+        members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
+        _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / _MANIFEST)
+        _write_json(contents.report, folder / _REPORT)
+        with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
+            write_jsonl(contents.history, stream)
+        for name, text in (contents.files | {_PAGE: page}).items():
+            (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
+    try:
+        return build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])
+    except InputError as error:
+        if entry["holds_encoder"]:
+            raise ValueError(f"{folder.name}/config.json cannot be read ({error.__cause__!r:.200})") from error
+        raise InputError(
+            f"The model in {folder.parent} is built on {entry['backbone']!r} at revision {entry['revision']}, which is "
+            "not in the Hugging Face cache and could not be downloaded. Load the model once with a network, or copy "
+            "that cache from a machine that has it."
+        ) from error
+
+
+def _load_vectors(weights: Mapping[str, torch.Tensor], folder: Path) -> WordVectors:
+    table = weights.get("encoder.weight")
+    if table is None or table.ndim != 2:
+        raise ValueError(f"{folder.name}/{_WEIGHTS} holds no word vectors")
+    return WordVectors(table)
+
+
+def _read_json(path: Path, *, lines: bool = False) -> Any:
+    try:
+        text = path.read_text(encoding="utf-8")
+        return [json.loads(line) for line in text.split("\n") if line] if lines else dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
+
+
+def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
+    folder = path / Path(entry["folder"]).name
+    if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
+        raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
+    weights = load_file(folder / _WEIGHTS)
+    stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.
+    shape = Shape(**{item.name: stored[item.name] for item in fields(Shape)})
+    reads_words = ARCHITECTURES[shape.architecture].reads_words
+    encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
+    try:
+        tokenizer = load_tokenizer(str(folder))
+    except InputError as error:
+        raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
+    task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
+    network = build_network(encoder, shape, task)
+    expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
+    if {name: value.shape for name, value in weights.items()} != {
+        name: value.shape for name, value in expected.items()
+    }:
+        raise ValueError(f"{folder.name}/{_WEIGHTS} does not fit the network that {_MANIFEST} describes")
+    network.load_state_dict(weights, strict=False)
+    network.to(device).eval()
+    return Member(network, task, entry["backbone"], entry["revision"], tuple(entry["logit_offset"]), entry["weight"])
+
+
+def load(path: Path, device: torch.device) -> Contents:
+    if not (path / _MANIFEST).is_file():
+        raise InputError(f"{path} is not a model folder: it has no {_MANIFEST}. Give the --out folder of a fit.")
+    try:
+        manifest = _read_json(path / _MANIFEST)
+        if (version := manifest.pop("format_version")) != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format_version {version}, and this Acclimate reads {FORMAT_VERSION}. Upgrade Acclimate."
+            )
+        members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
+        if not members:
+            raise ValueError(f"{_MANIFEST} lists no member")
+        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD))
+        files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
+        return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
+        cause = f"{_MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"The model folder {path} is damaged: {cause}.") from error

@@ -1,0 +1,111 @@
+"""`OUT.partial/`: the lock on a model folder, the record of the run that is filling it, and its checkpoints."""
+
+import itertools
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from acclimate._atomic import replacing
+from acclimate._errors import InputError, warn
+
+CHECKPOINT_VERSION = 1
+_RECORD = "run.json"
+_LOCK = "acclimate.lock"
+
+
+def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    """What a later release records and an earlier one did not is no change."""
+    for role in sorted(before["inputs"].keys() | now["inputs"].keys()):
+        old, new = before["inputs"].get(role), now["inputs"].get(role)
+        if old != new:
+            yield f"the {role} data " + ("changed" if old and new else "was left out" if old else "was added")
+    if before.get("start_sha256") != now["start_sha256"]:
+        yield "the model given with --from differs"
+    elif before.get("backbone_sha256", now["backbone_sha256"]) != now["backbone_sha256"]:
+        if not (before.get("word_vectors") or now.get("word_vectors")):
+            yield "the backbone's weights differ"
+        elif before["inputs"] == now["inputs"]:  # Other data keeps other words of the same file.
+            yield "the word vectors differ"
+    named = ("task", "method", "seed", "architecture", "target_prior", "budget")
+    old, new = ({name: run[name] for name in named if name in run} | run["settings"] for run in (before, now))
+    yield from (
+        f"{name} was {old[name]} and is now {new[name]}" for name in old if new.get(name, old[name]) != old[name]
+    )
+
+
+def require_same_run(before: Mapping[str, Any], now: Mapping[str, Any], place: Path) -> None:
+    if changes := list(_changes(before, now)):
+        raise InputError(
+            f"Cannot resume the run in {place}: {'; '.join(changes)}. "
+            "Give the data and flags that it began with, or choose another --out."
+        )
+
+
+class RunFolder:
+    def __init__(self, out: Path) -> None:
+        out = out.resolve()
+        self.folder = out.with_name(f"{out.name}.partial")
+        self.checkpoints = self.folder / "checkpoints"
+
+    @property
+    def has_checkpoints(self) -> bool:
+        return any(self.checkpoints.glob("*.safetensors"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system holds the lock, so it ends with the process, however that ends."""
+        from filelock import FileLock, Timeout  # Slow to import, for the commands that must answer at once.
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another run is writing {self.folder.with_suffix('')}. Wait for it, or choose another --out."
+            ) from None
+        try:
+            yield
+        finally:
+            if not self.has_checkpoints:
+                self.clear()
+            with suppress(OSError):
+                (self.folder / _LOCK).unlink()
+            lock.release()
+            with suppress(OSError):  # It stays if it holds checkpoints, or anything that is not ours.
+                self.folder.rmdir()
+
+    def read_record(self) -> dict[str, Any] | None:
+        if not self.has_checkpoints:
+            return None
+        try:
+            record = json.loads((self.checkpoints / _RECORD).read_text(encoding="utf-8"))
+            version, run = record["format_version"], dict(record["run"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.checkpoints / _RECORD} is damaged ({error}). Start again without --resume."
+            ) from error
+        if version != CHECKPOINT_VERSION:
+            raise InputError(
+                f"{self.folder} has format_version {version}, and this Acclimate reads {CHECKPOINT_VERSION}. "
+                "Upgrade Acclimate."
+            )
+        return run
+
+    def begin(self, run: Mapping[str, Any]) -> None:
+        """Start anew. The checkpoints of an earlier run are set aside, not lost."""
+        if self.has_checkpoints:
+            names = (self.folder / f"set-aside-{number}" for number in itertools.count(1))
+            aside = self.checkpoints.rename(next(name for name in names if not name.exists()))
+            warn(
+                f"Starting again, since --resume was not given. The unfinished run's checkpoints are now in {aside}; "
+                f"to go on with that one, put them back as {self.checkpoints} and add --resume."
+            )
+        with replacing(self.checkpoints / _RECORD) as scratch:
+            scratch.write_text(json.dumps({"format_version": CHECKPOINT_VERSION, "run": run}, indent=2), "utf-8")
+
+    def clear(self) -> None:
+        shutil.rmtree(self.checkpoints, ignore_errors=True)

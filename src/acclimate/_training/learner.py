@@ -1,0 +1,25 @@
+"""A member of a model, with the loop that trains it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from acclimate._inference.member import Member
+from acclimate._methods.stage import Context
+from acclimate._tasks.batch import Row
+from acclimate._training.loop import Loop
+
+
+@dataclass(frozen=True)
+class Learner:
+    member: Member
+    loop: Loop
+
+    @property
+    def context(self) -> Context:
+        return self.loop.context
+
+    def branch(self, name: str, rows: Mapping[str, list[Row]] | None = None) -> "Learner":
+        """A copy to train further, with other `rows` for some roles."""
+        trained = self.context.fitted or bool(self.loop.stages)
+        loop = self.loop.branch(name, replace(self.context, rows={**self.context.rows, **(rows or {})}, fitted=trained))
+        return Learner(replace(self.member, network=loop.context.network), loop)

@@ -1,0 +1,204 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precision_recall_fscore_support
+
+from acclimate._cli.evaluate import print_evaluation, print_scores
+from acclimate._data.examples import Example, Trigger
+from acclimate._evaluation.scoring import count_outcomes, evaluate, micro_f1
+
+TYPES = ["Attack", "Move"]
+
+
+def gold_labels(labels):
+    return [Example("text", label=label) for label in labels]
+
+
+def predicted_labels(labels):
+    return [{"text": "text", "label": label} for label in labels]
+
+
+def gold_events(*sentences):
+    return [Example("text", events=tuple(Trigger(*trigger) for trigger in triggers)) for triggers in sentences]
+
+
+def predicted_events(*sentences):
+    return [{"text": "text", "events": [Trigger(*trigger)._asdict() for trigger in found]} for found in sentences]
+
+
+def draw_labels(seed, size=300):
+    """Gold has a label that the model lacks, and the model has one that is neither gold nor predicted."""
+    random = np.random.default_rng(seed)
+    gold = random.choice(["a", "b", "c", "unknown"], size).tolist()
+    guesses = random.choice(["a", "b", "c", "never gold"], size).tolist()
+    hits = random.random(size) < 0.6
+    predicted = [g if hit and g != "unknown" else guess for g, guess, hit in zip(gold, guesses, hits, strict=True)]
+    return gold, predicted, ["c", "b", "a", "never gold", "unused"]
+
+
+def draw_events(seed, size):
+    """Gold, and the predictions of a better and a worse model. A model fails on a whole sentence at a time."""
+    random = np.random.default_rng(seed)
+    gold = [[(at, at + 1, TYPES[random.integers(2)]) for at in range(random.integers(6))] for _ in range(size)]
+
+    def predict(skill):
+        wrong = [(0, 1, "Move"), (8, 9, "Attack")]
+        return predicted_events(*(found if random.random() < skill else wrong[: random.integers(3)] for found in gold))
+
+    return gold_events(*gold), predict(0.8), predict(0.6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_headline_scores_agree_with_scikit_learn(seed):
+    gold, predicted, labels = draw_labels(seed)
+    found = evaluate(gold_labels(gold), predicted_labels(predicted), labels)
+    assert found["accuracy"] == pytest.approx(accuracy_score(gold, predicted))
+    assert found["macro_f1"] == pytest.approx(f1_score(gold, predicted, average="macro", zero_division=0))
+
+
+def test_classes_and_confusion_agree_with_scikit_learn():
+    gold, predicted, labels = draw_labels(0)
+    found = evaluate(gold_labels(gold), predicted_labels(predicted), labels)
+    order = [*labels, "unknown"]
+    assert found["confusion"] == {"labels": order, "matrix": confusion_matrix(gold, predicted, labels=order).tolist()}
+    expected = precision_recall_fscore_support(gold, predicted, labels=order, zero_division=0)
+    for name, values in zip(("precision", "recall", "f1", "support"), expected, strict=True):
+        assert [found["per_class"][label][name] for label in order] == pytest.approx(values)
+    assert json.loads(json.dumps(found)) == found
+
+
+def test_a_null_prediction_is_an_error_and_no_class():
+    found = evaluate(gold_labels("aab"), predicted_labels(["a", None, "b"]), ["a", "b"])
+    assert found["accuracy"] == 2 / 3
+    assert found["macro_f1"] == pytest.approx((2 / 3 + 1) / 2)
+    assert found["confusion"] == {"labels": ["a", "b", None], "matrix": [[1, 0, 1], [0, 1, 0], [0, 0, 0]]}
+
+
+def test_four_gold_triggers_and_five_predictions():
+    gold = gold_events([(0, 1, "Attack"), (2, 3, "Move")], [(0, 1, "Attack"), (4, 5, "Move")], [])
+    predicted = predicted_events([(0, 1, "Attack"), (2, 3, "Move")], [(0, 1, "Move"), (4, 6, "Move")], [(0, 1, "Move")])
+    found = evaluate(gold, predicted, TYPES)
+    assert found["identification"] == pytest.approx({"precision": 3 / 5, "recall": 3 / 4, "f1": 0.667}, abs=1e-3)
+    assert found["f1"] == pytest.approx(0.444, abs=1e-3)
+    assert found["confusion"] == {"labels": [*TYPES, None], "matrix": [[1, 1, 0], [0, 1, 1], [0, 2, 0]]}
+    assert found["per_class"]["Move"] == {"precision": 1 / 4, "recall": 1 / 2, "f1": 1 / 3, "support": 2}
+    assert count_outcomes(gold, predicted).tolist() == [[2, 2, 2], [0, 2, 2], [0, 1, 0]]
+
+
+def test_a_span_with_two_types_is_one_to_identify_and_two_to_classify():
+    gold = gold_events([(0, 1, "Attack"), (0, 1, "no trigger"), (0, 1, "Attack")])
+    found = evaluate(gold, predicted_events([(0, 1, "no trigger")]), ["no trigger"])
+    assert (found["identification"]["recall"], found["recall"]) == (1, 0.5)
+    assert found["confusion"] == {"labels": ["no trigger", "Attack", None], "matrix": [[1, 0, 0], [0, 0, 1], [0, 0, 0]]}
+
+
+def test_no_triggers_at_all():
+    found = evaluate(gold_events([]), predicted_events([]), TYPES, against=predicted_events([]))
+    assert (found["f1"], found["interval"]) == (0, [0, 0])
+    assert found["against"] == {"score": 0, "difference": 0, "interval": [0, 0], "p_value": 1}
+
+
+def test_micro_f1_takes_any_leading_shape_and_fractional_totals():
+    assert micro_f1([[[2, 5, 4], [0, 0, 0]], [[0.1, 0.2, 0.2], [3, 4, 4]]]).tolist() == [[4 / 9, 0], [0.5, 0.75]]
+    assert count_outcomes(gold_labels("ab"), predicted_labels("aa")).tolist() == [[1, 1, 1], [0, 1, 1]]
+
+
+def test_the_interval_of_accuracy_is_the_binomial_s():
+    case = (gold_labels("a" * 400), predicted_labels("a" * 300 + "b" * 100), ["a", "b"])
+    expected = np.array(stats.binom.interval(0.95, 400, 0.75)) / 400
+    assert evaluate(*case)["interval"] == pytest.approx(expected, abs=0.003)
+    assert evaluate(*case) == evaluate(*case)
+
+
+def test_intervals_on_events_agree_with_scipy_resampling_sentences():
+    gold, ours, theirs = draw_events(0, 150)
+    found = evaluate(gold, ours, TYPES, against=theirs)
+
+    def f1(predictions, rows):
+        return micro_f1(count_outcomes(gold, predictions)[rows].sum(-2))
+
+    def interval(statistic):
+        return tuple(stats.bootstrap((range(150),), statistic, method="percentile", random_state=0).confidence_interval)
+
+    assert found["interval"] == pytest.approx(interval(lambda rows, axis: f1(ours, rows)), abs=0.005)
+    paired = interval(lambda rows, axis: f1(ours, rows) - f1(theirs, rows))
+    assert found["against"]["interval"] == pytest.approx(paired, abs=0.007)
+    assert found["against"]["score"] == evaluate(gold, theirs, TYPES)["f1"]
+    assert found["against"]["difference"] == found["f1"] - found["against"]["score"]
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(15, 5), (5, 15), (4, 0), (30, 22), (7, 7), (60, 0)])
+def test_the_p_value_of_accuracy_is_the_exact_sign_test_s(wins, losses):
+    ours, theirs = "a" * wins + "b" * losses + "aab" * 9, "b" * wins + "a" * losses + "aab" * 9
+    found = evaluate(gold_labels("a" * len(ours)), predicted_labels(ours), ["a", "b"], predicted_labels(theirs))
+    exact = stats.binomtest(wins, wins + losses).pvalue
+    assert found["against"]["p_value"] == pytest.approx(exact, abs=4 * (exact * (1 - exact) / 1e4) ** 0.5 + 1e-4)
+    assert found["against"]["p_value"] > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_p_value_on_events_agrees_with_scipy_s_exhaustive_test(seed):
+    gold, ours, theirs = draw_events(seed, 12)
+    outcomes = np.concatenate([count_outcomes(gold, ours), count_outcomes(gold, theirs)])
+
+    def gap(first, second, axis):
+        return micro_f1(outcomes[first.astype(int)].sum(-2)) - micro_f1(outcomes[second.astype(int)].sum(-2))
+
+    exact = stats.permutation_test((range(12), range(12, 24)), gap, permutation_type="samples").pvalue
+    assert evaluate(gold, ours, TYPES, theirs)["against"]["p_value"] == pytest.approx(exact, abs=0.02)
+
+
+def test_memory_does_not_grow_with_draws_times_examples():
+    gold, ours, theirs = (part * 50 for part in draw_events(0, 200))
+    tracemalloc.start()
+    try:
+        evaluate(gold, ours, TYPES, theirs)
+        assert tracemalloc.get_traced_memory()[1] < 10e6  # One index for each draw and example would take 800 MB.
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_printed_evaluation(capsys):
+    print_evaluation(evaluate(gold_labels("aabb"), predicted_labels("aaab"), ["a", "b"], predicted_labels("aaab")))
+    assert capsys.readouterr().out.splitlines() == [
+        "examples: 4",
+        "accuracy: 0.7500",
+        "macro_f1: 0.7333",
+        "accuracy 95% interval: 0.2500 to 1.0000",
+        "",
+        "class  precision  recall      f1  support",
+        "a         0.6667  1.0000  0.8000        2",
+        "b         1.0000  0.5000  0.6667        2",
+        "",
+        "gold \\ predicted  a  b",
+        "a                 2  0",
+        "b                 1  1",
+        "",
+        "other model's accuracy: 0.7500",
+        "difference: +0.0000 (95% interval: +0.0000 to +0.0000)",
+        "p-value: 1.0000 (paired permutation test, two-sided)",
+    ]
+    print_scores({"f1": 0.5}, "source dev ")
+    assert capsys.readouterr().out == "source dev f1: 0.5000\n"
+
+
+def test_printed_labels_stay_text(capsys):
+    types = ["[bold]x[/]", "\x1b[2J\n", "(no trigger)", "攻击"]
+    triggers = [(at, at + 1, kind) for at, kind in enumerate(types)]
+    print_evaluation(evaluate(gold_events(triggers), predicted_events(triggers[:2]), types))
+    out = capsys.readouterr().out
+    assert out.startswith("examples: 1\nprecision: 1.0000\nrecall: 0.5000\nf1: 0.6667\n")
+    assert "identification f1: 0.6667\n" in out
+    for start in ("[bold]x[/]  ", "'\\x1b[2J\\n'  ", "'(no trigger)'  ", "(no trigger)  ", "攻击" + " " * 15 + "0.0"):
+        assert f"\n{start}" in out
+
+
+def test_a_matrix_too_wide_to_read_is_printed_as_its_commonest_errors(capsys):
+    labels = [f"class-{number:02}" for number in range(30)]
+    gold, predicted = [*labels, *["class-20"] * 3], [*labels[1:], labels[0], *["class-07"] * 3]
+    print_evaluation(evaluate(gold_labels(gold), predicted_labels(predicted), labels))
+    listing = capsys.readouterr().out.partition("commonest confusions")[2].splitlines()[2:]
+    assert (len(listing), listing[0].split()) == (15, ["class-20", "class-07", "3"])

@@ -1,0 +1,120 @@
+"""The command, the card and the transformers format."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+import toys
+import transformers
+from exporting import card_script, fitted, inputs, rows_to_predict
+from markdown_it import MarkdownIt
+
+import acclimate
+from acclimate._export import transformers_folder
+
+PLAIN = {"tuning": "full", "pooling": "first"}
+
+
+def cards_pipeline(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    exec(card_script(folder), names := {})
+    return names["predict"]
+
+
+@pytest.mark.parametrize(
+    ("family", "task", "pooling"),
+    [
+        *((family, "classify", "first") for family in ("distilbert", "albert", "electra", "mpnet")),
+        *((family, "match", "first") for family in ("bert", "roberta", "modernbert")),
+        ("modernbert", "classify", "mean"),
+    ],
+)
+def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, family, task, pooling):
+    model = fitted(backbones(family), task, tuning="full", pooling=pooling)
+    model.export(tmp_path, to="transformers")
+    rows = [row for row in rows_to_predict(task) if all(text and text == text.strip() for text in row.values())]
+    found = cards_pipeline(tmp_path, monkeypatch)(rows if task == "match" else inputs(rows), batch_size=8)
+    for ours, theirs in zip(found, model.predict(rows), strict=True):
+        assert {item["label"]: item["score"] for item in ours} == pytest.approx(theirs["scores"], abs=2e-4)
+    for file in tmp_path.iterdir():
+        assert str(tmp_path.parent).encode() not in file.read_bytes()
+        assert b"auto_map" not in file.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, family):
+    model = fitted(backbones(family), "events", tuning="full")
+    model.export(tmp_path, to="transformers")
+    rows = rows_to_predict("events")[:20]
+    expected = [[(event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)]
+    predict = cards_pipeline(tmp_path, monkeypatch)
+    assert [[(event["end"], event["entity_group"]) for event in row] for row in predict(inputs(rows))] == expected
+    assert any(expected)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "cause"),
+    [
+        ("classify", {}, "has adapters; it averages.* --to onnx, .* --set tuning=full, --set pooling=first.$"),
+        ("events", {"tuning": "full", "head_layers": 1}, "hidden layers.* with --set head_layers=0.$"),
+        ("match", {"tuning": "full"}, "compares the means.* with --set pooling=first.$"),
+        ("match", {**PLAIN, "architecture": "bi-encoder"}, "apart.* with --architecture cross-encoder.$"),
+    ],
+)
+def test_what_transformers_cannot_hold_is_refused_with_a_remedy(bert, tmp_path, task, options, cause):
+    with pytest.raises(acclimate.InputError, match=cause):
+        fitted(bert, task, **options).export(tmp_path / "out", to="transformers")
+    assert not list(tmp_path.iterdir())
+
+
+def test_averages_other_networks_and_wrong_heads_are_refused(bert, tmp_path, monkeypatch):
+    model = fitted(bert, "classify", **PLAIN)
+    (member,) = model._contents.members
+    with pytest.raises(acclimate.InputError, match="average of 2 networks"):
+        acclimate.Model(replace(model._contents, members=[member] * 2)).export(tmp_path / "out", to="transformers")
+    monkeypatch.setattr(transformers_folder, "set_head", lambda *_: None)
+    with pytest.raises(acclimate.InputError, match="differ from the model's"):
+        model.export(tmp_path / "out", to="transformers")
+    member.network.shape = replace(member.network.shape, architecture="masker")
+    with pytest.raises(acclimate.InputError, match="A masker network cannot be exported"):
+        model.export(tmp_path / "out", to="onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_exports_auto_with_its_verdict(cli, bert, tmp_path):
+    source, shots = toys.examples("classify", "source", 24), toys.examples("classify", "target", 8)
+    settings = {"warmup_steps": 2, "max_steps": 1, "explain": False}
+    model = acclimate.fit(source, shots=shots, backbone=bert, settings=settings, out=tmp_path / "m", progress=False)
+    command = ("export", tmp_path / "m", "--to", "onnx", "--out", tmp_path / "out")
+    status, out, err = cli(*command)
+    assert (status, out, len(err.splitlines())) == (0, "", 1)
+    card = (tmp_path / "out/README.md").read_text(encoding="utf-8")
+    for part in (model.report["verdict"]["summary"], "| shots | 8 | neg: 4, pos: 4 |", "The method was auto"):
+        assert part in card
+    status, _, err = cli(*command, "--int8")
+    assert status == 2
+    assert "already exists" in err
+    assert (tmp_path / "out/README.md").read_text(encoding="utf-8") == card
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["gguf"], "'onnx', 'transformers'"), (["transformers", "--int8"], "Only an ONNX"), (["onnx"], "onnx extra")],
+)
+def test_a_bad_request_is_refused_before_the_model_is_opened(cli, tmp_path, monkeypatch, flags, cause):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    status, _, err = cli("export", tmp_path / "absent", "--out", tmp_path / "out", "--to", *flags)
+    assert status == 2
+    assert cause in err
+
+
+def test_labels_stay_text_in_the_card(bert, tmp_path):
+    names = {"pos": "<b>x</b> | *y* &lt;", "neg": "[a](b)\n# `c` {{ 1 }}"}
+    source = [row | {"label": names[row["label"]]} for row in toys.examples("classify", "source", 24)]
+    fitted(bert, "classify", source=source, **PLAIN).export(tmp_path, to="transformers")
+    tokens = MarkdownIt().enable("table").parse((tmp_path / "README.md").read_text(encoding="utf-8"))
+    texts = [child.content for token in tokens for child in token.children or () if child.type == "text"]
+    for name in names.values():
+        assert sum(name.replace("\n", " ") in text for text in texts) >= 2  # In the list and in the table.
+    assert set(transformers.AutoConfig.from_pretrained(tmp_path).label2id) == set(names.values())

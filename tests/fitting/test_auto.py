@@ -1,0 +1,238 @@
+import csv
+import json
+
+import pytest
+import torch
+import toys
+from sklearn.metrics import roc_auc_score
+
+import acclimate
+from acclimate._fitting.auto import signals
+from acclimate._fitting.auto.candidates import Selection
+from acclimate._methods.plain import PlainStage
+from acclimate._methods.self_train import SelfTrainStage
+
+LEARN = {"warmup_steps": 50, "learning_rate": 5e-3, "explain": False}
+SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 80)
+SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)
+
+
+def fit(bert, source=SOURCE, settings=(), **arguments):
+    return acclimate.fit(
+        source, backbone=bert, settings=LEARN | dict(settings), progress=False, device="cpu", **arguments
+    )
+
+
+def swapped(rows):
+    return [row | {"label": "pos" if row["label"] == "neg" else "neg"} for row in rows]
+
+
+def positive_share(model, rows):
+    return sum(row["scores"]["pos"] for row in model.predict(rows)) / len(rows)
+
+
+@pytest.fixture(scope="module")
+def source_model(bert):
+    return fit(bert, method="fine-tune", shots=SHOTS[:2], settings={"shot_epochs": 0})
+
+
+def test_the_command_prints_the_verdict_last_and_stores_it(cli, bert, tmp_path):
+    """The source teaches the opposite of the target, so adapting must help."""
+    source, shots = toys.write_jsonl(tmp_path / "s", swapped(SOURCE)), toys.write_jsonl(tmp_path / "t", SHOTS)
+    flags = ("--set=warmup_steps=50", "--set=learning_rate=0.01", "--set=max_steps=30", "--out", tmp_path / "m")
+    status, out, err = cli("fit", "--source", source, "--shots", shots, "--backbone", bert, *flags)
+    report = json.loads((tmp_path / "m" / "report.json").read_text())
+    verdict = report["verdict"]
+    assert status == 0
+    assert err.startswith(f"source {source}: ")
+    assert out.splitlines()[-1] == f"Verdict: helped. {verdict['summary']}"
+    assert 0.5 < verdict["interval"][0] <= verdict["gain"] <= verdict["interval"][1] <= 1
+    assert acclimate.load(tmp_path / "m").evaluate(TEST)["accuracy"] > 0.85
+    assert "Adapting helped" in (tmp_path / "m" / "report.html").read_text(encoding="utf-8")
+    rows = [json.loads(line) for line in (tmp_path / "m" / "out-of-fold.jsonl").read_text().splitlines()]
+    scores = {candidate["name"]: candidate["signals"]["cv_score"] for candidate in report["candidates"]}
+    for name in ("source", "fine-tune", "linear-probe"):
+        hits = [row["predictions"][name]["label"] == SHOTS[row["row"]]["label"] for row in rows]
+        assert sum(hits) / len(SHOTS) == pytest.approx(scores[name])
+
+
+def test_the_source_stage_runs_once_and_no_fold_trains_on_what_it_predicts(bert, monkeypatch):
+    def spy(self, rows, step):
+        if step == 0:
+            stages.append((self.name, {row.example for row in self.context.rows["shots"]}))
+        return original(self, rows, step)
+
+    stages, original = [], PlainStage.step
+    monkeypatch.setattr(PlainStage, "step", spy)
+    model = fit(bert, swapped(SOURCE), {"candidates": "fine-tune", "max_steps": 30}, shots=SHOTS)
+    rows = [json.loads(line) for line in model._contents.files["out-of-fold.jsonl"].splitlines()]
+    assert [name for name, _ in stages] == ["source", "shots", "shots", "shots", "shots"]
+    for fold, (_, trained_on) in enumerate(stages[1:4]):
+        assert trained_on == {row["row"] for row in rows if row["fold"] != fold}
+    assert stages[4][1] == set(range(30))
+
+
+def test_when_adapting_hurts_the_source_model_is_saved(bert, source_model, monkeypatch):
+    def ruin(self, rows, step):
+        self.context.network.rescale(-1, torch.zeros(2))
+        return {"loss": 0.0}
+
+    monkeypatch.setattr(SelfTrainStage, "step", ruin)
+    monkeypatch.setattr("acclimate._fitting.auto.labelled._MOST_AVERAGED", 1)
+    model = fit(bert, settings={"candidates": "self-train", "max_steps": 1}, target=TARGET, shots=SHOTS)
+    assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("hurt", "source")
+    assert model.predict(TEST) == source_model.predict(TEST)
+
+
+def test_without_labels_a_collapsed_candidate_is_refused_however_sure_it_is(bert, source_model, monkeypatch):
+    def collapse(self, rows, step):
+        self.context.network.rescale(1, torch.tensor([50.0, 0]))
+        return {"loss": 0.0}
+
+    monkeypatch.setattr(SelfTrainStage, "step", collapse)
+    monkeypatch.setattr(signals, "information", lambda probabilities: float(probabilities.max(-1).values.mean()))
+    model = fit(bert, settings={"max_steps": 1}, target=TARGET)
+    assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("unverified", "source")
+    assert "the class 'pos' fell" in model.report["candidates"][1]["rejected"]
+    assert model.predict(TEST) == source_model.predict(TEST)
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_without_labels_every_candidate_is_tried_and_the_model_loads_again(bert, tmp_path, task):
+    data = toys.data(task, "msp-da")
+    model = fit(bert, **data, settings={"candidates": "all", "max_steps": 10}, out=tmp_path / "m")
+    verdict, test = model.report["verdict"], toys.examples(task, "target", 100, seed=2)
+    names = {candidate["name"] for candidate in model.report["candidates"]}
+    assert {"source", "self-train", "msp-da", "target-mlm", "linear-probe", verdict["chosen"]} == names
+    assert verdict["outcome"] == "unverified"
+    assert verdict["signals"].keys() >= {"information", "agreement_with_source"}
+    assert model.evaluate(test)["f1" if task == "events" else "accuracy"] > 0.8
+    assert acclimate.load(tmp_path / "m", device="cpu").predict(test) == model.predict(test)
+
+
+def test_with_shots_every_candidate_is_tried(bert):
+    model = fit(bert, settings={"candidates": "all", "max_steps": 2, "folds": 2}, target=TARGET, shots=SHOTS)
+    names = {candidate["name"] for candidate in model.report["candidates"]}
+    assert {"source", "mwr", "fine-tune+self-train", "average of fine-tune and linear-probe"} <= names
+    assert sum(candidate["chosen"] for candidate in model.report["candidates"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "outcome", "words"),
+    [
+        ({}, "unverified", "no target data"),
+        ({"source": None, "shots": SHOTS, "target": TARGET}, "unverified", "no source model"),
+        ({"shots": SHOTS[:4]}, "unclear", "at least 6 new shots, and there are 4"),
+    ],
+)
+def test_the_verdict_says_what_it_lacks(bert, data, outcome, words):
+    verdict = fit(bert, settings={"max_steps": 5}, **data).report["verdict"]
+    assert verdict["outcome"] == outcome
+    assert words in verdict["summary"]
+    assert "gain" not in verdict
+
+
+@pytest.mark.parametrize("method", ["auto", "source-only", "self-train", "msp-da"])
+def test_a_prior_sets_the_mean_prediction(bert, method):
+    weak = {"warmup_steps": 8, "max_steps": 2}
+    model = fit(bert, settings=weak, method=method, target=TARGET, target_prior={"pos": 0.8})
+    assert positive_share(model, TARGET) == pytest.approx(0.8, abs=0.01)
+
+
+def test_with_no_target_text_a_prior_follows_bayes_rule(bert):
+    plain, shifted = (fit(bert, settings={"dev_share": 0}, target_prior=prior) for prior in (None, {"pos": 0.8}))
+    odds = [model.predict(["the log"])[0]["scores"] for model in (plain, shifted)]
+    assert odds[1]["pos"] / odds[1]["neg"] == pytest.approx(4 * odds[0]["pos"] / odds[0]["neg"], rel=1e-3)
+
+
+def test_a_skewed_target_is_not_pulled_to_the_source_s_shares(bert):
+    skewed = TARGET[::2] + TARGET[1:14:2]
+    model = fit(bert, settings={"warmup_steps": 35}, target=skewed)  # Unsure enough for adapting to be chosen.
+    assert model.report["verdict"]["chosen"] == "self-train"
+    assert model.evaluate(skewed)["accuracy"] > 0.9
+    assert "--target-prior" in model.report["verdict"]["notes"][0]
+
+
+def test_going_on_from_a_model_gives_what_the_whole_run_would(bert, tmp_path):
+    start = fit(bert, out=tmp_path / "start")
+    before, settings = start.predict(TEST), {"learning_rate": 5e-3}
+    whole = fit(bert, method="fine-tune", shots=SHOTS)
+    for given in (start, tmp_path / "start"):
+        model = acclimate.fit(shots=SHOTS, from_model=given, method="fine-tune", settings=settings, device="cpu")
+        assert [stage["name"] for stage in model.report["stages"]] == ["shots"]
+        assert model.predict(TEST) == whole.predict(TEST) != before
+    assert start.predict(TEST) == before
+
+
+def test_shots_that_the_starting_model_has_seen_are_trained_on_but_not_judged(source_model, monkeypatch):
+    def spy(self, name, **fold):
+        left_out.extend(fold.get("without", ()))
+        return original(self, name, **fold)
+
+    left_out, original = [], Selection.train
+    monkeypatch.setattr(Selection, "train", spy)
+    verdict = acclimate.fit(shots=SHOTS, from_model=source_model, progress=False).report["verdict"]
+    assert verdict["shots"] == 28
+    assert set(left_out) == set(range(2, 30))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"method": "mwr"}, "mwr needs --source"),
+        ({"settings": {"adapter_size": 8}}, "has adapter_size 64, so it cannot be 8"),
+        ({"shots": [{"text": "fine", "label": "good"}]}, "the model has 'neg', 'pos'"),
+        ({"shots": None}, "auto needs --target .* or --shots"),
+    ],
+)
+def test_what_does_not_fit_the_starting_model_is_refused(source_model, arguments, message):
+    with pytest.raises(acclimate.InputError, match=message):
+        acclimate.fit(**{"shots": SHOTS} | arguments, from_model=source_model, progress=False)
+
+
+@pytest.mark.parametrize("method", ["auto", "mwr"])
+def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
+    rows = [swapped([row])[0] if index % 5 == 0 else row for index, row in enumerate(SOURCE)]
+    rows[3] = {"text": "", "label": "pos"}
+    fit(bert, rows, {"explain": True, "max_steps": 30}, shots=SHOTS, method=method, out=tmp_path / "m")
+    with (tmp_path / "m" / "weights.csv").open(newline="") as stream:
+        table = {int(row["row"]): row for row in csv.DictReader(stream)}
+    assert list(table) == [index for index in range(160) if index != 3]
+    assert all(row["label"] == rows[index]["label"] for index, row in table.items())
+    clean = [index % 5 != 0 for index in table]
+    assert roc_auc_score(clean, [float(row["alignment"]) for row in table.values()]) > 0.95
+    weights = [float(row["weight"]) for row in table.values()]
+    if method == "mwr":
+        assert roc_auc_score(clean, weights) > 0.65
+    else:
+        assert sorted(weights) == [0] * 7 + [1] * 152
+
+
+def test_rounds_of_labelling_do_not_pile_up_members(bert):
+    model = fit(bert, settings={"max_steps": 2}, target=TARGET, shots=SHOTS[:4])
+    assert len(model._contents.members) == 3
+    again = acclimate.fit(shots=SHOTS, from_model=model, settings={"max_steps": 2}, progress=False)
+    averages = [candidate["name"] for candidate in again.report["candidates"] if "average" in candidate["name"]]
+    assert averages == ["average of fine-tune and linear-probe"]
+
+
+def test_a_frozen_model_goes_on_as_a_probe(bert):
+    start = acclimate.fit(toys.examples("events", "source", 40), method="linear-probe", backbone=bert, progress=False)
+    arguments = {"shots": toys.examples("events", "target", 12), "from_model": start, "progress": False}
+    assert [row["name"] for row in acclimate.fit(**arguments).report["candidates"]] == ["source", "linear-probe"]
+    with pytest.raises(acclimate.InputError, match="fine-tune cannot go on from"):
+        acclimate.fit(**arguments, settings={"candidates": "fine-tune"})
+
+
+def test_evaluate_tests_one_model_against_another(cli, bert, source_model, tmp_path):
+    source_model.save(tmp_path / "right")
+    fit(bert, swapped(SOURCE), out=tmp_path / "wrong")
+    gold = toys.write_jsonl(tmp_path / "gold", TEST)
+    status, out, _ = cli("evaluate", tmp_path / "right", gold, "--against", tmp_path / "wrong", "--json")
+    against = json.loads(out)["against"]
+    assert status == 0
+    assert against["interval"][0] > 0.5
+    assert against["p_value"] < 0.001
+    events = acclimate.load(toys.FIXTURES / "format-1-events")
+    with pytest.raises(acclimate.InputError, match="Cannot compare"):
+        source_model.evaluate(TEST, against=events)
