@@ -11,18 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+import chardet
+
 from acclimate._data.limits import LONGEST_LINE, LONGEST_TEXT, check_expansion, text_too_long
-from acclimate._errors import InputError, warn
+from acclimate._errors import InputError, listed, warn
 
 _HEAD_BYTES = 8192
-_MARKS = (  # UTF-32's mark begins with UTF-16's.
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_BINARY_STARTS = (b"\x89PNG", b"%PDF-", b"\xff\xd8\xff", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_EVIDENCE_BYTES = 200_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -34,21 +29,6 @@ def stem(path: Path, suffix: str) -> str:
 
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _unmarked_utf16(head: bytes) -> str | None:
-    """Most scripts share spaces, digits and line ends with ASCII, so every other byte is often zero."""
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) < max(3, len(head) // 20) or min(even, odd) * 10 > max(even, odd):
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _is_binary(head: bytes) -> bool:
-    if head.startswith(_BINARY_STARTS):
-        return True
-    odd = b"\0" in head or "\ufffd" in codecs.getincrementaldecoder("utf-8")("replace").decode(head)
-    return odd and len(_CONTROL_BYTE.findall(head)) > max(3, len(head) // 50)
 
 
 class File:
@@ -88,32 +68,48 @@ class File:
             size += len(block)
             check_expansion(self.name, stream.tell(), size)
 
-    def _choose_codec(self) -> str:
-        marked = next((codec for mark, codec in _MARKS if self.head.startswith(mark)), None)
-        if self._asked is not None:
-            try:
-                "a".encode(self._asked)  # Also refuses codecs such as base64, which are not for text.
-            except (LookupError, ValueError):
-                raise InputError(f"Unknown encoding {self._asked!r}. Try utf-8, utf-16 or cp1252.") from None
-            name = codecs.lookup(self._asked).name
-            return (_unmarked_utf16(self.head) or "utf-16-le") if name == "utf-16" and not marked else name
-        if marked:
-            return marked
-        if guess := _unmarked_utf16(self.head):
-            warn(f"{self.name} has no byte order mark, and was read as {guess.upper()}. If not, pass --encoding.")
-            return guess
-        if _is_binary(self.head):
+    def _evidence(self) -> bytes:
+        """The first lines that are not plain ASCII. The others say nothing of the encoding, and may run for pages."""
+        found = bytearray()
+        with self.open() as stream:
+            while len(found) <= _EVIDENCE_BYTES and (line := stream.readline(_EVIDENCE_BYTES)):
+                if not line.isascii() or 0 in line:
+                    found += line
+        return bytes(found)
+
+    def _detected_codec(self) -> str:
+        evidence = self._evidence()
+        # With the code pages of DOS and the old Mac to choose from, short Windows files are mistaken for them.
+        era = chardet.EncodingEra.MODERN_WEB
+        codec = chardet.detect(evidence, encoding_era=era, max_bytes=_EVIDENCE_BYTES, compat_names=False)["encoding"]
+        if codec is None:
             raise InputError(
                 f"{self.name} is a binary file, such as a picture or an archive, and not text, a workbook or Parquet. "
                 "Unpack it, or save the data as CSV or JSON Lines. If it is text, pass --encoding."
             )
-        return "utf-8"
+        if not codec.startswith(("utf", "ascii")):
+            words = [word[:30] for word in evidence.decode(codec, "replace").split() if not word.isascii()]
+            warn(
+                f"{self.name} is not Unicode. It was read as {codec.upper()}, which gives {listed(words[:3])}. "
+                "If that is wrong, pass --encoding."
+            )
+        return codec
+
+    def _named_codec(self, name: str) -> str:
+        try:
+            "a".encode(name)  # Also refuses codecs such as base64, which are not for text.
+        except (LookupError, ValueError):
+            raise InputError(f"Unknown encoding {name!r}. Try utf-8, utf-16 or cp1252.") from None
+        codec = codecs.lookup(name).name
+        if codec == "utf-16" and not self.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16-be" if self.head.startswith(b"\0") else "utf-16-le"  # Python's own insists on a mark.
+        return codec
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
         if self._codec is None:
-            self._codec = self._choose_codec()
-            self.encoding = self._codec.upper()
+            self._codec = self._detected_codec() if self._asked is None else self._named_codec(self._asked)
+            self.encoding = self._codec.removesuffix("-sig").upper()
         # With newline="", only LF, CRLF and CR end a line, and they are kept as written.
         with self.open() as raw, io.TextIOWrapper(raw, self._codec, "surrogateescape", newline="") as stream:
             try:
@@ -125,24 +121,6 @@ class File:
         return InputError(
             f"{place}: not {self.encoding} text, or cut short. Name its encoding, for example --encoding cp1251."
         )
-
-    def _as_windows(self, line: str, number: int) -> str:
-        """Line by line, since a file that was joined from several may hold both encodings."""
-        place = f"{self.name}, line {number}"
-        if self._asked is not None or self._codec != "utf-8":
-            raise self._undecodable(place)
-        try:
-            line = line.removeprefix("\ufeff").encode("utf-8", "surrogateescape").decode("cp1252")
-        except UnicodeError:
-            raise self._undecodable(place) from None
-        if self.encoding == "UTF-8":
-            self.encoding = "Windows-1252 where not UTF-8"
-            word = next(word for word in line.split(" ") if not word.isascii()).strip()[:40]
-            warn(
-                f"{place}: not UTF-8. Such lines were read as Windows-1252, which gives {word!r}. "
-                "If that is wrong, pass --encoding."
-            )
-        return line
 
     def start(self) -> str:
         """The first few thousand characters, to tell the format by."""
@@ -156,7 +134,7 @@ class File:
                 if len(line) == longest:
                     raise text_too_long(f"{self.name}, line {number}")
                 if not line.isascii() and SURROGATE.search(line):
-                    line = self._as_windows(line, number)
+                    raise self._undecodable(f"{self.name}, line {number}")
                 yield line.removeprefix("\ufeff") if number == 1 else line
 
     def numbered(self) -> Iterator[tuple[int, str]]:
