@@ -110,19 +110,18 @@ def test_an_example_is_not_taken_for_a_header_a_total_or_a_token(read, name, con
     [
         ("a.jsonl", '{"text": "a"}\n\n{"text": ', "line 3: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n{"txt": "b"}', "line 2: has no 'text'"),
-        ("a.jsonl", '{"text": "a", "label": ["x", "y"]}', "line 1: expected one label"),
+        ("a.jsonl", '{"text": "a", "label": [["x"], "y"]}', "line 1: expected a label"),
         ("a.jsonl", '{"text": "a", "events": [{"start": 0, "end": 2, "type": "A"}]}', "line 1: the offsets 0 to 2"),
         ("a.jsonl", '{"text": "\\ud800"}', "line 1: .* surrogate"),
-        ("a.json", '[\n{"text": "a"},\n{"text": "b", "label": {}}]', "line 3: expected one label"),
+        ("a.json", '[\n{"text": "a"},\n{"text": "b", "label": {}}]', "line 3: expected a label"),
         ("a.csv", 'text,label\n"a\nb",x\nc,d,e\n', "line 4: expected 2 fields, found 3"),
         ("a.csv", 'text,label\n"a,x\nb,y\n', "line 2: broken CSV"),
         ("a.csv", "review,body\na,b\n", "could be the text. Pass --text-column"),
         ("a.csv", "text,label,label\na,b,c\n", "line 1: the header repeats a name"),
         ("a.csv", "id,label\n1,x\n", "no text column"),
-        ("a.csv", b"text\ncaf\x8f", "line 2: not UTF-8"),
         ("a.json", "[{}]", "no text column"),
         ("a.csv", "", "it is empty"),
-        ("a.csv", b"\x89PNG\r\n", "binary file"),
+        ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
         ("a.csv", "<html>\n<p>Not found</p>", "XML or HTML"),
         ("a.xlsx", b"PK\x03\x04\0\xff", "binary file"),
         ("a.csv.gz", FORMS["gzip"][1][:-9], "damaged gzip"),
@@ -138,8 +137,7 @@ def test_refuses(read, name, content, message):
 @pytest.mark.parametrize(
     ("form", "message"),
     [
-        ("Windows-1252", "line 2: not UTF-8.*'café'"),
-        ("UTF-16 with no mark", "read as UTF-16-BE"),
+        ("Windows-1252", "read as CP1252.*'café'"),
         ("title rows", "header is at line 4"),
         ("blank rows and totals", "Skipped 2 of 7 rows for having no text.*line 3"),
         ("blank rows and totals", "Skipped 1 of 7 rows for holding totals.*line 9"),
@@ -151,6 +149,25 @@ def test_a_guess_or_a_skipped_row_is_reported(read, form, message):
     with pytest.warns(AcclimateWarning) as caught:
         read(*FORMS[form])
     assert any(re.search(message, str(warning.message)) for warning in caught)
+
+
+def test_a_text_file_with_tabs_says_how_it_was_read(read):
+    content = "From the front desk\tThe lift is out again\nFrom the night porter\tNobody came to mend it\n"
+    with pytest.warns(AcclimateWarning, match="read as pairs of texts.*--format text"):
+        assert read("a.txt", content)[0] == {"text": "From the front desk", "text_pair": "The lift is out again"}
+    assert [row["text"] for row in read("a.txt", content, format="text")] == content.splitlines()
+
+
+@pytest.mark.parametrize("names", ["sentence_A,sentence_B", "question1,question2"])
+def test_names_of_pairs(read, names):
+    assert read("a.csv", f"{names}\na,b\n") == [{"text": "a", "text_pair": "b"}]
+
+
+def test_text_columns_are_joined_in_the_order_given(read):
+    rows = read("a.csv", "body,title,label\n b ,a,x\n,c,y\n,,z\n", text_column=["title", "0"])
+    assert rows == [{"text": "a b", "label": "x"}, {"text": "c", "label": "y"}]
+    with pytest.raises(InputError, match="count in one text"):
+        read("a.csv", "body,title,events\nb,a,[]\n", text_column=["title", "body"])
 
 
 def test_a_folder_is_read_in_name_order(tmp_path):

@@ -60,9 +60,10 @@ def test_trigger_counts(shared, name):
     assert sum(len(example.events) for example in examples) == TRIGGERS[name]
 
 
-def test_every_shared_case_passes(shared):
-    command = [sys.executable, shared("check-cases"), sys.executable, "-m", "acclimate"]
+@pytest.mark.parametrize(("cases", "count"), [("cases", 47), ("export-cases", 31)])
+def test_every_shared_case_passes(shared, cases, count):
+    command = [sys.executable, shared("check-cases"), "--cases", shared(cases), sys.executable, "-m", "acclimate"]
     run = subprocess.run(command, capture_output=True, text=True)
     summary = re.fullmatch(r"(\d+) passed, 0 failed\n", run.stdout)
     assert summary, run.stdout + run.stderr
-    assert int(summary[1]) >= 47
+    assert int(summary[1]) >= count

@@ -5,6 +5,8 @@ import io
 import json
 
 import openpyxl
+import pyarrow
+import pyarrow.parquet
 import pytest
 import samples
 
@@ -46,6 +48,29 @@ def test_brackets_in_a_text_are_no_nesting(read):
 def test_a_file_that_unpacks_too_far_is_refused(read):
     with pytest.raises(InputError, match="unpacks past the limit"):
         read("a.txt.gz", gzip.compress(b"a\n" * 2**19) * 1000)
+
+
+def repeated(count, *, nested=False):
+    """Parquet that holds one long text `count` times, in a few kilobytes."""
+    texts = pyarrow.DictionaryArray.from_arrays(pyarrow.repeat(0, count), ["a" * 10_000])
+    columns = {"text": ["a"] * count, "notes": pyarrow.ListArray.from_arrays(range(count + 1), texts)}
+    table = pyarrow.table(columns if nested else {"text": texts})
+    pyarrow.parquet.write_table(table, stream := io.BytesIO(), store_schema=False, row_group_size=10_000)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_parquet_dictionary_counts_at_its_unpacked_size(read, nested):
+    assert len(read("a.parquet", repeated(100, nested=nested))) == 100
+    with pytest.raises(InputError, match="unpacks past the limit"):
+        read("a.parquet", repeated(400_000, nested=nested))
+
+
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_with_no_dictionary_is_read(read, encoding):
+    table, stream = pyarrow.table({"text": ["a", "b"]}), io.BytesIO()
+    pyarrow.parquet.write_table(table, stream, use_dictionary=False, column_encoding=encoding)
+    assert [example.text for example in read("a.parquet", stream.getvalue())] == ["a", "b"]
 
 
 def test_a_sheet_with_a_value_in_its_far_corner_is_refused(read):

@@ -38,7 +38,7 @@ def read(tmp_path_factory):
 
 
 def rows_of(text):
-    row = st.fixed_dictionaries({"text": text, "label": st.sampled_from(["a", "NA", "1", "-1"])})
+    row = st.fixed_dictionaries({"text": text, "label": st.sampled_from(["a", "NA", "1", "-2"])})
     return st.lists(row, min_size=1, max_size=4)
 
 

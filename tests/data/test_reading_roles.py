@@ -16,7 +16,7 @@ DETECTED = options_by_role({})
 def test_a_summary_says_what_was_read(tmp_path):
     path = samples.write(tmp_path, {"a.csv": f"{CSV},pos\nUnsure,\n".encode("utf-16")})
     assert read_inputs({"source": [path], "target": [["a", "b"]]}, DETECTED).summaries == [
-        f"source {path}: csv; UTF-16-LE; columns text='text', label='label'; 6 rows; labels neg 2, pos 2; "
+        f"source {path}: csv; UTF-16; columns text='text', label='label'; 6 rows; labels neg 2, pos 2; "
         "skipped 1 for having no text, 1 for having no label",
         "target: list; columns text='text'; 2 rows; 0 skipped",
     ]
@@ -68,6 +68,17 @@ def test_a_role_limits_an_option_to_one_input():
     )
     assert (options["source"].text_column, options["target"].text_column) == ("a", "b")
     assert (options["source"].label_map, options["shots"].label_map) == ({"x": "y"}, {"x": "y", "0": "y"})
+
+
+def test_several_files_of_shots_or_of_the_target_are_one_domain():
+    inputs = read_inputs({"shots": [ROWS[:1], ROWS[1:]], "target": [["a"], ["b"]]}, DETECTED)
+    assert [[example.domain for example in found] for found in inputs.examples.values()] == [[0] * 4, [0] * 2]
+
+
+def test_picks_that_nobody_has_filled_in_are_called_that(tmp_path):
+    path = samples.write(tmp_path, {"picks.csv": "text,label,pick_weight\na,,0.5\nb,,2\n"})
+    with pytest.raises(InputError, match=r"picks\.csv holds picks .* that nobody has filled in"):
+        read_inputs({"shots": [path]}, DETECTED)
 
 
 def test_several_sources_are_several_domains():

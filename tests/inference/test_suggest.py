@@ -38,7 +38,7 @@ def test_the_file_once_filled_in_is_valid_shots(cli, bert, tmp_path, task, name)
     )
     assert cli("suggest", tmp_path / "m", target, "-n", 12, "--out", path)[0] == 0
     again = ("fit", "--from", tmp_path / "m", "--shots", path, "--out", tmp_path / "next")
-    assert "Found no labels" in cli(*again)[2]
+    assert "nobody has filled in" in cli(*again)[2]
     if path.suffix == ".csv":
         with path.open(encoding="utf-8-sig", newline="") as stream:
             picks = list(csv.DictReader(stream))

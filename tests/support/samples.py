@@ -1,5 +1,6 @@
 """One small, model-written file for each format that is read."""
 
+import csv
 import gzip
 import io
 import json
@@ -51,6 +52,25 @@ def workbook(**sheets):
 def parquet(rows):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), stream := io.BytesIO())
     return stream.getvalue()
+
+
+def jsonl(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def table(*rows, separator=","):
+    csv.writer(stream := io.StringIO(), delimiter=separator).writerows(rows)
+    return stream.getvalue()
+
+
+def gold(rows):
+    """Each row's label, its labels, or its triggers as (words, type)."""
+    return [
+        [(row["text"][event["start"] : event["end"]], event["type"]) for event in row["events"]]
+        if "events" in row
+        else row.get("labels", row.get("label"))
+        for row in rows
+    ]
 
 
 def apf(*anchors):

@@ -31,17 +31,18 @@ class Example:
     row: int | None = field(default=None, compare=False)  # From 0, among the input's data rows, skipped ones too.
     line: int | None = field(default=None, compare=False)  # From 1: the physical line, or a workbook's row.
     pick_weight: float = field(default=1.0, compare=False)  # From `suggest`: how much of the target it stands for.
+    labels: tuple[str, ...] | None = None  # In place of `label`, where a text may have several. () is none of them.
 
     @property
     def labelled(self) -> bool:
-        return self.label is not None or self.events is not None
+        return self.label is not None or self.labels is not None or self.events is not None
 
     @property
     def empty(self) -> bool:
         return not (self.text.strip() or self.text_pair)
 
     def without_labels(self) -> "Example":
-        return replace(self, label=None, events=None)
+        return replace(self, label=None, labels=None, events=None)
 
     def to_json(self) -> dict[str, Any]:
         events = None if self.events is None else [trigger._asdict() for trigger in self.events]
@@ -52,6 +53,7 @@ class Example:
             "text": self.text,
             "text_pair": self.text_pair,
             "label": self.label,
+            "labels": None if self.labels is None else list(self.labels),
             "events": events,
         }
         return {name: value for name, value in fields.items() if value is not None}
@@ -86,6 +88,8 @@ def count_labels(examples: Iterable[Example]) -> dict[str, int]:
             counts.update(trigger.type for trigger in example.events)
         elif example.label is not None:
             counts[example.label] += 1
+        elif example.labels:
+            counts.update(example.labels)
     return dict(sorted(counts.items()))
 
 

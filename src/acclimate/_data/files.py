@@ -44,6 +44,7 @@ class File:
         with self.open() as stream:
             if not stream.seekable():  # A pipe can be read only once.
                 self._piped = stream.read()
+        self.size = path.stat().st_size if self._piped is None else len(self._piped)
         with self.open() as stream:
             if stream.read(2) == b"\x1f\x8b":
                 self._check_archive(stream)

@@ -65,7 +65,7 @@ def looks_like_header(first: Sequence[str], rest: Sequence[Sequence[str]], *, wa
 
 def _candidates(sample: Sample, taken: Columns) -> dict[str, list[str]]:
     """Columns that are still free, less empty ones, ids and copies."""
-    seen = {tuple(filled(sample[name])) for name in taken if name is not None}
+    seen = {tuple(filled(sample[name])) for name in taken.taken}
     found = {}
     for name, cells in sample.items():
         values = filled(cells)

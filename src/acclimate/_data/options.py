@@ -1,6 +1,6 @@
 """How to read one input. What is left as None is detected."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ class ReadOptions:
     task: str | None = None
     format: str | None = None
     encoding: str | None = None
-    text_column: str | int | None = None
+    text_column: str | int | Sequence[str | int] | None = None  # Several are joined.
     pair_column: str | int | None = None
     label_column: str | int | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
@@ -44,5 +44,13 @@ class Request(ReadOptions):
     known_labels: Collection[str] = ()  # The model's, or those of the inputs read before.
 
     @property
-    def choices(self) -> tuple[str | int | None, ...]:
-        return self.text_column, self.pair_column, self.label_column
+    def text_columns(self) -> list[str | int]:
+        chosen = self.text_column
+        if isinstance(chosen, Sequence) and not isinstance(chosen, str):
+            return list(chosen)
+        return [] if chosen is None else [chosen]
+
+    @property
+    def choices(self) -> list[str | int]:
+        """Every column that the user named."""
+        return [choice for choice in (*self.text_columns, self.pair_column, self.label_column) if choice is not None]

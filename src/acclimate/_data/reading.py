@@ -4,20 +4,23 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.formats.detection import open_path
 from acclimate._data.formats.frames import open_python
+from acclimate._data.labels import as_label_set, as_one_label, has_label_sets, read_label_field, with_marked_labels
 from acclimate._data.options import ReadOptions, Request
-from acclimate._data.parts import Entry
+from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label
-from acclimate._errors import InputError, warn
+from acclimate._errors import InputError, listed, warn
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[str | tuple[str, str] | Mapping[str, Any]]
 _MOST_LABELS_SHOWN = 12
 _DROPPED = "having a class that the label map drops"
+_NAME_THE_COLUMN = "Name the column with --label-column"
 
 
 def describe(data: Data, role: str) -> str:
@@ -25,16 +28,28 @@ def describe(data: Data, role: str) -> str:
 
 
 def _relabel(example: Example, label_map: Mapping[str, str]) -> Example | None:
-    """Apply the label map. A dropped class takes its examples with it; a dropped event type only its triggers."""
+    """Apply the label map. A dropped class takes its examples with it; an event type or one of several labels not."""
     if not label_map:
         return example
     if example.events is not None:
         renamed = {trigger._replace(type=label_map.get(trigger.type, trigger.type)) for trigger in example.events}
         return replace(example, events=tuple(sorted(trigger for trigger in renamed if trigger.type)))
+    if example.labels is not None:
+        labels = (label_map.get(label, label) for label in example.labels)
+        return replace(example, labels=tuple(dict.fromkeys(filter(None, labels))))
     if example.label is None:
         return example
     label = label_map.get(example.label, example.label)
     return replace(example, label=label) if label else None
+
+
+def _refuse_label_sets(examples: Iterable[Example], notes: Iterable[tuple[str, str | None]]) -> None:
+    for example, (place, _) in zip(examples, notes, strict=True):
+        if example.labels and len(example.labels) > 1:
+            raise InputError(
+                f"{place}: a text has several labels, {listed(example.labels, most=5)}. A model can only be fitted and "
+                "scored with one label for each text. Keep one, or name another column with --label-column."
+            )
 
 
 class Reader:
@@ -54,12 +69,15 @@ class Reader:
         self._role = role
         self._request = Request(**vars(options), labels=labels, documents=documents, known_labels=known_labels)
         if isinstance(data, str | os.PathLike):
-            self.parts = open_path(Path(data), self._request)
+            parts = open_path(Path(data), self._request)
         else:
-            self.parts = [open_python(data, self._request, self.name)]
+            parts = [open_python(data, self._request, self.name)]
+        self.parts = [with_marked_labels(part, self._request) for part in parts]
+        self._on_disk = isinstance(data, str | os.PathLike)
         if len({part.columns.pair is None for part in self.parts if part.columns}) > 1:
             raise InputError(f"Some files in {self.name} hold pairs and some single texts. Pass --task, or part them.")
         self._rows = 0
+        self._unread: list[str] = []  # The other columns of files that gave no label.
         self._skipped: Counter[str] = Counter()
 
     @property
@@ -67,16 +85,36 @@ class Reader:
         """The input's own columns or keys."""
         return list(dict.fromkeys(name for part in self.parts for name in part.names))
 
+    def _entries_of(self, part: Part, rows: Iterator[int]) -> Iterator[Entry]:
+        task = self._request.task
+        for entry in part.entries():
+            if part.columns is None and (task == "match" or (task == "classify" and self._request.labels)):
+                raise InputError(f"{entry.place}: {part.format} is for the task 'events', not {task!r}.")
+            yield entry._replace(example=replace(entry.example, row=next(rows)))
+
     def entries(self) -> Iterator[Entry]:
         """Every row, empty ones too, with only a few in memory at a time if the format has lines."""
-        task = self._request.task
-        row = 0
+        rows = count()
+        return (entry for part in self.parts for entry in self._entries_of(part, rows))
+
+    def _settled(self, known: Collection[str]) -> tuple[list[Example], list[tuple[str, str | None]], int]:
+        """Every row, with its labels read in the light of all the others; its place and skip; the discontinuous."""
+        examples: list[Example] = []
+        notes, discontinuous, rows = [], 0, count()
+        self._unread.clear()
         for part in self.parts:
-            for entry in part.entries():
-                if part.columns is None and (task == "match" or (task == "classify" and self._request.labels)):
-                    raise InputError(f"{entry.place}: {part.format} is for the task 'events', not {task!r}.")
-                yield entry._replace(example=replace(entry.example, row=row))
-                row += 1
+            own = []
+            for entry in self._entries_of(part, rows):
+                own.append(entry.example)
+                notes.append((entry.place, entry.skip))
+                discontinuous += entry.discontinuous
+            if self._request.labels and part.columns:
+                name = part.file.name if part.file else self.name
+                if not any(example.labelled for example in own):
+                    self._unread += part.columns.unread(part.names)
+                own = read_label_field(own, known, name, part.columns.label)
+            examples += own
+        return list(map(as_label_set if has_label_sets(examples) else as_one_label, examples)), notes, discontinuous
 
     def examples(self, *, labelled: bool = False, keep_empty: bool = False) -> list[Example]:
         """The rows that have text, and a label if `labelled`. The others are counted in a warning."""
@@ -84,34 +122,52 @@ class Reader:
             parse_label(old, self.name) or "": parse_label(new, self.name) or ""
             for old, new in self._request.label_map.items()
         }
-        examples, discontinuous = [], 0
+        rows, notes, discontinuous = self._settled({*label_map, *self._request.known_labels})
+        if labelled:
+            _refuse_label_sets(rows, notes)
+        examples = []
         first_skipped: dict[str, str] = {}
         self._skipped.clear()
-        for entry in self.entries():
-            example = _relabel(entry.example, label_map)
-            skip = None if keep_empty else entry.skip or ("having no text" if entry.example.empty else None)
-            discontinuous += entry.discontinuous
+        for row, (place, reason) in zip(rows, notes, strict=True):
+            example = _relabel(row, label_map)
+            skip = None if keep_empty else reason or ("having no text" if row.empty else None)
             if skip or example is None or (labelled and not example.labelled):
                 skip = skip or (_DROPPED if example is None else "having no label")
                 self._skipped[skip] += 1
-                first_skipped.setdefault(skip, entry.place)
+                first_skipped.setdefault(skip, place)
             else:
                 examples.append(example)
-        self._rows = len(examples) + self._skipped.total()
+        self._rows = len(rows)
         if not examples and (self._rows or not keep_empty):
             raise self._nothing_found()
+        self._warn_of_losses(first_skipped, discontinuous)
+        return examples
+
+    def _warn_of_losses(self, first_skipped: Mapping[str, str], discontinuous: int) -> None:
         for skip, place in first_skipped.items():
             if skip != _DROPPED:
                 warn(f"Skipped {self._skipped[skip]} of {self._rows} rows for {skip}, the first at {place}.")
         if discontinuous:
             warn(f"{discontinuous} triggers in {self.name} are discontinuous. Each counts as one span, gaps included.")
-        return examples
+        if self._unread:
+            warn(f"Found no labels beside some or all texts in {self.name}.{self._left_unread()} {_NAME_THE_COLUMN}.")
+
+    def _left_unread(self) -> str:
+        return f" Left unread: {listed(dict.fromkeys(self._unread), most=12)}." if self._unread else ""
 
     def _nothing_found(self) -> InputError:
+        events = self._request.task == "events"
+        if "having no label" in self._skipped and "pick_weight" in self.names:
+            return InputError(
+                f"{self.name} holds picks from `acclimate suggest` that nobody has filled in yet. "
+                f"Give each row its {'events' if events else 'label'}, or give the export of the labelling tool."
+                + self._left_unread()
+            )
         if "having no label" in self._skipped:
-            events = self._request.task == "events"
-            remedy = "Give each row an 'events' list" if events else "Name the column with --label-column"
-            return InputError(f"Found no labels in {self.name}, and the {self._role} must be labelled. {remedy}.")
+            remedy = "Give each row an 'events' list" if events else _NAME_THE_COLUMN
+            return InputError(
+                f"Found no labels in {self.name}, and the {self._role} must be labelled.{self._left_unread()} {remedy}."
+            )
         if self._rows:
             return InputError(f"Found no examples in {self.name}: every row is empty or dropped by the label map.")
         return InputError(f"Found no examples in {self.name}: it is empty. Check the path, or export the data again.")
@@ -122,10 +178,10 @@ class Reader:
         def distinct(values: Iterable[object]) -> str:
             return " or ".join(dict.fromkeys(str(value) for value in values if value))
 
-        counts = [f"{label} {count:,}" for label, count in count_labels(examples).items()]
+        counts = [f"{label} {total:,}" for label, total in count_labels(examples).items()]
         more = f" and {len(counts) - _MOST_LABELS_SHOWN} more" if len(counts) > _MOST_LABELS_SHOWN else ""
         columns = distinct(part.columns for part in self.parts if part.names)
-        reasons = ", ".join(f"{count:,} for {skip}" for skip, count in self._skipped.items())
+        reasons = ", ".join(f"{total:,} for {skip}" for skip, total in self._skipped.items())
         facts = [
             distinct(part.format for part in self.parts) + f", {len(self.parts):,} files" * (len(self.parts) > 1),
             distinct(part.file.encoding for part in self.parts if part.file),
@@ -134,7 +190,7 @@ class Reader:
             f"labels {', '.join(counts[:_MOST_LABELS_SHOWN])}{more}" if counts else "",
             f"skipped {reasons}" if reasons else "0 skipped",
         ]
-        named = f" {self.name}" if any(part.file for part in self.parts) else ""
+        named = f" {self.name}" if self._on_disk else ""
         return f"{self._role}{named}: {'; '.join(filter(None, facts))}"
 
 

@@ -57,7 +57,7 @@ def parse_label(value: Any, place: str) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     if not (value is None or isinstance(value, str | Real | Decimal)):
-        raise InputError(f"{place}: expected one label, found {type(value).__name__}. Give each row one class.")
+        raise InputError(f"{place}: expected a label, found {value!r:.60}. Give each row a class, or a list of them.")
     label = unicodedata.normalize("NFC", parse_text(value, place).strip())
     if _WITH_EXPONENT.fullmatch(label):
         label = str(float(label))

@@ -12,7 +12,7 @@ from acclimate._data.guessing import filled, is_category, is_number, is_serial
 from acclimate._data.limits import LONGEST_TEXT, text_too_long
 from acclimate._data.options import Request
 from acclimate._data.parts import Part
-from acclimate._errors import InputError
+from acclimate._errors import InputError, warn
 
 _SEPARATORS = "\t;,|"  # Those that are rarer in text win a tie.
 _ONE_COLUMN = "\udfff"  # No decoded text holds it.
@@ -155,4 +155,12 @@ def open_delimited(file: File, request: Request, kind: str, dialect: Dialect | N
     chosen = dialect
     usual = {"\t": "tsv with quoting" if chosen.quoted else "tsv", ",": "csv", _ONE_COLUMN: "csv"}
     kind = usual.get(chosen.separator, f"csv with {chosen.separator!r}")
-    return open_table(kind, lambda: _split(file.lines(), chosen, file.name), file, request)
+    part = open_table(kind, lambda: _split(file.lines(), chosen, file.name), file, request)
+    unasked = not (request.format or request.choices or request.task == "match")
+    if unasked and chosen.separator == "\t" and file.suffix == ".txt" and part.names[:2] == ["column 0", "column 1"]:
+        pairs = part.columns and part.columns.pair
+        warn(
+            f"{file.name} has tabs in its lines, so it was read as {'pairs of texts' if pairs else 'a table'}: "
+            f"{part.columns}. For one text a line, pass --format text. To keep this reading, pass --format tsv."
+        )
+    return part

@@ -9,13 +9,17 @@ from typing import Any
 from acclimate._data.columns import known_names
 from acclimate._data.files import File
 from acclimate._data.formats.layouts import find_layout
-from acclimate._data.formats.records import Record, open_records
+from acclimate._data.formats.records import open_records
 from acclimate._data.limits import DEEPEST_JSON, json_too_deep
 from acclimate._data.options import Request
-from acclimate._data.parts import Part
+from acclimate._data.parts import Part, Record
+from acclimate._data.tools import find_tool
+from acclimate._data.tools.spacy import unpaired
 from acclimate._errors import InputError
 
-START = re.compile(r'\s*(\[\s*)?\{\s*"')
+_PAIR = r'\[\s*+"(?:[^"\\]|\\.)*+"\s*+,\s*+\{'  # spaCy's text with its annotations.
+START = re.compile(rf'\s*+(\[\s*+)?(\{{\s*"|{_PAIR})|\s*+{_PAIR}')
+_PAIR_START = re.compile(_PAIR)
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\n\ufeff]*")
 
@@ -31,6 +35,7 @@ def _check_depth(value: Any, place: str) -> None:
 
 
 def _as_record(value: Any, place: str, line: int | None) -> Record:
+    value = unpaired(value)
     if not isinstance(value, dict):
         raise InputError(f'{place}: expected an object such as {{"text": "..."}}, found {type(value).__name__}.')
     return Record(value, place, line)
@@ -101,7 +106,7 @@ class _Document:
     def records(self) -> Iterator[Record]:
         first, request = True, self._request
         while self._at < len(self._text):
-            is_array = self._take("[")
+            is_array = not _PAIR_START.match(self._text, self._at) and self._take("[")
             for value, line in self._items() if is_array else [self._value()]:
                 place = f"{self._name}, line {line}"
                 alone = first and not is_array and self._at == len(self._text)
@@ -116,10 +121,13 @@ class _Document:
 
 def _rows_within(value: Any, request: Request) -> list[Any] | None:
     """The rows of one object that is a whole table: in one of pandas' shapes, or under a key such as `data`."""
-    if not isinstance(value, dict) or not value or find_layout(value):
+    if not isinstance(value, dict) or not value or find_layout(value) or find_tool(value, request):
         return None
     if known_names((key for key, item in value.items() if isinstance(item, str)), request):
         return None  # An example, with lists of its own.
+    pairs = value.get("annotations")
+    if isinstance(pairs, list) and pairs and unpaired(pairs[0]) is not pairs[0]:
+        return pairs
     names, data, columns = value.get("columns"), value.get("data"), list(value.values())
     if isinstance(names, list) and isinstance(data, list):
         regular = all(isinstance(row, list) and len(row) == len(names) for row in data)

@@ -6,12 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from acclimate._data.examples import Example
-from acclimate._data.formats.tokens import Mention, check_spelling, group_tags, join_tokens
+from acclimate._data.formats.tokens import Mention, check_spelling, join_tokens
+from acclimate._data.parts import Fields
 from acclimate._data.values import parse_id, parse_text, parse_trigger, plain
 from acclimate._errors import InputError
-
-Fields = Mapping[str, Any]
-_TAG_KEYS = ("tags", "ner_tags", "labels")
 
 
 def _sentence(tokens: Any, mentions: Iterable[Mention] | None, place: str, own_id: Any, doc_id: Any) -> Example:
@@ -80,14 +78,6 @@ def _omnievent(fields: Fields, place: str, labels: bool) -> Iterator[Example]:
     yield Example(text, events=found, id=None if own_id == "NA" else own_id, doc_id=doc_id)
 
 
-def _tagged(fields: Fields, place: str, labels: bool) -> Iterator[Example]:
-    tags = _annotations(fields, next((key for key in _TAG_KEYS if key in fields), ""), labels)
-    if tags is not None and not (len(tags) == len(fields["tokens"]) and all(isinstance(tag, str) for tag in tags)):
-        raise InputError(f"{place}: each token needs one tag, spelt out as in 'B-Attack' or 'O'.")
-    mentions = None if tags is None else group_tags(tags)
-    yield _sentence(fields["tokens"], mentions, place, fields.get("id"), fields.get("doc_id"))
-
-
 _LAYOUTS: dict[str, Callable[[Fields, str, bool], Iterator[Example]]] = {
     "nlpcl": _nlpcl,
     "OneIE": _oneie,
@@ -95,7 +85,6 @@ _LAYOUTS: dict[str, Callable[[Fields, str, bool], Iterator[Example]]] = {
     "DyGIE++": _dygie,
     "MAVEN": _maven,
     "OmniEvent": _omnievent,
-    "tagged tokens": _tagged,
 }
 
 
@@ -115,10 +104,6 @@ def find_layout(fields: Fields) -> str | None:
         return "MAVEN"
     if "events" in fields:
         return "OmniEvent" if _first_has(fields["events"], "triggers") else None
-    if "tokens" in fields and "label" not in fields:
-        tags = (plain(fields.get(key)) for key in _TAG_KEYS)
-        if any(isinstance(item, list) and ("O" in item or "text" not in fields) for item in tags):
-            return "tagged tokens"
     return None
 
 

@@ -1,27 +1,23 @@
-"""Records with named fields to examples. Shared by JSON, Parquet and Python's objects."""
+"""Records with named fields to examples. Shared by JSON, Parquet, Python's objects and the tables of tools."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 from acclimate._data.columns import fold
 from acclimate._data.files import File
 from acclimate._data.formats.layouts import find_layout, read_layout
 from acclimate._data.guessing import find_named, find_unnamed
 from acclimate._data.options import Request
-from acclimate._data.parts import Entry, Part, parse_fields
+from acclimate._data.parts import Entry, Part, Record, Records, parse_fields, text_of
+from acclimate._data.tools import find_tool
+from acclimate._data.tools.common import Tool
+from acclimate._data.tools.spans import parse_spans
 from acclimate._data.values import plain
+from acclimate._errors import InputError
 
 _SAMPLE_RECORDS = 200
-
-
-class Record(NamedTuple):
-    fields: Mapping[str, Any]
-    place: str
-    line: int | None = None
-    running: bool = False
-
-
-Records = Callable[[], Iterator[Record]]
+Sample = dict[str, list[str]]
 
 
 def _sample_cell(value: Any) -> str:
@@ -29,28 +25,60 @@ def _sample_cell(value: Any) -> str:
     return str(value)[:200] if isinstance(value, str | int | float) else ""
 
 
-def _survey(records: Records, request: Request) -> tuple[dict[str, list[str]], str | None]:
-    """Every key with its first values, and the layout of events, if any record shows one."""
-    sample: dict[str, list[str]] = {}
+def _add(sample: Sample, record: Record, count: int) -> None:
+    for key, value in record.fields.items():
+        values = sample.setdefault(key, [])
+        if count < _SAMPLE_RECORDS:
+            values.append(_sample_cell(value))
+
+
+def _survey(records: Records, request: Request) -> Sample | Tool | str:
+    """The layout of events or the tool that a record shows. Failing that, every key with its first values."""
+    sample: Sample = {}
     for count, record in enumerate(records()):
-        if request.task in (None, "events") and (layout := find_layout(record.fields)):
-            return {}, layout
-        for key, value in record.fields.items():
-            values = sample.setdefault(key, [])
-            if count < _SAMPLE_RECORDS:
-                values.append(_sample_cell(value))
-    return sample, None
+        layout = find_layout(record.fields) if request.task in (None, "events") else None
+        if found := layout or find_tool(record.fields, request):
+            return found
+        _add(sample, record, count)
+    return sample
+
+
+def open_export(kind: str, tool: Tool, records: Records, request: Request, name: str, file: File | None) -> Part:
+    """The tool says where the labels are. A column that it merely carried along is none, whatever its name."""
+    export = tool.read(records, request, name)
+    sample: Sample = {}
+    for count, record in enumerate(export.rows()):
+        _add(sample, record, count)
+    task = request.task or ("events" if export.spans else None)
+    texts = replace(request, task=task, labels=False, label_column=None, text_column=export.text or request.text_column)
+    free = {key: values for key, values in sample.items() if key not in (export.label, export.spans)}
+    columns = find_named(free, texts, name)._replace(label=export.label)
+    if export.spans and len(columns.texts) > 1:
+        raise InputError(f"{name}: the offsets in {export.spans!r} count in one text. Pass --text-column once.")
+
+    def entries() -> Iterator[Entry]:
+        for fields, place, line, _ in export.rows():
+            example = parse_fields(fields, columns, texts, place, line)
+            if export.spans:
+                events = parse_spans(fields.get(export.spans), text_of(fields, columns, place), place)
+                example = replace(example, events=events)
+            yield Entry(example, place, fields)
+
+    return Part(f"{kind} in the {tool.name} layout", entries, file, columns._replace(events=export.spans), list(sample))
 
 
 def open_records(kind: str, records: Records, request: Request, name: str, file: File | None = None) -> Part:
-    sample, layout = _survey(records, request)
-    if layout is not None:
+    found = _survey(records, request)
+    if isinstance(found, Tool):
+        return open_export(kind, found, records, request, name, file)
+    if isinstance(found, str):
 
         def sentences() -> Iterator[Entry]:
             for fields, place, line, _ in records():
-                yield from (Entry(item, place) for item in read_layout(layout, fields, place, line, request.labels))
+                yield from (Entry(item, place) for item in read_layout(found, fields, place, line, request.labels))
 
-        return Part(f"{kind} in the {layout} layout", sentences, file)
+        return Part(f"{kind} in the {found} layout", sentences, file)
+    sample = found
     if not sample and next(records(), None) is None:
         return Part(kind, lambda: iter(()), file)
     # Joined exports may spell one key in two ways.

@@ -3,16 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import dropwhile
 from typing import NamedTuple, TypeVar
 
-from acclimate._data.columns import asked_names, fold, known_names
+from acclimate._data.columns import Columns, asked_names, fold, known_names
 from acclimate._data.examples import Example
 from acclimate._data.files import File
+from acclimate._data.formats.records import open_export
 from acclimate._data.guard import unguard
 from acclimate._data.guessing import filled, find_named, find_unnamed, is_number, is_serial, looks_like_header
 from acclimate._data.options import Request
-from acclimate._data.parts import Entry, Part, parse_fields
+from acclimate._data.parts import Entry, Part, Record, parse_fields, text_of
+from acclimate._data.tools import find_tool
+from acclimate._data.tools.common import Tool
 from acclimate._errors import InputError, listed, warn
 
 _Item = TypeVar("_Item")
@@ -125,18 +129,27 @@ class Table:
         rows = [row for _, row in body if len(row) == len(self.names) and not self._is_header(row)]
         if rows and self._total_at(rows[-1]) is not None and len(rows) > 1:
             rows.pop()
-        values = {column: [row[index] for row in rows] for index, column in enumerate(self.names)}
+        self._rows = rows
+        self._values = {column: [row[index] for row in rows] for index, column in enumerate(self.names)}
         if body and not rows:
             self._check_width(body[0])
-        self.columns = (find_unnamed if at is None else find_named)(values, request, name)
-        self._check_repeats()
-        self._seen = [set(filled(column)) for column in values.values()]
+        self._seen = [set(filled(column)) for column in self._values.values()]
         if at:
             warn(f"{name}: the header is at {unit} {sample[at].number}. The {at} rows above it were read as a title.")
 
-    def _check_repeats(self) -> None:
-        for kind, choice in zip(("text", "pair", "label"), self._request.choices, strict=True):
-            column = getattr(self.columns, kind)
+    def tool(self) -> Tool | None:
+        tools = (find_tool(self._fields(row), self._request) for row in self._rows) if self._header else ()
+        return next(filter(None, tools), None)
+
+    @cached_property
+    def columns(self) -> Columns:
+        columns = (find_named if self._header else find_unnamed)(self._values, self._request, self._name)
+        self._check_repeats(columns)
+        return columns
+
+    def _check_repeats(self, columns: Columns) -> None:
+        for kind in ("text", "pair", "label"):
+            column, choice = getattr(columns, kind), getattr(self._request, f"{kind}_column")
             if column and f"{column} " in self.names and (choice is None or fold(choice) == fold(column)):
                 raise InputError(
                     f"{self._place(self._first - 1)}: the header repeats a name, {column!r}. "
@@ -174,6 +187,19 @@ class Table:
         usual = any(cell.strip() in seen for cell, seen in zip(cells[at + 1 :], self._seen[at + 1 :], strict=False))
         return not (usual and self.names[at : at + 1] == [self.columns.text])
 
+    def _fields(self, cells: list[str]) -> dict[str, str]:
+        return dict(zip(self.names, map(unguard, cells) if self._guarded else cells, strict=True))
+
+    def _body(self) -> Iterator[Line]:
+        return dropwhile(lambda line: line.number < self._first, self._lines())
+
+    def records(self) -> Iterator[Record]:
+        """The rows that hold anything, for a tool to read."""
+        for line in self._body():
+            if filled(line.cells) and not self._is_header(line.cells):
+                self._check_width(line)
+                yield Record(self._fields(line.cells), self._place(line.number), line.number)
+
     def _entry(self, line: Line, skip: str | None = None) -> Entry:
         number, cells = line
         if skip or not "".join(cells).strip():
@@ -181,17 +207,17 @@ class Table:
         else:
             self._check_width(line)
             skip = "repeating the header" if self._is_header(cells) else None
-        fields = dict(zip(self.names, map(unguard, cells) if self._guarded else cells, strict=True))
+        fields = self._fields(cells)
         place = self._place(number)
         if skip:
             pair = fields[self.columns.pair] if self.columns.pair else None
-            return Entry(Example(fields[self.columns.text or ""], pair, line=number), place, fields, skip)
+            return Entry(Example(text_of(fields, self.columns, place), pair, line=number), place, fields, skip)
         return Entry(parse_fields(fields, self.columns, self._request, place, number), place, fields)
 
     def entries(self) -> Iterator[Entry]:
         # Blank lines and totals wait here: what they are depends on whether any data follows.
         waiting: list[Line] = []
-        for line in dropwhile(lambda line: line.number < self._first, self._lines()):
+        for line in self._body():
             if not "".join(line.cells).strip() or self._is_total(line.cells):
                 waiting.append(line)
                 continue
@@ -210,5 +236,8 @@ def open_table(
     sample = first_lines(lines())
     if not sample:
         return Part(kind, lambda: iter(()), file)
-    table = Table(kind, lines, sample, request, file.name if sheet is None else f"{file.name}, sheet {sheet!r}")
+    name = file.name if sheet is None else f"{file.name}, sheet {sheet!r}"
+    table = Table(kind, lines, sample, request, name)
+    if tool := table.tool():
+        return open_export(kind, tool, table.records, request, name, file)
     return Part(kind, table.entries, file, table.columns, table.names)

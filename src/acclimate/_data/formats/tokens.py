@@ -1,15 +1,13 @@
-"""Examples from tokens, with triggers given by token positions or by tags."""
+"""Examples from tokens, with triggers given by token positions."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from acclimate._data.examples import Trigger
 from acclimate._data.values import offsets_differ, parse_text, parse_trigger
 from acclimate._errors import InputError
-
-PREFIXED_TAG = re.compile(r"([BIESLU])-(.+)")
 
 
 class Mention(NamedTuple):
@@ -19,24 +17,6 @@ class Mention(NamedTuple):
     end: Any
     type: Any
     text: Any = None
-
-
-def group_tags(tags: Sequence[str], outside: Collection[str] = ("O",)) -> list[Mention]:
-    """BIO, BIOES or BILOU. An I that continues nothing begins a trigger, and so does every plain tag."""
-    found: list[Mention] = []
-    is_open = False
-    for index, tag in enumerate(tags):
-        if tag in outside:
-            is_open = False
-            continue
-        prefixed = PREFIXED_TAG.fullmatch(tag)
-        prefix, kind = prefixed.groups() if prefixed else (tag, "EVENT") if tag in ("B", "I") else ("S", tag)
-        if prefix in "IEL" and is_open and found[-1].type == kind:
-            found[-1] = found[-1]._replace(end=index + 1)
-        else:
-            found.append(Mention(index, index + 1, kind))
-        is_open = prefix in "BI"
-    return found
 
 
 def check_spelling(found: str, stated: Any, place: str) -> None:

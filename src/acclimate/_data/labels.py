@@ -1,0 +1,137 @@
+"""What a label field means, which takes all of its values to tell: classes, sets of labels, or no labels at all."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from acclimate._data.examples import Example
+from acclimate._data.options import Request
+from acclimate._data.parts import Entry, Part
+from acclimate._data.values import parse_label, plain
+from acclimate._errors import InputError, listed, warn
+
+_SEPARATORS = {"#": re.compile(r"#(?=[^#])"), ",": re.compile(r",(?=\S)"), ", ": re.compile(r", ")}  # C# has one part.
+_FRACTION = re.compile(r"[-+]?([0-9]*[.,][0-9]+(e-[0-9]+)?|[0-9]e-[0-9]+)")
+_HALF = re.compile(r"[0-9]+,[05]")  # A rating with a decimal comma.
+_FEWEST_SCORES = 8
+_MARKS = {"": None, "0": False, "0.0": False, "0,0": False, "1": True, "1.0": True, "1,0": True}
+
+
+def _as_mark(value: Any) -> str:
+    value = plain(value)
+    return "" if value is None else str(value).strip() if isinstance(value, str | int | float) else "?"
+
+
+def _marked_columns(part: Part, names: list[str]) -> list[str]:
+    """Those of `names` that hold nothing but 0 and 1."""
+    filled = set()
+    for entry in part.entries():
+        marks = {} if entry.skip else {name: _as_mark(entry.fields.get(name)) for name in names}
+        filled.update(name for name, mark in marks.items() if mark)
+        names = [name for name in names if marks.get(name, "") in _MARKS]
+        if len(names) < 2:
+            break
+    return [name for name in names if name in filled]
+
+
+def with_marked_labels(part: Part, request: Request) -> Part:
+    """With no label column, several columns of 0 and 1 are labels."""
+    columns = part.columns
+    if not request.labels or request.task == "events" or columns is None or columns.label or columns.events:
+        return part
+    free = columns.unread(part.names)
+    names = _marked_columns(part, free) if len(free) > 1 else []
+    if len(names) < 2:
+        return part
+
+    def entries() -> Iterator[Entry]:
+        for entry in part.entries():
+            marks = [_MARKS.get(_as_mark(entry.fields.get(name))) for name in names]
+            labels = tuple(name.strip() for name, mark in zip(names, marks, strict=True) if mark)
+            blank = entry.skip or set(marks) == {None}
+            yield entry if blank else entry._replace(example=replace(entry.example, labels=labels))
+
+    return part._replace(format=f"{part.format} with a 0/1 column for each label", entries=entries)
+
+
+def _parts_recur(joined: dict[str, list[str]], values: Collection[str], separator: str) -> bool:
+    """Whether most parts are also labels on their own or in other company. Names hold commas far more often than #."""
+    counts = Counter(part for parts in joined.values() for part in parts)
+    alone = sum(count for part, count in counts.items() if part in values)
+    recurring = sum(count for part, count in counts.items() if part in values or count > 1)
+    if separator == "," and (not alone or (len(joined) > 1 and all(map(_HALF.fullmatch, joined)))):
+        return False
+    return (alone if separator == ", " else recurring) > counts.total() / 2
+
+
+def _joined_labels(values: Collection[str], whole: Collection[str], name: str) -> dict[str, list[str]]:
+    """The parts of each value that is several labels. Those in `whole` are known to be one."""
+    for separator, pattern in _SEPARATORS.items():
+        split = {value: [parse_label(part, name) or "" for part in pattern.split(value)] for value in values}
+        joined = {
+            value: parts
+            for value, parts in split.items()
+            if len(set(parts)) == len(parts) > 1 and all(parts) and value not in whole
+        }
+        if _parts_recur(joined, {*values, *whole}, separator):
+            return joined
+        if doubtful := [value for value, parts in joined.items() if any(part in values for part in parts)]:
+            warn(f"{name}: {listed(doubtful, most=3)} counts as one label. To give a text several, write a JSON list.")
+    return {}
+
+
+def _refuse_scores(labels: Iterable[str | None], name: str, column: str | None) -> None:
+    fractions = [label for label in labels if label and _FRACTION.fullmatch(label)]
+    if len(set(fractions)) == len(fractions) >= _FEWEST_SCORES:
+        raise InputError(
+            f"{name}: {repr(column) if column else 'the label'} holds scores such as {fractions[0]}, each different, "
+            "and not classes. Round them to classes, or name another column with --label-column."
+        )
+
+
+def _positions(examples: list[Example], name: str) -> list[Example]:
+    """Lists such as [0, 1, 0] mark labels by position."""
+    lists = [example.labels for example in examples if example.labels is not None]
+    lengths = set(map(len, lists))
+    if len(lengths) != 1 or lengths <= {0, 1} or not {label for labels in lists for label in labels} <= {"0", "1"}:
+        return examples
+    warn(f"{name}: the labels are lists of 0 and 1, so each label is named by its position, from 0.")
+    return [
+        replace(example, labels=tuple(str(at) for at, mark in enumerate(example.labels) if mark == "1"))
+        if example.labels
+        else example
+        for example in examples
+    ]
+
+
+def read_label_field(examples: list[Example], known: Collection[str], name: str, column: str | None) -> list[Example]:
+    """One file's examples, with joined labels split and withheld ones gone. `known` labels stay as written."""
+    values = dict.fromkeys(example.label for example in examples if example.label is not None)
+    if list(values) == ["-1"] and "-1" not in known:
+        warn(f"{name}: every label is -1, which marks labels that are withheld, so it was read as unlabelled.")
+        return [replace(example, label=None) for example in examples]
+    if joined := _joined_labels(values, known, name):
+        return [
+            replace(example, label=None, labels=tuple(joined[example.label])) if example.label in joined else example
+            for example in examples
+        ]
+    _refuse_scores((example.label for example in examples if example.label not in known), name, column)
+    return _positions(examples, name)
+
+
+def has_label_sets(examples: Iterable[Example]) -> bool:
+    return any(example.labels and len(set(example.labels)) > 1 for example in examples)
+
+
+def as_label_set(example: Example) -> Example:
+    labels: Sequence[str] | None = example.labels if example.label is None else [example.label]
+    return example if labels is None else replace(example, label=None, labels=tuple(dict.fromkeys(labels)))
+
+
+def as_one_label(example: Example) -> Example:
+    """Where no text has two labels, an empty list is a text that nobody has labelled yet."""
+    if example.labels is None:
+        return example
+    return replace(example, label=next(iter(example.labels), None), labels=None)

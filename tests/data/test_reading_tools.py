@@ -1,0 +1,218 @@
+"""What Prodigy, Label Studio, doccano and spaCy write."""
+
+import json
+
+import pytest
+import samples
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import gold, jsonl, table
+
+from acclimate import AcclimateWarning, InputError
+from acclimate._data.options import ReadOptions
+from acclimate._data.reading import Reader, read_examples
+from acclimate._data.tools.spans import parse_spans
+
+TEXT = "Zoë resigned in May"
+QUIT = [("resigned", "Quit")]
+SPAN = {"start": 4, "end": 12, "label": "Quit"}
+MARKED = {"start": 4, "end": 12, "text": "resigned", "labels": ["Quit"]}
+
+
+def rows(*records):
+    return {"a.jsonl": jsonl(*({"text": TEXT} | record for record in records))}
+
+
+def annotation(control="topic", *, more=(), **value):
+    result = [{"from_name": control, "to_name": "text", "value": value}] if value else []
+    return {"result": [*result, *more], "was_cancelled": False, "ground_truth": False}
+
+
+def tasks(*annotations):
+    guess = [annotation(choices=["guess"])]
+    data = {"text": TEXT, "category": "imported"}
+    return {"a.json": json.dumps([{"data": data, "annotations": own, "predictions": guess} for own in annotations])}
+
+
+def sheet(*cells):
+    header = ["annotation_id", "annotator", "id", "lead_time", "text", "topic"]
+    return {"a.csv": table(header, *([at, 1, at, 2.5, TEXT, cell] for at, cell in enumerate(cells)))}
+
+
+A, B = annotation(choices=["a"]), annotation(choices=["b"])
+EXPORTS = {
+    "Prodigy: yes or no": (
+        rows(*({"label": "a", "answer": answer} for answer in ("reject", "accept", "ignore")), {"label": "a"}),
+        [None, "a", None, None],
+    ),
+    "Prodigy: one choice": (rows({"accept": [2], "answer": "accept"}, {"accept": [], "answer": "accept"}), ["2", None]),
+    "Prodigy: choices": (
+        rows({"accept": ["b", "a"], "answer": "accept"}, {"accept": ["a"], "answer": "reject"}),
+        [["b", "a"], None],
+    ),
+    "Prodigy: spans": (
+        rows(
+            {"answer": "accept"},
+            {"spans": [SPAN, {"start": 0, "end": 3, "label": "No", "answer": "reject"}], "answer": "accept"},
+            {"spans": [SPAN], "answer": "reject"},
+        ),
+        [[], QUIT, None],
+    ),
+    "Prodigy: as CSV": ({"a.csv": f"text,label,answer\n{TEXT},a,reject\n{TEXT},b,accept\n"}, [None, "b"]),
+    "Label Studio: one choice": (
+        tasks([A], [], [A | {"was_cancelled": True}], [annotation()]),
+        ["a", None, None, None],
+    ),
+    "Label Studio: choices": (tasks([annotation(choices=["b", "a"])], [annotation()], []), [["b", "a"], [], None]),
+    "Label Studio: annotators": (tasks([A, B, B], [A, B], [B, B, A | {"ground_truth": True}]), ["b", None, "a"]),
+    "Label Studio: taxonomy": (tasks([annotation(taxonomy=[["a", "b"]])]), ["a > b"]),
+    "Label Studio: spans": (
+        tasks([annotation(**MARKED, more=[{"type": "relation"}])], [annotation()], []),
+        [QUIT, [], None],
+    ),
+    "Label Studio: cloud storage": ({"7": json.dumps(A | {"task": {"id": 7, "data": {"text": TEXT}}})}, ["a"]),
+    "Label Studio: CSV, one choice": (sheet("a", ""), ["a", None]),
+    "Label Studio: CSV, choices": (sheet("a", '{"choices": ["b", "a"]}', ""), [["a"], ["b", "a"], None]),
+    "Label Studio: CSV, spans": (sheet("", json.dumps([MARKED])), [None, QUIT]),
+    "Label Studio: JSON-MIN": (rows({"label": "a"}, {"label": {"choices": ["a", "b"]}}), [["a"], ["a", "b"]]),
+    "doccano: label": (rows({"label": []}, {"label": [[4, 12, "Quit"]]}), [[], QUIT]),
+    "doccano: labels": (rows({"labels": [[4, 12, "Quit"]], "meta": {}}), [QUIT]),
+    "doccano: entities": (
+        rows({"entities": [{"id": 3, "label": "Quit", "start_offset": 4, "end_offset": 12}], "relations": []}),
+        [QUIT],
+    ),
+    "doccano: data": ({"a.jsonl": jsonl({"id": 1, "data": TEXT, "label": [[4, 12, "Quit"]]})}, [QUIT]),
+    "doccano: classes": (rows({"label": ["a"], "Comments": []}, {"label": [], "Comments": []}), ["a", None]),
+    "spaCy: cats": (rows({"cats": {"a": 0.0, "b": 1.0}}, {"cats": {}}), ["b", None]),
+    "spaCy: booleans": (rows({"cats": {"a": True, "b": True}}, {"cats": {"a": False, "b": False}}), [["a", "b"], []]),
+    "spaCy: pairs in a list": ({"a.json": json.dumps([[TEXT, {"cats": {"a": 1, "b": 0}}]], indent=1)}, ["a"]),
+    "spaCy: pairs on lines": (
+        {"a.txt": jsonl([TEXT, {"entities": []}], [TEXT, {"entities": [[4, 12, "Quit"]]}])},
+        [[], QUIT],
+    ),
+    "spaCy: pairs under a key": (
+        {"a.json": json.dumps({"classes": ["Quit"], "annotations": [[TEXT, {"entities": [[4, 12, "Quit"]]}]]})},
+        [QUIT],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_gives_its_gold_labels_and_names_its_tool(tmp_path, name):
+    files, expected = EXPORTS[name]
+    reader = Reader(samples.write(tmp_path, files), ReadOptions())
+    examples = reader.examples()
+    assert gold(example.to_json() for example in examples) == expected
+    assert {example.text for example in examples} == {TEXT}
+    assert f"in the {name.partition(':')[0]} layout" in reader.summary(examples)
+
+
+@pytest.mark.parametrize("task", ["classify", "events"])
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_gives_its_texts_to_any_model(tmp_path, name, task):
+    files, expected = EXPORTS[name]
+    examples = read_examples(samples.write(tmp_path, files), ReadOptions(task=task), labels=False)
+    assert [(example.text, example.labelled) for example in examples] == [(TEXT, False)] * len(expected)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        rows({"label": "a", "spans": [SPAN], "answer": "accept"}),
+        rows({"cats": {"a": 1}, "entities": [[4, 12, "Quit"]]}),
+        rows({"cats": ["a"], "entities": [[4, 12, "Quit"]], "Comments": []}),
+        tasks([annotation(choices=["a"], more=annotation("where", **MARKED)["result"])]),
+    ],
+)
+def test_the_task_chooses_between_classes_and_spans(convert, files):
+    with pytest.warns(AcclimateWarning, match="pass --task events"):
+        assert gold(convert(files)) == ["a"]
+    assert gold(convert(files, task="events")) == [QUIT]
+
+
+@pytest.mark.parametrize("extra", [{"entities": [[4, 12, "Quit"]]}, {"spans": [SPAN]}, {"cats": {"b": 1}}])
+def test_a_usual_label_wins_over_an_extra_key(convert, extra):
+    assert gold(convert(rows({"sentiment": "a"} | extra))) == ["a"]
+
+
+def test_one_of_several_controls_must_be_named(convert):
+    files = tasks([annotation(choices=["a"], more=annotation("tone", choices=["b"])["result"])])
+    with pytest.raises(InputError, match="any of 'topic', 'tone' could be the label"):
+        convert(files)
+    assert gold(convert(files, label_column="tone")) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (tasks([A, B]), "disagree with no majority"),
+        (tasks([annotation("summary", text=["She left."])]), "'summary' were left unread"),
+        (rows({"cats": {"a": 0.7, "b": 0.3}}), "counts from 0.5"),
+    ],
+)
+def test_a_doubt_is_reported(convert, files, message):
+    with pytest.warns(AcclimateWarning) as caught:
+        convert(files)
+    assert any(message in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (tasks([annotation(**MARKED | {"text": "retired"})]), "line 1: the offsets give 'resigned'"),
+        (rows({"label": [[4, 12, "Quit"]]}, {"label": [[4, 99, "Quit"]]}), "line 2: the offsets 4 to 99"),
+        (rows({"label": [[4, 12, "Quit"]]}, {"label": ["a"]}), "line 2: expected a span"),
+        (rows({"cats": {"a": "yes"}}), "line 1: 'cats' must give"),
+    ],
+)
+def test_refuses(convert, files, message):
+    with pytest.raises(InputError, match=message):
+        convert(files)
+
+
+@given(st.lists(st.tuples(st.text("é 😀\n", max_size=4), st.booleans()), max_size=6), st.booleans())
+def test_a_stated_text_tells_code_points_from_utf16(gaps, in_utf16):
+    size = (lambda text: len(text.encode("utf-16-le")) // 2) if in_utf16 else len
+    text, spans, expected = "", [], []
+    for at, (gap, emoji) in enumerate(gaps):
+        text, word = text + gap, f"w{at}" + "🎉" * emoji
+        spans.append({"start": size(text), "end": size(text + word), "text": word, "labels": ["T"]})
+        expected.append((len(text), len(text + word), "T"))
+        text += word
+    assert list(parse_spans(spans, text, "here")) == expected
+
+
+ODD_VALUES = [None, True, 3, -1.5, "", "x", [], [[]], [None], [1, 2, 3], {}, {"start": 1}, [{}], [{"value": 1}]]
+
+
+def with_one_odd_value(value):
+    yield from ODD_VALUES
+    if isinstance(value, dict):
+        yield from (value | {key: odd} for key in value for odd in with_one_odd_value(value[key]))
+    elif isinstance(value, list):
+        yield from (
+            [*value[:at], odd, *value[at + 1 :]] for at in range(len(value)) for odd in with_one_odd_value(value[at])
+        )
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"text": TEXT, "spans": [SPAN], "accept": ["a"], "answer": "accept"},
+        {"text": TEXT, "cats": {"a": 1}, "entities": [[4, 12, "Quit"]]},
+        {"text": TEXT, "label": [[4, 12, "Quit"]], "Comments": [], "meta": {}},
+        {"text": TEXT, "annotation_id": 1, "annotator": 1, "label": [MARKED], "topic": {"choices": ["a"]}},
+        {"data": {"text": TEXT}, "annotations": [annotation(choices=["a"], more=annotation("at", **MARKED)["result"])]},
+        {"tokens": ["Zoë", "left"], "tags": ["O", "B-Quit"]},
+        {"sentence_id": 1, "word": "left", "tag": "B-Quit"},
+    ],
+)
+def test_an_odd_value_anywhere_gives_examples_or_the_input_error(record):
+    outcomes = set()
+    for odd in with_one_odd_value(record):
+        for task in (None, "events"):
+            try:
+                outcomes.add(bool(read_examples([record, odd], ReadOptions(task=task))))
+            except InputError:
+                outcomes.add("refused")
+    assert outcomes == {True, "refused"}
