@@ -23,7 +23,7 @@ from joblib import Parallel, delayed
 from shifts import Cell, as_rows, count_hits, fit_cell, read_shift
 from tables import table
 
-from acclimate._evaluation.scoring import micro_f1
+from acclimate._evaluation.metrics import micro_f1
 
 LARGE_GAIN = 0.15
 PICKS = ("random", "suggested")

@@ -24,7 +24,6 @@ from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
-from acclimate._evaluation.scoring import count_outcomes
 from acclimate._fitting.run import run
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import REGISTRY
@@ -112,7 +111,7 @@ def fit_cell(cell: Cell, files: dict[str, list[Example]], stage_cache: Path) -> 
 
 def count_hits(model: Model, examples: list[Example]) -> dict[str, list[int]]:
     """A label is scored as one trigger that is found or missed, which makes micro F1 the accuracy."""
-    counts = count_outcomes(examples, model.predict(as_rows(examples)))
+    counts = model._task.scoring.metric.counts(examples, model.predict(as_rows(examples)))
     return dict(zip(("correct", "predicted", "gold"), counts.T.tolist(), strict=True))
 
 

@@ -13,7 +13,8 @@ from acclimate._bench.results import ResultStore
 from acclimate._bench.setup import Setup
 from acclimate._bench.tables.plots import draw_plots
 from acclimate._errors import AcclimateWarning, InputError
-from acclimate._evaluation.scoring import Paired, compare
+from acclimate._evaluation.intervals import Paired, compare
+from acclimate._evaluation.metrics import SPAN_F1
 
 FIXTURE = toys.FIXTURES / "bench-1"
 TEMPLATE = json.loads(min(FIXTURE.glob("runs/*source-only*")).read_text())
@@ -83,11 +84,11 @@ def test_a_row_has_its_spread_and_is_compared_on_the_seeds_and_cells_that_both_h
 
 def test_seeds_on_the_same_examples_are_no_new_evidence_but_other_test_sets_are():
     ours, theirs = (np.array([[int(n < hits), 1, 1] for n in range(100)]) for hits in (54, 50))
-    once = compare([Paired(ours, theirs)], 2000)
+    once = compare([Paired(SPAN_F1, ours, theirs)], 2000)
     assert once["p_value"] == pytest.approx(2 / 2**4, abs=0.02)
-    seeds = compare([Paired(np.tile(ours, 2), np.tile(theirs, 2), (0.5, 0.5))], 2000)
+    seeds = compare([Paired(SPAN_F1, np.tile(ours, 2), np.tile(theirs, 2), (0.5, 0.5))], 2000)
     assert seeds == once
-    cells = compare([Paired(ours, theirs, (0.5,))] * 2, 2000)
+    cells = compare([Paired(SPAN_F1, ours, theirs, (0.5,))] * 2, 2000)
     assert cells["difference"] == pytest.approx(0.04)
     assert cells["p_value"] == pytest.approx(2 / 2**8, abs=0.006)
     assert np.ptp(cells["interval"]) < np.ptp(once["interval"])

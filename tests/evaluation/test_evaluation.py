@@ -8,9 +8,22 @@ from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precisio
 
 from acclimate._cli.evaluate import print_evaluation, print_scores
 from acclimate._data.examples import Example, Trigger
-from acclimate._evaluation.scoring import count_outcomes, evaluate, micro_f1
+from acclimate._evaluation.metrics import micro_f1
+from acclimate._evaluation.scoring import Scoring, SpanScoring
 
 TYPES = ["Attack", "Move"]
+
+
+def scoring(gold):
+    return Scoring() if gold[0].events is None else SpanScoring()
+
+
+def evaluate(gold, *arguments, **options):
+    return scoring(gold).evaluate(gold, *arguments, **options)
+
+
+def count_outcomes(gold, predictions):
+    return scoring(gold).metric.counts(gold, predictions)
 
 
 def gold_labels(labels):

@@ -5,6 +5,7 @@ import pytest
 
 from acclimate._data.examples import Example
 from acclimate._evaluation.gain import Evidence, estimate_gain, pick
+from acclimate._evaluation.metrics import ACCURACY
 from acclimate._fitting.auto.folds import deal, weigh
 
 
@@ -12,7 +13,7 @@ def evidence(hits, errors=None, weights=1.0):
     """From [candidates, examples] of 0 and 1."""
     hits = np.asarray(hits, dtype=float)
     outcomes = np.stack([hits, np.ones_like(hits), np.ones_like(hits)], -1) * np.reshape(weights, (-1, 1))
-    return Evidence(outcomes, (1 - hits if errors is None else np.array(errors)) * weights)
+    return Evidence(ACCURACY, outcomes, (1 - hits if errors is None else np.array(errors)) * weights)
 
 
 def draws(accuracies, count=60, size=100):
@@ -38,7 +39,7 @@ def test_a_large_difference_is_found_and_covered(accuracies, outcome):
 
 def test_the_words_of_a_sentence_are_not_separate_evidence():
     single = evidence([[1] * 10 + [0] * 10, [1] * 14 + [0] * 6])
-    assert estimate_gain(Evidence(50 * single.outcomes, single.errors), 0) == pytest.approx(estimate_gain(single, 0))
+    assert estimate_gain(single._replace(outcomes=50 * single.outcomes), 0) == pytest.approx(estimate_gain(single, 0))
 
 
 def test_a_few_shots_that_show_no_difference_do_not_prove_that_there_is_none():

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import acclimate
 from acclimate._fitting.auto import signals
-from acclimate._fitting.auto.candidates import Selection
+from acclimate._fitting.auto.selection import Selection
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.self_train import SelfTrainStage
 

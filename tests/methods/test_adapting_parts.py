@@ -16,7 +16,6 @@ from acclimate._fitting.auto import signals
 from acclimate._inference.member import Member
 from acclimate._inference.units import map_units
 from acclimate._methods.common.masking import mask_rows
-from acclimate._methods.self_train import hold_triggers, keep_surest, keep_triggers
 from acclimate._models.logistic import fit_change, solve
 from acclimate._tasks.batch import NO_LABEL
 
@@ -42,28 +41,29 @@ def test_the_head_does_not_depend_on_the_features_scale_or_origin():
     torch.testing.assert_close(*logits, atol=1e-3, rtol=0)
 
 
-def test_a_class_that_the_model_is_unsure_of_keeps_its_share_of_pseudo_labels():
+def test_a_class_that_the_model_is_unsure_of_keeps_its_share_of_pseudo_labels(bert):
+    task = toys.set_up(bert, "classify", "source-only")[0].context.task
     logits = torch.tensor([[9.0, 0], [6, 0], [8, 0], [7, 0], [0, 0.1], [0, 0.2]])
-    assert keep_surest(logits, 0.5).tolist() == [0, NO_LABEL, 0, NO_LABEL, NO_LABEL, 1]
+    assert task.pseudo_labels(logits, 0.5).tolist() == [0, NO_LABEL, 0, NO_LABEL, NO_LABEL, 1]
 
 
-def words(*chances):
-    """Logits of words with these chances of being a trigger."""
-    return torch.tensor([[1 - generator, generator, 0, 0, 0] for generator in chances]).log()
+def words(*probabilities):
+    """Logits of words with these probabilities of being a trigger."""
+    return torch.tensor([[1 - p, p, 0, 0, 0] for p in probabilities]).log()
 
 
 def test_the_nearest_misses_go_unlabelled_as_far_as_the_model_is_in_doubt(bert):
     task, plain = toys.set_up(bert, "events", "source-only")[0].context.task, [1e-4] * 20
     # Two words in doubt for one trigger spare four; one for four spares none.
-    assert keep_triggers(words(0.9, 0.2, 0.1, 0.02, 0.01, *plain), task).tolist() == [1] + [NO_LABEL] * 4 + [0] * 20
-    assert keep_triggers(words(*[0.9] * 4, 0.2, *plain), task).tolist() == [1] * 4 + [0] * 21
+    assert task.pseudo_labels(words(0.9, 0.2, 0.1, 0.02, 0.01, *plain), 1).tolist() == [1] + [NO_LABEL] * 4 + [0] * 20
+    assert task.pseudo_labels(words(*[0.9] * 4, 0.2, *plain), 1).tolist() == [1] * 4 + [0] * 21
 
 
 def test_triggers_are_held_to_a_share_and_never_raised_to_it(bert):
     task = toys.set_up(bert, "events", "source-only")[0].context.task
     logits = words(0.9, 0.8, 0.7, 0.6, 0.5, 0.1, 0.1, 0.1)
     for most, found in ((0.25, 2), (0.75, 5)):
-        held = logits + hold_triggers(logits, task, most) + torch.tensor(task.logit_offset)
+        held = logits + task.hold_labels(logits, most) + torch.tensor(task.logit_offset)
         assert (held[:, 1] > held[:, 0] + 1e-5).sum() == found
 
 

@@ -17,6 +17,7 @@ from acclimate._data.examples import Example
 from acclimate._report.curves import learning_curves, pacing_curves
 from acclimate._report.domains import compare_domains
 from acclimate._report.page import render_report
+from acclimate._tasks import TASKS
 
 FIXTURES = toys.FIXTURES
 SECTIONS = ["verdict", "candidates", "domains", "learning", "pacing", "influence", "warnings", "run"]
@@ -246,7 +247,7 @@ def test_an_older_folder_gets_the_sections_it_has_data_for(task):
     folder = FIXTURES / f"format-1-{task}"
     description, report = (json.loads((folder / name).read_text()) for name in ("acclimate.json", "report.json"))
     history = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
-    page = Page(render_report(description, report, history))
+    page = Page(render_report(description, report, history, TASKS[description["task"]].terms))
     assert page.sections == ["run"]
     assert "source 60 steps" in page.text
     assert ("unreachable triggers" in page.text) == (task == "events")
@@ -282,5 +283,5 @@ def test_a_long_history_is_thinned_and_keeps_its_end():
 
 def test_the_first_age_of_events_is_that_of_no_trigger():
     rows = [{"stage": "msp-da", "step": step, "age": 2, "class_age_0": 1, "class_age_1": 4} for step in (1, 2)]
-    (chart,) = pacing_curves(rows, "events", ["Attack"])
+    (chart,) = pacing_curves(rows, ["no trigger", "Attack"])
     assert {line.name: line.values[0] for line in chart.lines} == {"no trigger": 1, "Attack": 4, "geometric mean": 2}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acclimate._data.examples import Example, Trigger
-from acclimate._evaluation.scoring import headline_scores
+from acclimate._evaluation.scoring import Scoring, SpanScoring
 from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
 from acclimate._tasks.batch import collate, split_by_length
@@ -106,12 +106,12 @@ def test_unreachable_triggers_are_counted(tokenizer):
 def test_events_score_by_exact_span_and_type():
     gold = Example("x" * 20, events=tuple(Trigger(start, start + 2, "Attack") for start in (0, 4, 8, 12)))
     found = [(0, 2, "Attack"), (4, 6, "Attack"), (8, 10, "Move"), (12, 15, "Attack"), (18, 20, "Attack")]
-    scores = headline_scores([gold], [{"events": [Trigger(*event)._asdict() for event in found]}])
+    scores = SpanScoring().headline([gold], [{"events": [Trigger(*event)._asdict() for event in found]}])
     assert scores == pytest.approx({"precision": 2 / 5, "recall": 2 / 4, "f1": 4 / 9})
 
 
 def test_labels_score_by_accuracy_and_macro_f1():
-    scores = headline_scores([Example("x", label=label) for label in "aaab"], [{"label": label} for label in "aabb"])
+    scores = Scoring().headline([Example("x", label=label) for label in "aaab"], [{"label": label} for label in "aabb"])
     assert scores == pytest.approx({"accuracy": 0.75, "macro_f1": (4 / 5 + 2 / 3) / 2})
 
 

@@ -15,6 +15,7 @@ from acclimate._errors import InputError, listed, warn
 
 if TYPE_CHECKING:
     from acclimate._storage.model_folder import Contents
+    from acclimate._tasks import Task
 
 
 class Model:
@@ -64,8 +65,6 @@ class Model:
 
         Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
         """
-        from acclimate._evaluation.scoring import evaluate
-
         if against is not None and against.task != self.task:
             raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
         if against is not None and not set(against.labels) & set(self.labels):
@@ -80,10 +79,10 @@ class Model:
             if len(unknown) == len(found):
                 raise InputError(f"{problem}. Join them with --label-map OLD=NEW.")
             warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
-        if unreachable := self._contents.members[0].task.count_unreachable(examples):
+        if unreachable := self._task.count_unreachable(examples):
             warn(f"{unreachable} triggers overlap another or end inside a word. They count as missed.")
         theirs = None if against is None else against._predict(examples)
-        return evaluate(examples, self._predict(examples), self.labels, theirs)
+        return self._task.scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
 
     def suggest(
         self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
@@ -113,13 +112,17 @@ class Model:
 
         export(self._contents, Path(path), to, int8=int8)
 
+    @property
+    def _task(self) -> "Task":
+        return self._contents.members[0].task
+
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
         return ReadOptions.parse(read).for_model(self.task)
 
     def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
         from acclimate._inference.streaming import stream_predictions
 
-        return stream_predictions(self._contents.members, self.task, entries)
+        return stream_predictions(self._contents.members, entries)
 
     def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return [result.prediction for result in self._stream(Entry(example, "") for example in examples)]

@@ -15,7 +15,7 @@ from acclimate._api.model import Model
 from acclimate._bench.grid import Run, say
 from acclimate._bench.results import ResultStore
 from acclimate._errors import AcclimateWarning, TrainingError
-from acclimate._evaluation.scoring import OUTCOMES, count_outcomes, micro_f1
+from acclimate._evaluation.metrics import OUTCOMES, micro_f1
 from acclimate._fitting import run as fitting
 
 
@@ -23,7 +23,9 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
     model = Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
     counts = {}
     for name, examples in run.tests.items():
-        outcomes = count_outcomes(examples, model._predict([example.without_labels() for example in examples]))
+        outcomes = model._task.scoring.metric.counts(
+            examples, model._predict([example.without_labels() for example in examples])
+        )
         counts[name] = dict(zip(OUTCOMES, outcomes.T.tolist(), strict=True))
     chosen = {"chosen": model.report["verdict"]["chosen"]} if "verdict" in model.report else {}
     return {"stages": model.report["stages"], **chosen, "counts": counts}

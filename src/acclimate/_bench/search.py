@@ -17,7 +17,7 @@ from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled
 from acclimate._errors import InputError, TrainingError, listed
-from acclimate._evaluation.scoring import micro_f1
+from acclimate._evaluation.metrics import micro_f1
 from acclimate._methods import get_method
 from acclimate._methods.settings import parse_settings
 from acclimate._seeds import derive_seed

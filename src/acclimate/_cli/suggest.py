@@ -26,7 +26,7 @@ def suggest(
     model = api.load(folder, device=device)
     rows = model.suggest(path, count, read=read, seed=seed)
     write_rows(rows, out)
-    field = "events" if model.task == "events" else "label"
+    field = model._task.field
     print(
         f"Wrote {len(rows)} examples to {out}. Fill in each {field!r} ({', '.join(model.labels)}) and keep "
         "'pick_weight'. Then give the file to `acclimate fit` with --shots, and this model with --from.",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._evaluation.scoring import micro_f1
+from acclimate._evaluation.metrics import Array, Metric
 
 LEVEL = 0.9
 FEWEST_JUDGED = 6
@@ -17,18 +17,17 @@ _RESAMPLES = 2000
 _RESAMPLES_AT_ONCE = 100
 _TIE = 1e-9
 
-Array = NDArray[np.float64]
-
 
 class Evidence(NamedTuple):
     """Of some candidates on the same examples, each already multiplied by its example's weight."""
 
-    outcomes: Array  # [candidates, examples, 3]: (correct, predicted, gold).
+    metric: Metric
+    outcomes: Array  # [candidates, examples, the metric's counts]
     errors: Array  # [candidates, examples]: the squared error of the probabilities.
 
     def scores(self, counts: Array) -> Array:
         """[draws, candidates], with each example taken `counts` [draws, examples] times."""
-        return micro_f1(np.einsum("de,cek->dck", counts, self.outcomes, optimize=True))
+        return self.metric.value(np.einsum("de,cek->dck", counts, self.outcomes, optimize=True))
 
 
 class Gain(NamedTuple):

@@ -19,9 +19,9 @@ _CHECKED_ROWS = 128
 _SAVING_SECONDS = 5.0
 
 
-def seconds_per_token(trunk: Learner, batch_size: int) -> float:
+def seconds_per_token(base: Learner, batch_size: int) -> float:
     """Of a plain step. A frozen encoder's step has no backward pass, so that is scaled up."""
-    context = trunk.context
+    context = base.context
     role = next(role for role in ("source", "shots", "target") if role in context.rows)
     rows = context.rows[role]
     rates = []
@@ -35,8 +35,8 @@ def seconds_per_token(trunk: Learner, batch_size: int) -> float:
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical
 
 
-def _checking_work(trunk: Learner, settings: Settings) -> float:
-    context, rows, watched = trunk.context, trunk.context.rows, trunk.loop.monitor.role
+def _checking_work(base: Learner, settings: Settings) -> float:
+    context, rows, watched = base.context, base.context.rows, base.loop.monitor.role
     tokens = _CHECKS * context.tokens(watched, _CHECKED_ROWS)
     if "source-dev" in rows:
         tokens += (_CHECKS - 1) * context.tokens("source-dev", len(rows["source-dev"]))
@@ -46,17 +46,17 @@ def _checking_work(trunk: Learner, settings: Settings) -> float:
 
 
 def plan_budget(
-    minutes: float, spent: float, settings: Settings, trunk: Learner, work: Callable[[Settings], float]
+    minutes: float, spent: float, settings: Settings, base: Learner, work: Callable[[Settings], float]
 ) -> dict[str, Any]:
     """The settings that fit in `minutes`, of which `spent` seconds are gone. Explaining goes before any step does."""
     started = time.perf_counter()
-    rate = seconds_per_token(trunk, settings.batch_size) / trunk.context.network.processes.size
+    rate = seconds_per_token(base, settings.batch_size) / base.context.network.processes.size
     spent += time.perf_counter() - started + _SAVING_SECONDS
     options = [{"step_share": settings.step_share, "explain": settings.explain}]
     options += [{"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES]
     for option in options:
         planned = replace(settings, **option)  # type: ignore[arg-type]
-        expected = (spent + rate * (work(planned) + _checking_work(trunk, planned))) / 60
+        expected = (spent + rate * (work(planned) + _checking_work(base, planned))) / 60
         if expected <= minutes:
             break
     else:

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import warn
-from acclimate._evaluation.scoring import headline_scores
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
 from acclimate._inference.member import Member
@@ -51,7 +50,7 @@ def _split(job: Job, inputs: Inputs) -> dict[str, list[Example]]:
 def complete_prior(given: Mapping[str, float], context: Context) -> tuple[float, ...]:
     """A share for each group. Those that were not given divide the rest as they do in the labelled data."""
     task = context.task
-    shares = torch.tensor([*[-1.0] * task.first_label_group, *(given.get(label, -1.0) for label in task.labels)])
+    shares = torch.tensor([*[-1.0] * len(task.terms.background), *(given.get(label, -1.0) for label in task.labels)])
     role = next((role for role in ("source", "shots") if role in context.rows), None)
     usual = (labelled_shares(context, role) if role else torch.ones(task.group_count)) * (shares < 0)
     rest = usual / usual.sum().clamp(min=1e-12) * (1 - sum(given.values()))
@@ -59,7 +58,23 @@ def complete_prior(given: Mapping[str, float], context: Context) -> tuple[float,
     return tuple((shares / shares.sum()).tolist())
 
 
-class _Base(NamedTuple):
+class NetworkSpec(NamedTuple):
+    """Which network to build."""
+
+    backbone: str
+    architecture: str
+    tuning: str
+
+    @classmethod
+    def of(cls, member: Member) -> Self:
+        return cls(member.backbone, member.network.shape.architecture, member.network.shape.tuning)
+
+    @property
+    def frozen(self) -> bool:
+        return self.tuning == "frozen"
+
+
+class _Pretrained(NamedTuple):
     """What a network is built on."""
 
     encoder: torch.nn.Module
@@ -69,17 +84,17 @@ class _Base(NamedTuple):
     max_length: int
 
 
-def _load_base(job: Job, inputs: Inputs, architecture: str) -> _Base:
+def _load_pretrained(job: Job, inputs: Inputs, backbone: str, architecture: str) -> _Pretrained:
     max_length = job.settings.max_length
     if job.word_vectors:
         examples = [example for found in inputs.examples.values() for example in found]
         texts = [text for example in examples for text in (example.text, example.text_pair) if text]
-        return _Base(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
-    revision = job.start.members[0].revision if job.start else find_revision(job.backbone)
+        return _Pretrained(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
+    revision = job.start.members[0].revision if job.start else find_revision(backbone)
     if ARCHITECTURES[architecture].reads_words:
-        return _Base(*borrow_word_vectors(job.backbone, revision), job.backbone, revision, max_length)
-    encoder, tokenizer = load_encoder(job.backbone, revision), load_tokenizer(job.backbone, revision)
-    return _Base(encoder, tokenizer, job.backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
+        return _Pretrained(*borrow_word_vectors(backbone, revision), backbone, revision, max_length)
+    encoder, tokenizer = load_encoder(backbone, revision), load_tokenizer(backbone, revision)
+    return _Pretrained(encoder, tokenizer, backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
 
 
 class Builder:
@@ -87,29 +102,30 @@ class Builder:
         self.job, self.inputs = job, inputs
         self.examples = _split(job, inputs)
         if job.start:
-            self.learners = [self._take_up(member, at) for at, member in enumerate(job.start.members)]
+            self.learners = [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
             self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
         else:
-            self.learners = [self.build(job.architecture, job.settings.tuning)]
+            self.learners = [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
             member = self.learners[0].member
             self.weights_sha256 = hash_weights(member.network.encoder)
             if job.word_vectors:  # The same numbers under other words are other vectors.
                 self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
 
-    def build(self, architecture: str, tuning: str, name: str | None = None) -> Learner:
-        """An untrained member on the job's backbone. Any but the first of a run has a `name`."""
+    def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:
+        """An untrained member. Any but the first of a run has a `name`."""
         job, settings, kind = self.job, self.job.settings, self.inputs.task
+        backbone, architecture, tuning = spec
         seed_torch(job.device, job.seed, "network")
-        encoder, tokenizer, backbone, revision, max_length = _load_base(job, self.inputs, architecture)
+        encoder, tokenizer, backbone, revision, max_length = _load_pretrained(job, self.inputs, backbone, architecture)
         if max_length < settings.max_length and not name:
-            warn(f"{job.backbone} reads at most {max_length} tokens, so that is the max_length used.")
+            warn(f"{backbone} reads at most {max_length} tokens, so that is the max_length used.")
         task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
         shape = Shape(
             architecture=architecture,
             tuning=tuning,
             adapter_size=settings.adapter_size,
             pooling=settings.pooling,
-            compares=kind == "match" and (architecture == "bi-encoder" or settings.pooling == "mean"),
+            compares=task.unit == "pair" and (architecture == "bi-encoder" or settings.pooling == "mean"),
             head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
             max_length=max_length,
             domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
@@ -121,7 +137,7 @@ class Builder:
             network.start_at_prior(task.count_tags(labelled))
         return self._learner(member, context, name)
 
-    def _take_up(self, member: Member, at: int) -> Learner:
+    def _copy_fitted(self, member: Member, at: int) -> Learner:
         """A copy of a fitted member, so that the caller's model stays as it is."""
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
@@ -152,7 +168,7 @@ class Builder:
 
     def score_on_source(self, members: list[Member]) -> dict[str, float]:
         dev = self.examples.get("source-dev")
-        return headline_scores(dev, predict(members, dev)[0]) if dev else {}
+        return members[0].task.scoring.headline(dev, predict(members, dev)[0]) if dev else {}
 
     def summarise(self) -> dict[str, Any]:
         """The data by role, with a warning for what the model cannot see of it."""

@@ -34,7 +34,7 @@ def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
         truths = functional.one_hot(unit_tags(rows), task.tag_count).to(features)
     else:
         with torch.no_grad():
-            truths = network.head(features.to(network.device)).softmax(-1).cpu()
+            truths = task.probabilities(network.head(features.to(network.device))).cpu()
     return (truths - truths.mean(0)).T @ (features - features.mean(0))
 
 

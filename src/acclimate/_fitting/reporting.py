@@ -11,7 +11,6 @@ from acclimate._fitting import influence
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
 from acclimate._inference.ensemble import probabilities
-from acclimate._methods.common.shares import won_shares
 from acclimate._report.domains import compare_domains
 from acclimate._seeds import sample
 from acclimate._storage.model_folder import OUT_OF_FOLD, WEIGHTS_TABLE
@@ -35,27 +34,26 @@ def gather_history(fitted: Fitted) -> list[dict[str, Any]]:
 
 def _last_measurements(builder: Builder, fitted: Fitted) -> dict[str, float]:
     """The finished model's scores on the source and its predicted shares, named as in the history."""
-    trunk = fitted.learners[0]
-    last = trunk.loop.history[-1] if trunk.loop.history else {}
+    base = fitted.learners[0]
+    last = base.loop.history[-1] if base.loop.history else {}
     if not fitted.changed and "predicted_share_0" in last:  # A shared stage that a branch ran was not watched.
         return last
-    monitor = trunk.loop.monitor
+    monitor = base.loop.monitor
     watched = [builder.examples[monitor.role][index] for index in monitor.example_indices]
-    shares = won_shares(torch.cat(probabilities(fitted.members, watched)[0]), trunk.member.task)
+    shares = base.member.task.won_shares(torch.cat(probabilities(fitted.members, watched)[0]))
     scores = {f"source_dev_{name}": value for name, value in builder.score_on_source(fitted.members).items()}
     return scores | {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
 
 
-def _class_shares(trunk: Learner, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
-    context, task = trunk.context, trunk.context.task
+def _class_shares(base: Learner, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    context, task = base.context, base.context.task
     labelled = [role for role in ("source", "shots") if role in context.rows]
     columns = {role: task.group_shares(context.rows[role]).tolist() for role in labelled}
     if context.target_prior:
         columns["target_prior"] = list(context.target_prior)
-    if trunk.loop.monitor.role in ("target", "shots"):
+    if base.loop.monitor.role in ("target", "shots"):
         columns["predicted"] = [last[f"predicted_share_{group}"] for group in range(task.group_count)]
-    first = task.first_label_group
-    return {name: dict(zip(task.labels, shares[first:], strict=True)) for name, shares in columns.items()}
+    return {name: task.by_label(shares) for name, shares in columns.items()}
 
 
 def _mean_weights(builder: Builder, fitted: Fitted) -> list[float]:
@@ -78,14 +76,14 @@ def _explain(builder: Builder, fitted: Fitted, role: str) -> tuple[dict[str, Any
 
 def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
     """report.json, and the other files by name."""
-    examples, trunk, files = builder.examples, fitted.learners[0], {}
+    examples, base, files = builder.examples, fitted.learners[0], {}
     last = _last_measurements(builder, fitted)
-    trunk.loop.warn_of_collapse([last])
+    base.loop.warn_of_collapse([last])
     report: dict[str, Any] = {
         "stages": [row for learner in fitted.learners for row in _named(learner, learner.loop.stages)],
         "source_dev": {name.removeprefix("source_dev_"): last[name] for name in last if name.startswith("source_dev_")},
-        "warnings": trunk.loop.warnings,
-        "shares": _class_shares(trunk, last),
+        "warnings": base.loop.warnings,
+        "shares": _class_shares(base, last),
     }
     if choice := fitted.choice:
         report = {"verdict": choice.verdict, "candidates": choice.candidates} | report

@@ -12,10 +12,11 @@ from acclimate._data.examples import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import InputError
+from acclimate._fitting.auto.plan import Auto
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.job import Job, describe
-from acclimate._fitting.plans import Auto, Plan, Recipe
+from acclimate._fitting.plans import Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
 from acclimate._methods.settings import show
@@ -50,7 +51,7 @@ def _settle(
         return record
     budgeted = None
     if job.budget:
-        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan.trunks[0], plan.work)
+        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan.bases[0], plan.work)
         flags = " ".join(f"--set {name}={show(value)}" for name, value in budgeted["settings"].items())
         _say(job, f"Planned for about {budgeted['expected_minutes']} minutes. {flags} gives the same run anywhere.")
     record = _record(builder, budgeted)
@@ -82,12 +83,12 @@ def run(
         record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
         if folder := run_folder.checkpoints if run_folder else job.stage_cache:
-            for trunk in plan.trunks:
-                trunk.loop.checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
+            for base in plan.bases:
+                base.loop.checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
         fitted = plan.carry_out(settings)
         report, files = build_report(builder, fitted, explain=settings.explain)
     for member in fitted.members:
-        member.network.processes = ONE_PROCESS  # Each process predicts for itself.
+        member.network.processes, member.network.states = ONE_PROCESS, None  # Each process predicts for itself.
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
     return Contents(description, fitted.members, gather_history(fitted), report | {"data": data}, files)
 

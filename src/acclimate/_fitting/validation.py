@@ -13,11 +13,12 @@ from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._errors import InputError, listed
 from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import parse_settings, show
-from acclimate._models.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE, PLAIN_ENCODERS
+from acclimate._models.architectures import ARCHITECTURES, PLAIN_ENCODERS
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
     from acclimate._storage.model_folder import Contents
+    from acclimate._tasks import Task
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_BACKBONE = "google-bert/bert-base-uncased"
@@ -42,7 +43,7 @@ def require_roles(method: str, given: Mapping[str, object], *, fitted: bool) -> 
         raise InputError(f"The method {method} needs {flags(any_of, ' or ')}.")
 
 
-def _check_prior(prior: Mapping[str, float], inputs: Inputs) -> dict[str, float]:
+def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "type[Task]") -> dict[str, float]:
     shares = {parse_label(label, "--target-prior") or "": share for label, share in prior.items()}
     if unknown := [label for label in shares if label not in inputs.labels]:
         raise InputError(f"--target-prior names {listed(unknown)}, but the labels are {listed(inputs.labels)}.")
@@ -50,12 +51,13 @@ def _check_prior(prior: Mapping[str, float], inputs: Inputs) -> dict[str, float]
         if not (isinstance(share, Real) and 0 <= share <= 1):
             raise InputError(f"The share of {label!r} in --target-prior must be from 0 to 1, not {share!r}.")
     total = sum(shares.values())
-    if inputs.task == "events" and total >= 1:
+    if task.terms.background and total >= 1:
         raise InputError(
-            f"For events, --target-prior gives each type's share of all words, but these sum to {total:g}."
+            f"For {inputs.task}, --target-prior gives each {task.terms.label}'s share of all {task.unit}s, "
+            f"but these sum to {total:g}."
         )
     if total > 1 + _ROUNDING or (
-        inputs.task != "events" and len(shares) == len(inputs.labels) and total < 1 - _ROUNDING
+        len(shares) == len(task.terms.background) + len(inputs.labels) and total < 1 - _ROUNDING
     ):
         raise InputError(f"The shares in --target-prior sum to {total:g}. Make them sum to 1, or leave a class out.")
     return {label: float(share) for label, share in sorted(shares.items())}
@@ -78,18 +80,18 @@ def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: obje
         raise InputError(f"--budget takes a number of minutes above 0, not {budget!r}.")
 
 
-def _pick_architecture(task: str, method: str, asked: str | None, *, inherited: bool) -> str:
+def _pick_architecture(task: str, unit: str, method: str, asked: str | None, *, inherited: bool) -> str:
     chosen = get_method(method)
     if chosen.own_architecture:
         if asked not in (None, chosen.own_architecture):
             raise InputError(f"The method {method} builds its own network, so it cannot use the {asked}.")
         return chosen.own_architecture
     if asked is None:
-        return chosen.pair_architecture if task == "match" else DEFAULT_ARCHITECTURE
+        return chosen.architecture_for(unit)
     offered = [name for name, kind in ARCHITECTURES.items() if kind.offered]
     if asked not in offered and not inherited:
         raise InputError(f"Unknown architecture {asked!r}. The architectures are {listed(offered)}.")
-    if task not in ARCHITECTURES[asked].tasks:
+    if unit not in ARCHITECTURES[asked].units:
         raise InputError(f"The {asked} compares two texts, but this data is for the task {task!r}.")
     if asked not in PLAIN_ENCODERS and not chosen.any_network:
         able = [name for name in REGISTRY if get_method(name).any_network]
@@ -139,16 +141,17 @@ def plan_job(
     processes: ProcessGroup = ONE_PROCESS,
 ) -> "Job":
     from acclimate._fitting.job import Job
+    from acclimate._tasks import TASKS
     from acclimate._training.devices import pick_device
 
     require_roles(method, inputs.examples, fitted=start is not None)
     _check_choices(inputs, method, preset, budget, processes)
-    chosen = get_method(method)
+    chosen, task = get_method(method), TASKS[inputs.task]
     values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
     if start:
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
-    architecture = _pick_architecture(inputs.task, method, architecture, inherited=start is not None)
+    architecture = _pick_architecture(inputs.task, task.unit, method, architecture, inherited=start is not None)
     return Job(
         method,
         parse_settings(chosen.settings, values, method),
@@ -158,7 +161,7 @@ def plan_job(
         pick_device(device),
         progress,
         start,
-        _check_prior(target_prior, inputs) if target_prior else None,
+        _check_prior(target_prior, inputs, task) if target_prior else None,
         budget and float(budget),
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,

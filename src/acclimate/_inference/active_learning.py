@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from acclimate._data.examples import Example, text_hash
 from acclimate._errors import InputError, warn
 from acclimate._inference.member import Member
-from acclimate._inference.units import map_units
+from acclimate._inference.units import unit_features
 from acclimate._seeds import derive_seed
 from acclimate._tasks.batch import unit_examples
 
@@ -28,25 +28,25 @@ _PICKS_PER_CLUSTER = 2
 Array = NDArray[np.float64]
 
 
-def _look(member: Member, pool: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def _read_pool(member: Member, pool: Sequence[Example]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Each unit's features [units, features], its probabilities [units, tags] and its example [units]."""
     network, rows = member.network, member.task.encode(pool)
-    features = map_units(network, member.task, rows, network.features)
+    features = unit_features(network, member.task, rows)
     with torch.no_grad():
         logits = network.head(features.to(network.device)).cpu() + torch.tensor(member.logit_offset)
-    return features, logits.softmax(-1), unit_examples(rows)
+    return features, member.task.probabilities(logits), unit_examples(rows)
 
 
 def _survey(members: Sequence[Member], pool: Sequence[Example]) -> tuple[Array, Array, Array]:
     """For each example: the mistakes that the model expects to make in it, its likeliest tag, and its embedding."""
-    looks = [_look(member, pool) for member in members]
-    mean = sum(member.weight * found for member, (_, found, _) in zip(members, looks, strict=True))
+    readings = [_read_pool(member, pool) for member in members]
+    mean = sum(member.weight * found for member, (_, found, _) in zip(members, readings, strict=True))
     assert isinstance(mean, torch.Tensor)
     sureness, tags = (mean / sum(member.weight for member in members)).max(-1)
-    features, _, owners = looks[0]
+    features, _, owners = readings[0]
     doubts = torch.zeros(len(pool)).index_add_(0, owners, 1 - sureness)
     embeddings = torch.zeros(len(pool), features.shape[1]).index_add_(0, owners, features - features.mean(0))
-    classes = torch.zeros(len(pool)) if members[0].task.first_label_group else tags
+    classes = tags if len(tags) == len(pool) else torch.zeros(len(pool))  # An example of many units has no one class.
     return doubts.double().numpy(), classes.double().numpy(), torch.nn.functional.normalize(embeddings).double().numpy()
 
 
@@ -92,7 +92,7 @@ def suggest(
     probabilities = inclusion_probabilities(doubts, count)
     order = np.lexsort((_clusters(embeddings, count, derive_seed(seed, "clusters")), classes))
     picks = rng.sample(draw_systematically(probabilities, order, rng.random()).tolist(), count)
-    blank = {"events" if members[0].task.first_label_group else "label": None}
+    blank = {members[0].task.field: None}
     return [
         pool[at].without_labels().to_json()
         | blank

@@ -32,4 +32,4 @@ class Member:
         for row in rows:
             units[row.example] += len(row.labels)
         logits = predict_logits(self.network, self.task, rows) + torch.tensor(self.logit_offset)
-        return list(logits.softmax(-1).split(units)), sum(row.cut for row in rows)
+        return list(self.task.probabilities(logits).split(units)), sum(row.cut for row in rows)

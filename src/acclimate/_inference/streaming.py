@@ -8,10 +8,11 @@ from typing import cast
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
-from acclimate._data.sentences import Span, split_sentences
+from acclimate._data.sentences import Span
 from acclimate._errors import warn
 from acclimate._inference.ensemble import EXAMPLES_AT_ONCE, predict
 from acclimate._inference.member import Member
+from acclimate._tasks import Task
 
 _CHARACTERS_AT_ONCE = 4_000_000
 
@@ -28,12 +29,12 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def _spans(entry: Entry, task: str) -> list[Span]:
+def _spans(entry: Entry, task: Task) -> list[Span]:
     """What the model sees at once. A row of a table or corpus stays whole, as it does in training."""
     text = entry.example.text
     if entry.skip:
         return [(0, 0)]
-    return (task == "events" and entry.running and split_sentences(text)) or [(0, len(text))]
+    return task.split_document(text) if entry.running else [(0, len(text))]
 
 
 def _piece(entry: Entry, span: Span) -> Example:
@@ -42,20 +43,9 @@ def _piece(entry: Entry, span: Span) -> Example:
     return Example("") if entry.skip else replace(example, text=example.text[slice(*span)])
 
 
-def _joined(entry: Entry, spans: Sequence[Span], pieces: Sequence[Prediction]) -> Prediction:
-    prediction = cast(Prediction, pieces[0] | entry.example.without_labels().to_json())
-    if "events" in prediction:
-        prediction["events"] = [
-            {**event, "start": start + event["start"], "end": start + event["end"]}
-            for (start, _), piece in zip(spans, pieces, strict=True)
-            for event in piece["events"]
-        ]
-    return prediction
-
-
-def stream_predictions(members: Sequence[Member], task: str, entries: Iterable[Entry]) -> Iterator[Result]:
+def stream_predictions(members: Sequence[Member], entries: Iterable[Entry]) -> Iterator[Result]:
     """One result for each entry, in order, with trigger offsets into its whole text."""
-    total = cut = 0
+    task, total, cut = members[0].task, 0, 0
     for batch in _batches(entries):
         spans = [_spans(entry, task) for entry in batch]
         examples = [_piece(entry, span) for entry, own in zip(batch, spans, strict=True) for span in own]
@@ -63,7 +53,11 @@ def stream_predictions(members: Sequence[Member], task: str, entries: Iterable[E
         total, cut = total + len(batch), cut + newly_cut
         pieces = iter(predictions)
         for entry, own in zip(batch, spans, strict=True):
-            yield Result(entry, _joined(entry, own, list(islice(pieces, len(own)))), own)
+            given, found = (
+                entry.example.without_labels().to_json(),
+                task.join_document(own, list(islice(pieces, len(own)))),
+            )
+            yield Result(entry, cast(Prediction, given | found | given), own)  # Its own text, and first.
     if cut:
         limit = min(member.network.shape.max_length for member in members)
         warn(f"{cut} of {total} texts were cut at max_length, {limit} tokens.")

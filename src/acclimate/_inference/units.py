@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from acclimate._models.network import Network
+from acclimate._models.network import FrozenStates, Network
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Chunk, Row
 
@@ -43,6 +43,29 @@ def map_units(network: Network, task: Task, rows: Sequence[Row], function: Calla
     return torch.cat([found[index] for index in range(len(rows))])
 
 
+def unit_features(network: Network, task: Task, rows: Sequence[Row]) -> Tensor:
+    """[units, features], as the head reads them."""
+    if (states := network.states) is None:
+        return map_units(network, task, rows, network.features)
+    keys = [(tuple(tuple(view.ids) for view in row.views), row.positions) for row in rows]
+    if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in states}:
+        found = map_units(network, task, list(new.values()), network.features)
+        states.update(zip(new, found.split([len(row.labels) for row in new.values()]), strict=True))
+    return torch.cat([states[key] for key in keys])
+
+
+def keep_states(network: Network, task: Task, rows: Sequence[Row]) -> None:
+    """Have a frozen network encode no row twice. It reads `rows` now, so that a resumed run batches them alike."""
+    network.states = network.states or FrozenStates()
+    if rows:
+        unit_features(network, task, rows)
+
+
+@torch.no_grad()
 def predict_logits(network: Network, task: Task, rows: Sequence[Row]) -> Tensor:
     """[units, tags]"""
-    return map_units(network, task, rows, network.logits) if rows else torch.empty(0, task.tag_count)
+    if not rows:
+        return torch.empty(0, task.tag_count)
+    if network.states is None:
+        return map_units(network, task, rows, network.logits)
+    return network.head(unit_features(network, task, rows).to(network.device)).cpu()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from acclimate._inference.units import map_units
+from acclimate._inference.units import unit_features
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
@@ -36,7 +36,8 @@ class ProbeStage(Stage):
     def step(self, rows: Drawn, step: int) -> Numbers:
         (drawn,) = rows.values()
         network = self.context.network
-        features = map_units(network, self.context.task, drawn, network.last_features)
+        with torch.no_grad():
+            features = network.head[:-1](unit_features(network, self.context.task, drawn).to(network.device)).cpu()
         tags = unit_tags(drawn)
         last = network.last_layer
         offsets = functional.linear(features, last.weight.detach().cpu(), last.bias.detach().cpu())
@@ -63,5 +64,5 @@ LINEAR_PROBE = Method(
     settings=ProbeSettings,
     recipe=_recipe,
     parallel=True,
-    pair_architecture="bi-encoder",
+    preferred_architecture="bi-encoder",
 )

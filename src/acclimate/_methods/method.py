@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
+from acclimate._models.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
+from acclimate._tasks import TASKS
 
 _Settings = TypeVar("_Settings", bound=Settings)
 
@@ -28,16 +30,20 @@ class Method(Generic[_Settings]):
     settings: type[_Settings]
     recipe: Callable[[_Settings, Context], list[Stage]]
     paper: Mapping[str, object] | None = None  # The settings of `--preset paper`.
-    tasks: tuple[str, ...] = ("classify", "match", "events")
+    tasks: tuple[str, ...] = tuple(TASKS)
     uses: tuple[str, ...] = ()  # The roles it also trains on if they are given.
     source_only_to_start: bool = False  # A fitted model can stand in for the source.
-    pair_architecture: str = "cross-encoder"
+    preferred_architecture: str = DEFAULT_ARCHITECTURE  # Used where it can read the task's units.
     own_architecture: str | None = None  # The network that is part of the method, if there is one.
     any_network: bool = False  # It needs only units' features and losses, not an encoder's layers or tokens.
     parallel: bool = False  # Its stages add up over several processes.
 
     def needed(self, *, fitted: bool) -> tuple[str, ...]:
         return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))
+
+    def architecture_for(self, unit: str) -> str:
+        fits = unit in ARCHITECTURES[self.preferred_architecture].units
+        return self.preferred_architecture if fits else DEFAULT_ARCHITECTURE
 
     def trains_on(self, role: str) -> bool:
         return role in self.needs or role in self.uses

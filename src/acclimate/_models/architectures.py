@@ -14,25 +14,25 @@ DEFAULT_ARCHITECTURE = "cross-encoder"
 @dataclass(frozen=True)
 class Architecture:
     place: str  # module:class, imported on demand.
-    tasks: tuple[str, ...] = ("match",)
+    units: tuple[str, ...] = ("pair",)  # That it can read.
     reads_words: bool = False  # Its encoder is a table of frozen word vectors, not a transformer.
     offered: bool = True  # By --architecture. The others each come with a method.
 
 
 ARCHITECTURES = {
-    "cross-encoder": Architecture("transformer:TransformerNetwork", ("classify", "match", "events")),
+    "cross-encoder": Architecture("transformer:TransformerNetwork", ("text", "pair", "word")),
     "bi-encoder": Architecture("transformer:TransformerNetwork"),
     "siamese-lstm": Architecture("baselines.matchers:SiameseLstm", reads_words=True),
     "match-pyramid": Architecture("baselines.matchers:MatchPyramid", reads_words=True),
-    "shared-lstm": Architecture("baselines.readers:SharedLstm", ("classify",), reads_words=True, offered=False),
-    "domain-aware-lstm": Architecture(
-        "baselines.readers:DomainAwareLstm", ("classify",), reads_words=True, offered=False
-    ),
-    "masker": Architecture("baselines.masker:MaskerNetwork", ("classify",), offered=False),
+    "shared-lstm": Architecture("baselines.readers:SharedLstm", ("text",), reads_words=True, offered=False),
+    "domain-aware-lstm": Architecture("baselines.readers:DomainAwareLstm", ("text",), reads_words=True, offered=False),
+    "masker": Architecture("baselines.masker:MaskerNetwork", ("text",), offered=False),
 }
 PLAIN_ENCODERS = ("cross-encoder", "bi-encoder")
 
 
 def build_network(encoder: Any, shape: "Shape", task: "Task") -> "Network":
     module, _, name = ARCHITECTURES[shape.architecture].place.partition(":")
-    return getattr(import_module(f"{__package__}.{module}"), name)(encoder, shape, task)
+    network = getattr(import_module(f"{__package__}.{module}"), name)(encoder, shape, task)
+    network.unit_losses = task.losses
+    return network

@@ -8,13 +8,13 @@ from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._models.backbone import hash_weights
 from acclimate._seeds import digest
 from acclimate._tasks import Task
-from acclimate._tasks.batch import NO_LABEL, Batch, Chunk, Row, collate
+from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
+from acclimate._tasks.batch import Batch, Chunk, Row, collate
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,13 @@ class Shape:
     domains: int = 0  # That it was trained on, the target among them.
 
 
+class FrozenStates(dict[object, Tensor]):
+    """The features [units, features] of each row that a frozen encoder has read. Copies of a network share them."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
 class Network(ABC, nn.Module):
     """A subclass is built from (encoder, shape, task), and sets `encoder` and `head`."""
 
@@ -38,6 +45,8 @@ class Network(ABC, nn.Module):
     head: nn.Sequential
     epoch_factor = 1  # Multiplies the usual passes over the data: what starts from nothing needs more.
     packs = False  # Only attention sees the padding.
+    unit_losses = staticmethod(unit_losses)  # `build_network` sets the task's own.
+    states: "FrozenStates | None" = None  # Kept while a frozen network is being fitted.
     processes = ONE_PROCESS  # That train it together.
 
     def __init__(self, shape: Shape) -> None:
@@ -101,19 +110,10 @@ class Network(ABC, nn.Module):
     def features(self, chunk: Chunk) -> Tensor:
         """What the head reads: [units, features]."""
 
-    def last_features(self, chunk: Chunk) -> Tensor:
-        """What the head's last layer reads: [units, features]."""
-        return self.head[:-1](self.features(chunk))
-
     def logits(self, chunk: Chunk) -> Tensor:
         """[units, tags]"""
         return self.head(self.features(chunk))
 
     def losses(self, chunk: Chunk) -> Tensor:
         """[units]"""
-        return unit_losses(self.logits(chunk), chunk.labels)
-
-
-def unit_losses(logits: Tensor, labels: Tensor) -> Tensor:
-    """Cross-entropy of each unit, and 0 for one with no label: [units]."""
-    return functional.cross_entropy(logits, labels, reduction="none", ignore_index=NO_LABEL)
+        return self.unit_losses(self.logits(chunk), chunk.labels)

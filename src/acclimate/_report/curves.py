@@ -95,9 +95,8 @@ def _age_lines(rows: Sequence[Row], classes: Sequence[str]) -> list[Line]:
     return [*by_class, _line("geometric mean", _INK, rows, "age")]
 
 
-def pacing_curves(history: Sequence[Row], task: str, labels: Sequence[str]) -> list[Chart]:
+def pacing_curves(history: Sequence[Row], classes: Sequence[str]) -> list[Chart]:
     """What MSP-DA learned about its own training, as in Figure 3 of its paper."""
-    classes = ["no trigger", *labels] if task == "events" else labels
     branches = _by_stage(history).get("msp-da", {})
     charts = []
     for candidate, rows in branches.items():

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from acclimate._report.curves import Chart, learning_curves, pacing_curves
+from acclimate._report.terms import CLASS_TERMS, Terms
 
 _MISSING = "\N{EN DASH}"
 _NAMES = {"cv_score": "cross-validated score", "brier": "Brier score", "f1": "F1", "macro_f1": "macro F1"}
@@ -84,14 +85,18 @@ def _draw(charts: Sequence[Chart]) -> list[tuple[Chart, str]]:
 
 
 def render_report(
-    description: Mapping[str, Any], report: Mapping[str, Any], history: Sequence[Mapping[str, Any]]
+    description: Mapping[str, Any],
+    report: Mapping[str, Any],
+    history: Sequence[Mapping[str, Any]],
+    terms: Terms = CLASS_TERMS,
 ) -> str:
     """The page for a model folder's acclimate.json, report.json and history. A section without data is left out."""
     learning = learning_curves(history)
-    figures = _draw([*learning, *pacing_curves(history, description["task"], description["labels"])])
+    figures = _draw([*learning, *pacing_curves(history, [*terms.background, *description["labels"]])])
     page = _template().render(
         description=description,
         report=report,
+        terms=terms,
         gain_marks=_place_gain(report.get("verdict") or {}),
         signals=_keys(candidate.get("signals") or {} for candidate in report.get("candidates") or ()),
         shares=_tabulate_shares(report.get("shares") or {}, description["labels"]),

@@ -87,7 +87,7 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     """The folder is put together beside `path`, or `within` a folder on the same disk."""
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
-    page = render_report(contents.description, contents.report, contents.history)
+    page = render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
     with staged(path, folder=True, within=within) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / _MANIFEST)

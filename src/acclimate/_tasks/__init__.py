@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from acclimate._tasks.base import Task
 from acclimate._tasks.events import EventTask
-from acclimate._tasks.texts import SequenceTask
+from acclimate._tasks.texts import PairTask, TextTask
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-__all__ = ["Task", "build_task"]
+__all__ = ["TASKS", "Task", "build_task"]
+
+TASKS: dict[str, type[Task]] = {"classify": TextTask, "match": PairTask, "events": EventTask}
 
 
 def build_task(
     name: str, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str
 ) -> Task:
-    if name == "events":
-        return EventTask(labels, tokenizer, max_length)
-    return SequenceTask(labels, tokenizer, max_length, pairs=name == "match", joined=architecture == "cross-encoder")
+    return TASKS[name](labels, tokenizer, max_length, architecture)

@@ -1,17 +1,32 @@
 """What every task offers."""
 
+import math
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from acclimate._data.examples import Example
-from acclimate._tasks.batch import Row, to_device, unit_tags
+from acclimate._data.examples import Example, Prediction
+from acclimate._data.sentences import Span
+from acclimate._evaluation.scoring import Scoring
+from acclimate._report.terms import CLASS_TERMS, Terms
+from acclimate._tasks.batch import NO_LABEL, Row, to_device, unit_tags
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+_Value = TypeVar("_Value")
+# A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
+_TOKENIZING = threading.Lock()
+
+
+def unit_losses(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy of each unit, and 0 for one with no label: [units]."""
+    return functional.cross_entropy(logits, labels, reduction="none", ignore_index=NO_LABEL)
 
 
 class Task(ABC):
@@ -19,16 +34,25 @@ class Task(ABC):
     a set of tags that count as one class. On events, B-Attack and I-Attack are one group, and "no trigger" another.
     """
 
+    unit: ClassVar[str]  # text, pair or word.
+    field: ClassVar[str] = "label"  # Of an example and of a prediction.
+    terms: ClassVar[Terms] = CLASS_TERMS
+    scoring: ClassVar[Scoring] = Scoring()
+    losses = staticmethod(unit_losses)
     tag_groups: list[int]
-    first_label_group: int  # Groups before this one stand for no label.
-    usual_epochs: int  # Passes over a source of ordinary size.
-    shot_epochs: int
-    shot_rate_factor: float
-    usual_drift: float  # How far a shift alone moves the predicted class shares from the source's.
-    replay_share: float  # Of a self-training batch, drawn from the source.
-    reversal_strength: float  # That suits a domain classifier on the final features.
 
-    def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
+    usual_epochs = 1  # Passes over a source of ordinary size.
+    shot_epochs = 5
+    shot_rate_factor = 0.5
+    usual_drift = 0.1  # How far a shift alone moves the predicted class shares from the source's.
+    replay_share = 0.0  # Of a self-training batch, drawn from the source.
+    reversal_strength = 1.0  # That suits a domain classifier on the final features.
+    averages_with_baseline = True  # Whether the unadapted model is a useful part of an average.
+
+    def __init__(
+        self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str
+    ) -> None:
+        self.tag_groups = list(range(len(labels)))
         self.labels = list(labels)
         self.tokenizer = tokenizer
         self.max_length = max_length
@@ -39,12 +63,20 @@ class Task(ABC):
 
     @property
     def group_count(self) -> int:
-        return self.first_label_group + len(self.labels)
+        return len(self.terms.background) + len(self.labels)
+
+    def by_label(self, values: Iterable[_Value]) -> dict[str, _Value]:
+        """From a value for each group, those of the labels."""
+        return dict(zip(self.labels, list(values)[len(self.terms.background) :], strict=True))
 
     @property
     def logit_offset(self) -> tuple[float, ...]:
         """Added to the logits before decoding, where the likeliest tag is not the best choice for the task's score."""
         return (0.0,) * self.tag_count
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """[units, tags]"""
+        return logits.softmax(-1)
 
     def groups(self, tags: Tensor) -> Tensor:
         return to_device(self.tag_groups, tags.device)[tags]
@@ -57,6 +89,42 @@ class Task(ABC):
         """The share [groups] of the units of labelled rows that is in each group."""
         counts = self.count_tags(rows).double()
         return torch.bincount(torch.tensor(self.tag_groups), counts / counts.sum())
+
+    def won_shares(self, scores: Tensor) -> Tensor:
+        """The share [groups] of units whose highest score [units, tags] is in each group."""
+        return torch.bincount(self.groups(scores.argmax(-1)), minlength=self.group_count) / len(scores)
+
+    def has_label(self, tags: Tensor) -> Tensor:
+        return self.groups(tags) >= len(self.terms.background)
+
+    def describe_collapse(self, predicted: Sequence[str], units: int) -> str | None:
+        """What is wrong with a model that predicts only these labels in that many units, if anything."""
+        return f"predicts a single class, {predicted[0]!r}," if len(predicted) == 1 and units > 1 else None
+
+    def describe_flood(self, now: Tensor, before: Tensor, least: float) -> str | None:
+        """What is wrong if the shares [groups] of labelled units have grown far beyond `before`, and `least`."""
+        return None
+
+    def pseudo_labels(self, logits: Tensor, share: float) -> Tensor:
+        """Tags [units], with NO_LABEL for all but the surest `share` of each class. One threshold would starve some."""
+        sureness, tags = logits.log_softmax(-1).max(-1)
+        kept = torch.full_like(tags, NO_LABEL)
+        for tag in tags.unique().tolist():
+            (peers,) = (tags == tag).nonzero(as_tuple=True)
+            kept[peers[sureness[peers].topk(math.ceil(share * len(peers))).indices]] = tag
+        return kept
+
+    def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
+        """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
+        return None
+
+    def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
+        """Offsets [tags] that keep the units with a label under that ceiling."""
+        return torch.zeros(self.tag_count)
+
+    def tokenize(self, *texts: Sequence[str], **options: Any) -> Any:
+        with _TOKENIZING:
+            return self.tokenizer(*map(list, texts), truncation=True, **options)
 
     @property
     def pad_id(self) -> int:
@@ -75,6 +143,14 @@ class Task(ABC):
     @abstractmethod
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         """The predicted fields of an example, from its units' probabilities [units, tags]."""
+
+    def split_document(self, text: str) -> list[Span]:
+        """The parts of running text that are predicted apart."""
+        return [(0, len(text))]
+
+    def join_document(self, spans: Sequence[Span], parts: Sequence[Prediction]) -> dict[str, Any]:
+        """The predicted fields of a document, from those of its parts."""
+        return dict(parts[0])
 
     def count_unreachable(self, examples: Sequence[Example]) -> int:
         """Labels that no sequence of tags can express."""

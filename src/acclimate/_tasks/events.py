@@ -5,15 +5,23 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 
-from acclimate._data.examples import Example, count_labels
+from acclimate._data.examples import Example, Prediction, count_labels
+from acclimate._data.sentences import split_sentences
+from acclimate._evaluation.scoring import SpanScoring
+from acclimate._report.terms import Terms
 from acclimate._tasks.base import Task
 from acclimate._tasks.batch import NO_LABEL, Row, Tokens
 from acclimate._tasks.words import Span, group_tags, split_windows, split_words, tag_words
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+_LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not predicted as one, is in doubt.
+_MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
+_FLOOD = 4.0
 
 
 def _spellings(text: str, words: Sequence[Span]) -> list[str]:
@@ -22,16 +30,22 @@ def _spellings(text: str, words: Sequence[Span]) -> list[str]:
 
 
 class EventTask(Task):
-    first_label_group = 1
+    unit = "word"
+    field = "events"
+    terms = Terms("type", "types", "Shares of the types among triggers", ("no trigger",), "unreachable triggers")
+    scoring = SpanScoring()
     usual_epochs = 2  # Triggers are rare, so each pass teaches less.
     shot_epochs = 10
     shot_rate_factor = 1.0
     usual_drift = 0.0  # Domains truly differ in how dense their triggers are.
     replay_share = 0.25
     reversal_strength = 0.01  # Any stronger, and the domains are made alike by erasing triggers.
+    averages_with_baseline = False  # One that misses the target's triggers lowers the squared error, and the F1 too.
 
-    def __init__(self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int) -> None:
-        super().__init__(labels, tokenizer, max_length)
+    def __init__(
+        self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str
+    ) -> None:
+        super().__init__(labels, tokenizer, max_length, architecture)
         self.tag_groups = [(tag + 1) // 2 for tag in range(2 * len(labels) + 1)]
         probe = tokenizer("a", return_special_tokens_mask=True)
         special = probe["special_tokens_mask"]
@@ -45,11 +59,52 @@ class EventTask(Task):
         # "no trigger" puts that threshold at 1/3, which suits an F1 near 2/3.
         return (-math.log(2), *[0.0] * (self.tag_count - 1))
 
+    def describe_collapse(self, predicted: Sequence[str], units: int) -> str | None:
+        return None if predicted else "predicts no triggers"
+
+    def describe_flood(self, now: Tensor, before: Tensor, least: float) -> str | None:
+        found, usual = 1 - float(now[0]), 1 - float(before[0])
+        return (
+            f"triggers rose from {usual:.1%} of the words to {found:.1%}"
+            if found > _FLOOD * max(usual, least)
+            else None
+        )
+
+    def _odds_of_trigger(self, logits: Tensor) -> Tensor:
+        """[units]: by how much the likeliest trigger tag beats "no trigger" in decoding."""
+        shifted = logits + torch.tensor(self.logit_offset)
+        return shifted[:, 1:].max(-1).values - shifted[:, 0]
+
+    def _doubt(self, logits: Tensor) -> float:
+        """Words in doubt for each predicted trigger. Above 1, the model likely misses the target's triggers."""
+        found = self._odds_of_trigger(logits) > 0
+        doubted = ~found & (logits.softmax(-1)[:, 0] < 1 - _LEAST_DOUBT)
+        return float(doubted.sum() / found.sum().clamp(min=1))
+
+    def pseudo_labels(self, logits: Tensor, share: float) -> Tensor:
+        """Words that only just miss being triggers get NO_LABEL: for each trigger, the square of the doubt."""
+        tags = (logits + torch.tensor(self.logit_offset)).argmax(-1)
+        found = int((tags > 0).sum())
+        spared = min(round(found * self._doubt(logits) ** 2), int(_MOST_SPARED * (len(tags) - found)))
+        nearest = self._odds_of_trigger(logits).masked_fill(tags > 0, -math.inf).topk(spared).indices
+        return tags.index_fill(0, nearest, NO_LABEL)
+
+    def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
+        # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
+        return float((tags > 0).float().mean()) * max(1, self._doubt(logits) ** 2)
+
+    def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
+        odds = self._odds_of_trigger(logits).sort(descending=True).values
+        offsets, allowed = torch.zeros(self.tag_count), math.ceil(ceiling * len(odds))
+        if allowed < len(odds):
+            offsets[0] = odds[allowed].clamp(min=0)
+        return offsets
+
     def _subwords(self, spellings: set[str]) -> dict[str, list[int]]:
         if not spellings:
             return {}
         ordered = list(spellings)
-        encoded = self.tokenizer(ordered, add_special_tokens=False, truncation=True, max_length=self._budget // 2)
+        encoded = self.tokenize(ordered, add_special_tokens=False, max_length=self._budget // 2)
         # A word the tokenizer drops, such as a zero-width space, still needs a token to be a unit.
         unknown = [int(self.tokenizer.unk_token_id or 0)]
         return {spelling: ids or unknown for spelling, ids in zip(ordered, encoded["input_ids"], strict=True)}
@@ -87,6 +142,13 @@ class EventTask(Task):
             for first, last, kind in group_tags(tags.tolist())
         ]
         return {"events": events}
+
+    def split_document(self, text: str) -> list[Span]:
+        return split_sentences(text) or super().split_document(text)
+
+    def join_document(self, spans: Sequence[Span], parts: Sequence[Prediction]) -> dict[str, Any]:
+        found = ((start, event) for (start, _), part in zip(spans, parts, strict=True) for event in part["events"])
+        return {"events": [{**event, "start": at + event["start"], "end": at + event["end"]} for at, event in found]}
 
     def count_unreachable(self, examples: Sequence[Example]) -> int:
         types = list(count_labels(examples))

@@ -20,23 +20,8 @@ def _second_text_start(special: list[int]) -> int:
     return special.index(1, 1) + 1 if 1 in special[1:] else len(special) // 2
 
 
-class SequenceTask(Task):
-    first_label_group = 0
-    usual_epochs = 1
-    shot_epochs = 5
-    shot_rate_factor = 0.5
-    replay_share = 0.0
-
-    def __init__(
-        self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, *, pairs: bool, joined: bool
-    ) -> None:
-        super().__init__(labels, tokenizer, max_length)
-        self.tag_groups = list(range(len(labels)))
-        # A pair's score rests on how alike its texts are, and the usual likeness differs much between domains.
-        self.usual_drift = 0.25 if pairs else 0.1
-        self.reversal_strength = 0.1 if pairs else 1.0
-        self._pairs = pairs
-        self._joined = joined
+class TextTask(Task):
+    unit = "text"
 
     def _tokenize(self, *columns: list[str]) -> list[tuple[Tokens, bool]]:
         """Each text or pair as tokens, and whether it was cut."""
@@ -44,7 +29,7 @@ class SequenceTask(Task):
         def run(max_length: int, *texts: list[str]) -> Any:
             # A "[SEP]" that a user wrote is text.
             options = {"split_special_tokens": True, "return_special_tokens_mask": True}
-            return self.tokenizer(*texts, truncation=True, max_length=max_length, **options)
+            return self.tokenize(*texts, max_length=max_length, **options)
 
         encoded = run(self.max_length, *columns)
         ids = encoded["input_ids"]
@@ -61,11 +46,7 @@ class SequenceTask(Task):
         return [(item, index in cut) for index, item in enumerate(tokens)]
 
     def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:
-        texts = [example.text for example in examples]
-        if not self._pairs:
-            return [self._tokenize(texts)]
-        others = [example.text_pair or "" for example in examples]
-        return [self._tokenize(texts, others)] if self._joined else [self._tokenize(texts), self._tokenize(others)]
+        return [self._tokenize([example.text for example in examples])]
 
     def encode(self, examples: Sequence[Example]) -> list[Row]:
         tags: dict[str | None, int] = {label: index for index, label in enumerate(self.labels)}
@@ -84,3 +65,27 @@ class SequenceTask(Task):
         scores = dict(zip(self.labels, probabilities[0].tolist(), strict=True))
         label = max(scores, key=scores.__getitem__)
         return {"label": label, "score": scores[label], "scores": scores}
+
+
+class PairTask(TextTask):
+    unit = "pair"
+    usual_drift = 0.25  # A pair's score rests on how alike its texts are, which differs much between domains.
+    reversal_strength = 0.1
+
+    def __init__(
+        self, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str
+    ) -> None:
+        super().__init__(labels, tokenizer, max_length, architecture)
+        self._joined = architecture == "cross-encoder"
+
+    def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:
+        texts, others = [example.text for example in examples], [example.text_pair or "" for example in examples]
+        return [self._tokenize(texts, others)] if self._joined else [self._tokenize(texts), self._tokenize(others)]
+
+
+class SequenceTask(TextTask):
+    """Only in the first release's pickles, where it stood for both tasks."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__class__ = PairTask if state["_pairs"] else TextTask  # type: ignore[assignment]

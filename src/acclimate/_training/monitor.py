@@ -7,7 +7,6 @@ import torch
 
 from acclimate._errors import listed
 from acclimate._inference.units import predict_logits
-from acclimate._methods.common.shares import won_shares
 from acclimate._methods.stage import Context
 
 # A class is missed only if this many predictions of it were seen earlier, or are expected from its training share.
@@ -29,7 +28,7 @@ class Monitor:
         """The share of units predicted as each class."""
         task = self._context.task
         logits = predict_logits(self._context.network, task, self._sample) + torch.tensor(task.logit_offset)
-        return {f"predicted_share_{group}": share for group, share in enumerate(won_shares(logits, task).tolist())}
+        return {f"predicted_share_{group}": share for group, share in enumerate(task.won_shares(logits).tolist())}
 
     def diagnose(self, history: Sequence[dict[str, Any]]) -> str | None:
         """What is wrong with the latest measurement in `history`, if anything."""
@@ -37,19 +36,10 @@ class Monitor:
         names = [f"predicted_share_{group}" for group in range(task.group_count)]
         *earlier, latest = ([row[name] for name in names] for row in history if names[0] in row)
         where = "the target" if self.role in ("target", "shots") else "the source"
-        labels = dict(enumerate(task.labels, start=task.first_label_group))
-        present = [label for group, label in labels.items() if latest[group]]
-        units = sum(len(row.labels) for row in self._sample)
-        if task.first_label_group and not present:
-            return f"predicts no triggers on {where}"
-        if not task.first_label_group and len(present) == 1 and units > 1:
-            return f"predicts a single class, {present[0]!r}, on {where}"
-        usual = [max(shares) for shares in zip(self._training_shares, *earlier, strict=True)]
-        gone = [
-            label for group, label in labels.items() if not latest[group] and usual[group] * units >= _TELLING_COUNT
-        ]
-        return (
-            f"never predicts {listed(gone)} on {where}: the class has vanished, or is much rarer there"
-            if gone
-            else None
-        )
+        now, units = task.by_label(latest), sum(len(row.labels) for row in self._sample)
+        if problem := task.describe_collapse([label for label, share in now.items() if share], units):
+            return f"{problem} on {where}"
+        usual = task.by_label(max(shares) for shares in zip(self._training_shares, *earlier, strict=True))
+        if gone := [label for label, share in now.items() if not share and usual[label] * units >= _TELLING_COUNT]:
+            return f"never predicts {listed(gone)} on {where}: the class has vanished, or is much rarer there"
+        return None

@@ -14,7 +14,7 @@ from acclimate._atomic import replacing
 from acclimate._bench.suites import mwr
 from acclimate._bench.tables.scores import Table
 from acclimate._bench.tables.text import printable, system_label
-from acclimate._evaluation.scoring import LEVEL
+from acclimate._evaluation.intervals import LEVEL
 
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # A name with two dollar signs is still a name.

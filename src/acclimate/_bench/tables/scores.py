@@ -8,7 +8,8 @@ import numpy as np
 
 from acclimate._bench.results import Result
 from acclimate._bench.tables.layouts import Layout
-from acclimate._evaluation.scoring import OUTCOMES, Counts, Paired, compare, rates
+from acclimate._evaluation.intervals import Paired, compare
+from acclimate._evaluation.metrics import OUTCOMES, SPAN_F1, Counts, rates
 
 DRAWS = 2000
 Table: TypeAlias = dict[str, Any]
@@ -57,7 +58,9 @@ def _against(ours: _Runs, theirs: _Runs) -> dict[str, Any] | None:
             pair = _outcomes(ours[cell][seed]), _outcomes(theirs[cell][seed]), 1 / (len(shared) * len(seeds))
             by_test.setdefault(ours[cell][seed]["data"]["target-test"], []).append(pair)
     columns = (zip(*pairs, strict=True) for pairs in by_test.values())
-    found = compare([Paired(np.hstack(first), np.hstack(second), weights) for first, second, weights in columns], DRAWS)
+    found = compare(
+        [Paired(SPAN_F1, np.hstack(first), np.hstack(second), weights) for first, second, weights in columns], DRAWS
+    )
     return {
         "difference": _points(found["difference"]),
         "interval": [_points(end) for end in found["interval"]],

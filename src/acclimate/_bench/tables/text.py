@@ -7,7 +7,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from acclimate._bench.tables.scores import DRAWS, Table
-from acclimate._evaluation.scoring import LEVEL
+from acclimate._evaluation.intervals import LEVEL
 
 _Fields = Mapping[str, Any]
 _MISSING = "-"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._data.examples import Example
+from acclimate._data.examples import Example, count_labels
 from acclimate._seeds import digest
 
 
@@ -22,7 +22,7 @@ def deal(shots: Sequence[Example], judged: Sequence[int], folds: int, seed: int)
 
     def order(group: list[int]) -> tuple[int, str, str]:
         first = shots[group[0]]
-        return -len(group), first.label or str(bool(first.events)), digest(seed, first.text, first.text_pair)
+        return -len(group), first.label or str(bool(count_labels([first]))), digest(seed, first.text, first.text_pair)
 
     dealt: list[list[int]] = [[] for _ in range(min(folds, len(groups)))]
     for group in sorted(groups, key=order):
@@ -33,7 +33,7 @@ def deal(shots: Sequence[Example], judged: Sequence[int], folds: int, seed: int)
 def weigh(shots: Sequence[Example], prior: dict[str, float] | None) -> NDArray[np.float64]:
     """[shots], with mean 1. It undoes the picks of `suggest`, and gives each class its share of a known `prior`."""
     weights = [shot.pick_weight for shot in shots]
-    if prior and shots[0].events is None:
+    if prior and all(shot.label for shot in shots):  # An example with one class can stand for that class.
         totals: dict[str | None, float] = defaultdict(float)
         for shot in shots:
             totals[shot.label] += shot.pick_weight

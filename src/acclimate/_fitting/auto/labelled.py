@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction, text_hash
-from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Array, Evidence, estimate_gain, pick
-from acclimate._evaluation.scoring import count_outcomes
+from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick
+from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
-from acclimate._fitting.auto.candidates import SOURCE, Choice, Selection, average, average_name, reads_shots
 from acclimate._fitting.auto.folds import deal, weigh
+from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average, average_name
 from acclimate._inference.ensemble import probabilities
 from acclimate._inference.member import Member
 from acclimate._seeds import derive_seed
@@ -22,7 +22,7 @@ from acclimate._training.learner import Learner
 
 _MOST_AVERAGED = 3  # Each one more is another pass through an encoder for every prediction.
 
-Opinions = list[Tensor]  # [units, tags] for each judged shot.
+Probabilities = list[Tensor]  # [units, tags] for each judged shot.
 
 
 def _cross_validate(selection: Selection, name: str, folds: Sequence[Sequence[int]]) -> dict[int, Tensor]:
@@ -36,38 +36,37 @@ def _cross_validate(selection: Selection, name: str, folds: Sequence[Sequence[in
 
 def _gather(
     selection: Selection, judged: list[int], folds: Sequence[Sequence[int]]
-) -> tuple[dict[str, Opinions], dict[str, Learner]]:
+) -> tuple[dict[str, Probabilities], dict[str, Learner]]:
     """What each candidate makes of shots that it has not trained on, and the candidates that needed no folds."""
     shots = [selection.examples["shots"][index] for index in judged]
-    opinions = {SOURCE: probabilities(selection.trunks.baseline, shots)[0]} if selection.trunks.baseline else {}
+    found = {SOURCE: probabilities(selection.baseline, shots)[0]} if selection.baseline else {}
     trained = {}
-    for name in selection.names:
-        if reads_shots(name):
+    for name, candidate in selection.candidates.items():
+        if candidate.reads_shots:
             by_index = _cross_validate(selection, name, folds)
-            opinions[name] = [by_index[index] for index in judged]
+            found[name] = [by_index[index] for index in judged]
         else:
             trained[name] = selection.train(name)
-            opinions[name] = trained[name].member.probabilities(shots)[0]
-    return opinions, trained
+            found[name] = trained[name].member.probabilities(shots)[0]
+    return found, trained
 
 
 def _list_options(selection: Selection, names: list[str]) -> list[tuple[str, ...]]:
     """Each candidate alone, the baseline first, and then their averages."""
-    # Over words, hedging with a model that misses the target's triggers lowers the squared error and the F1 too.
-    mixed = selection.names if selection.context.task.first_label_group else names
+    mixed = names if selection.context.task.averages_with_baseline else list(selection.candidates)
     averages = (some for size in range(2, _MOST_AVERAGED + 1) for some in combinations(mixed, size))
-    more = len(selection.trunks.baseline) - 1  # A model given with --from may be an average already.
+    more = len(selection.baseline) - 1  # A model given with --from may be an average already.
     return [*zip(names), *(some for some in averages if len(some) + more * (SOURCE in some) <= _MOST_AVERAGED)]
 
 
-def _decode(selection: Selection, shots: Sequence[Example], opinions: Opinions) -> list[Prediction]:
-    return [cast(Prediction, selection.context.task.decode(*pair)) for pair in zip(shots, opinions, strict=True)]
+def _decode(selection: Selection, shots: Sequence[Example], found: Probabilities) -> list[Prediction]:
+    return [cast(Prediction, selection.context.task.decode(*pair)) for pair in zip(shots, found, strict=True)]
 
 
 def _weigh_evidence(
-    selection: Selection, shots: Sequence[Example], options: Sequence[Sequence[Opinions]], weights: Array
+    selection: Selection, shots: Sequence[Example], options: Sequence[Sequence[Probabilities]], weights: Array
 ) -> tuple[Evidence, float]:
-    """The evidence on each option, which is an average of some opinions, and the weight of all the units."""
+    """The evidence on each option, which is an average of some found, and the weight of all the units."""
     task = selection.context.task
     tags: list[list[int]] = [[] for _ in shots]
     for row in task.encode(shots):
@@ -76,29 +75,29 @@ def _weigh_evidence(
     outcomes, errors = [], []
     for parts in options:
         means = [torch.stack(views).mean(0) for views in zip(*parts, strict=True)]
-        outcomes.append(count_outcomes(shots, _decode(selection, shots, means)))
+        outcomes.append(task.scoring.metric.counts(shots, _decode(selection, shots, means)))
         errors.append([float((mean - truth).square().sum()) / 2 for mean, truth in zip(means, truths, strict=True)])
     units = float(weights @ np.array([len(own) for own in tags]))
-    return Evidence(np.array(outcomes) * weights[:, None], np.array(errors) * weights), units
+    return Evidence(task.scoring.metric, np.array(outcomes) * weights[:, None], np.array(errors) * weights), units
 
 
 def _out_of_fold_rows(
     selection: Selection,
     judged: list[int],
     folds: Sequence[Sequence[int]],
-    opinions: Mapping[str, Opinions],
+    found: Mapping[str, Probabilities],
     weights: Array,
 ) -> list[dict[str, Any]]:
     shots = [selection.examples["shots"][index] for index in judged]
     fold_of = {index: number for number, fold in enumerate(folds) for index in fold}
-    decoded = {name: _decode(selection, shots, found) for name, found in opinions.items()}
+    decoded = {name: _decode(selection, shots, own) for name, own in found.items()}
     return [
         {
             "row": shot.row,
             "fold": fold_of[index],
             "weight": float(weights[at]),
-            **{key: value for key, value in shot.to_json().items() if key in ("id", "label", "events")},
-            "predictions": {name: found[at] for name, found in decoded.items()},
+            **{key: value for key, value in shot.to_json().items() if key in ("id", selection.context.task.field)},
+            "predictions": {name: own[at] for name, own in decoded.items()},
         }
         for at, (index, shot) in enumerate(zip(judged, shots, strict=True))
     ]
@@ -109,16 +108,16 @@ def _refit(
 ) -> tuple[list[Member], dict[str, Learner]]:
     """The average of the named candidates, each trained on all the shots, and every branch that is kept."""
     chosen = {name: trained.get(name) or selection.train(name) for name in names if name != SOURCE}
-    members = average(selection.trunks.baseline if name == SOURCE else [chosen[name].member] for name in names)
+    members = average(selection.baseline if name == SOURCE else [chosen[name].member] for name in names)
     return members, {**trained, **chosen}
 
 
-def _choose_blind(selection: Selection, judged: int) -> Choice:
+def _average_all(selection: Selection, judged: int) -> Choice:
     """Too few shots to compare candidates on: an average of them all risks least."""
-    names = _list_options(selection, [*[SOURCE] * bool(selection.trunks.baseline), *selection.names])[-1]
+    names = _list_options(selection, [*[SOURCE] * bool(selection.baseline), *selection.candidates])[-1]
     members, learners = _refit(selection, names, {})
     verdict = {
-        "outcome": "unclear" if selection.trunks.baseline else "unverified",
+        "outcome": "unclear" if selection.baseline else "unverified",
         "chosen": average_name(names),
         "shots": judged,
         "summary": wording.too_few(judged, FEWEST_JUDGED),
@@ -128,9 +127,9 @@ def _choose_blind(selection: Selection, judged: int) -> Choice:
 
 
 def _judge(selection: Selection, evidence: Evidence, best: int, score: float) -> dict[str, Any]:
-    metric, size = "f1" if selection.context.task.first_label_group else "accuracy", evidence.errors.shape[1]
-    facts = {"metric": metric, "shots": size, "notes": wording.shot_notes(selection, size)}
-    if not selection.trunks.baseline:
+    metric, size = evidence.metric, evidence.errors.shape[1]
+    facts = {"metric": metric.name, "shots": size, "notes": wording.shot_notes(selection, size)}
+    if not selection.baseline:
         return {"outcome": "unverified", **facts, "summary": wording.no_baseline(metric, score)}
     gain = estimate_gain(evidence, derive_seed(selection.seed, "verdict"))
     summary = wording.gain(gain, metric, size, selection.baseline_title, kept_baseline=best == 0)
@@ -142,22 +141,20 @@ def choose_with_shots(selection: Selection) -> Choice:
     every, context = selection.examples["shots"], selection.context
     judged = [index for index, shot in enumerate(every) if text_hash(shot) not in selection.seen_shots]
     if len(judged) < FEWEST_JUDGED:
-        return _choose_blind(selection, len(judged))
+        return _average_all(selection, len(judged))
     shots, folds = [every[index] for index in judged], deal(every, judged, selection.settings.folds, selection.seed)
-    opinions, trained = _gather(selection, judged, folds)
-    options = _list_options(selection, list(opinions))
-    weights = weigh(shots, dict(zip(context.task.labels, context.target_prior or (), strict=False)))
-    evidence, units = _weigh_evidence(
-        selection, shots, [[opinions[name] for name in names] for names in options], weights
-    )
+    found, trained = _gather(selection, judged, folds)
+    options = _list_options(selection, list(found))
+    weights = weigh(shots, context.task.by_label(context.target_prior) if context.target_prior else None)
+    evidence, units = _weigh_evidence(selection, shots, [[found[name] for name in names] for names in options], weights)
     scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()
     briers = (evidence.errors.sum(1) / max(units, 1)).tolist()
-    best = pick(evidence) if selection.trunks.baseline else briers.index(min(briers))
+    best = pick(evidence) if selection.baseline else briers.index(min(briers))
     candidates = [
         {"name": average_name(names), "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
         for at, names in enumerate(options)
     ]
     members, learners = _refit(selection, options[best], trained)
     verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": average_name(options[best])}
-    rows = _out_of_fold_rows(selection, judged, folds, opinions, weights)
+    rows = _out_of_fold_rows(selection, judged, folds, found, weights)
     return Choice(members, verdict, candidates, learners, options[best], rows)

@@ -3,12 +3,10 @@
 import torch
 from torch import Tensor
 
-from acclimate._methods.common.shares import won_shares
 from acclimate._tasks import Task
 
 _TELLING_COUNT = 10  # A class must have had this many predictions for their loss to mean something.
 _COLLAPSE = 1 / 3
-_FLOOD = 4.0
 
 
 def information(probabilities: Tensor) -> float:
@@ -22,7 +20,7 @@ def information(probabilities: Tensor) -> float:
 def agreement(first: Tensor, second: Tensor, task: Task) -> float:
     """The share of units with the same prediction, among those that either gives a label."""
     ours, theirs = task.groups(first.argmax(-1)), task.groups(second.argmax(-1))
-    labelled = torch.maximum(ours, theirs) >= task.first_label_group
+    labelled = task.has_label(first.argmax(-1)) | task.has_label(second.argmax(-1))
     return float((ours == theirs)[labelled].float().mean()) if labelled.any() else 1.0
 
 
@@ -34,13 +32,9 @@ def spread(logits: Tensor) -> float:
 
 def find_collapse(probabilities: Tensor, baseline: Tensor, expected: Tensor | None, task: Task) -> str | None:
     """Why predictions [units, tags] look collapsed beside the `baseline`'s and the `expected` shares, if they do."""
-    now, before = won_shares(probabilities, task), won_shares(baseline, task)
+    now, before = task.won_shares(probabilities), task.won_shares(baseline)
     floor = before if expected is None else torch.minimum(before, expected)
-    for group, label in enumerate(task.labels, start=task.first_label_group):
+    for label, group in task.by_label(range(task.group_count)).items():
         if floor[group] * len(baseline) >= _TELLING_COUNT and now[group] < _COLLAPSE * floor[group]:
             return f"the class {label!r} fell from {before[group]:.1%} of the predictions to {now[group]:.1%}"
-    if task.first_label_group and expected is None:
-        found, usual = 1 - float(now[0]), max(1 - float(before[0]), _TELLING_COUNT / len(baseline))
-        if found > _FLOOD * usual:
-            return f"triggers rose from {1 - before[0]:.1%} of the words to {found:.1%}"
-    return None
+    return task.describe_flood(now, before, _TELLING_COUNT / len(baseline)) if expected is None else None

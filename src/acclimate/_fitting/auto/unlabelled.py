@@ -8,10 +8,10 @@ from torch import Tensor
 
 from acclimate._data.examples import Example
 from acclimate._fitting.auto import signals, wording
-from acclimate._fitting.auto.candidates import SOURCE, Choice, Selection, average_name
+from acclimate._fitting.auto.candidates import PROBE
+from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average_name
 from acclimate._inference.member import Member
-from acclimate._methods.auto import PROBE
-from acclimate._methods.common.shares import offsets_from_training, offsets_toward, shares_to_aim_at, won_shares
+from acclimate._methods.common.shares import offsets_from_training, offsets_toward, shares_to_aim_at
 from acclimate._seeds import sample
 from acclimate._training.learner import Learner
 
@@ -21,7 +21,7 @@ _LEAST_WEIGHT = 0.1  # A lighter member does not pay for its pass through the en
 
 
 @dataclass
-class _Seen:
+class _Sampled:
     """A candidate, with each of its members' logits [units, tags] on the same sample of the target."""
 
     names: tuple[str, ...]  # Several, for a blend.
@@ -37,7 +37,10 @@ class _Seen:
     @property
     def probabilities(self) -> Tensor:
         pairs = list(zip(self.members, self.logits, strict=True))
-        parts = [member.weight * (logits + torch.tensor(member.logit_offset)).softmax(-1) for member, logits in pairs]
+        parts = [
+            member.weight * member.task.probabilities(logits + torch.tensor(member.logit_offset))
+            for member, logits in pairs
+        ]
         return torch.stack(parts).sum(0) / sum(member.weight for member in self.members)
 
     def adjust(self, at: int, factor: float, offsets: Tensor) -> None:
@@ -52,11 +55,11 @@ def _sample(selection: Selection, role: str, size: int) -> list[Example]:
     return sample(selection.examples.get(role, []), size, selection.seed, "signals")
 
 
-def _see(name: str, members: list[Member], target: list[Example]) -> _Seen:
-    return _Seen((name,), list(members), [member.logits(target) for member in members])
+def _run_on(name: str, members: list[Member], target: list[Example]) -> _Sampled:
+    return _Sampled((name,), list(members), [member.logits(target) for member in members])
 
 
-def _blend(selection: Selection, tuned: _Seen, probe: _Seen) -> _Seen:
+def _blend(selection: Selection, tuned: _Sampled, probe: _Sampled) -> _Sampled:
     """Weigh two architectures by the square of their retention: the share of the spread of their logits on the
     source that is left on the target. A model whose cues are absent there says much the same of every text.
     """
@@ -67,7 +70,7 @@ def _blend(selection: Selection, tuned: _Seen, probe: _Seen) -> _Seen:
     tuned.retention, probe.retention = (spreads / before).tolist()
     weights = (spreads / before).square()
     kept = [at for at in range(2) if weights[at] >= _LEAST_WEIGHT * weights.sum()]
-    blend = _Seen(
+    blend = _Sampled(
         tuple(parts[at].name for at in kept),
         [replace(parts[at].members[0], weight=float(weights[at] / weights[kept].sum())) for at in kept],
         [parts[at].logits[0] for at in kept],
@@ -78,7 +81,7 @@ def _blend(selection: Selection, tuned: _Seen, probe: _Seen) -> _Seen:
     return blend
 
 
-def _choose_among(selection: Selection, seen: dict[str, _Seen], expected: Tensor | None) -> _Seen:
+def _choose_among(selection: Selection, seen: dict[str, _Sampled], expected: Tensor | None) -> _Sampled:
     baseline, task = seen[SOURCE], selection.context.task
     for candidate in seen.values():
         # A probe's shares are often far off until they are corrected, and what is corrected is checked again.
@@ -98,7 +101,7 @@ def _choose_among(selection: Selection, seen: dict[str, _Seen], expected: Tensor
     return baseline if best.rejected else best
 
 
-def _signals(selection: Selection, candidate: _Seen, baseline: _Seen) -> dict[str, float]:
+def _signals(selection: Selection, candidate: _Sampled, baseline: _Sampled) -> dict[str, float]:
     found = {
         "information": signals.information(candidate.probabilities),
         "agreement_with_source": signals.agreement(
@@ -109,7 +112,7 @@ def _signals(selection: Selection, candidate: _Seen, baseline: _Seen) -> dict[st
 
 
 def _keep_baseline(selection: Selection) -> Choice:
-    members, context = selection.trunks.baseline, selection.context
+    members, context = selection.baseline, selection.context
     if context.target_prior:
         for member in members:
             member.network.rescale(1, offsets_from_training(context, "source"))
@@ -121,14 +124,14 @@ def choose_without_labels(selection: Selection) -> Choice:
     if "target" not in selection.examples:
         return _keep_baseline(selection)
     context, target = selection.context, _sample(selection, "target", TARGET_SAMPLE)
-    trained: dict[str, Learner] = {name: selection.train(name) for name in selection.names}
-    seen = {SOURCE: _see(SOURCE, selection.trunks.baseline, target)}
-    seen |= {name: _see(name, [learner.member], target) for name, learner in trained.items()}
-    unadapted = [won_shares(seen[name].probabilities, context.task) for name in (SOURCE, PROBE) if name in seen]
+    trained: dict[str, Learner] = {name: selection.train(name) for name in selection.candidates}
+    seen = {SOURCE: _run_on(SOURCE, selection.baseline, target)}
+    seen |= {name: _run_on(name, [learner.member], target) for name, learner in trained.items()}
+    unadapted = [context.task.won_shares(seen[name].probabilities) for name in (SOURCE, PROBE) if name in seen]
     expected = shares_to_aim_at(context, torch.stack(unadapted).mean(0))
     best = _choose_among(selection, seen, expected)
     kept_baseline, prior = best.name == SOURCE, bool(context.target_prior)
-    on_shares = prior or not (kept_baseline or context.task.first_label_group or "source" not in context.rows)
+    on_shares = prior or (context.task.usual_drift > 0 and "source" in context.rows and not kept_baseline)
     verdict = {
         "outcome": "unverified",
         "chosen": best.name,

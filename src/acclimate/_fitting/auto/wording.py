@@ -1,17 +1,17 @@
 """The verdict in words."""
 
 from acclimate._evaluation.gain import LEVEL, Gain
-from acclimate._fitting.auto.candidates import Selection
+from acclimate._evaluation.metrics import Metric
+from acclimate._fitting.auto.selection import Selection
 
-_METRICS = {"accuracy": "accuracy", "f1": "F1"}
 HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
 
 
-def gain(found: Gain, metric: str, shots: int, baseline: str, *, kept_baseline: bool) -> str:
+def gain(found: Gain, metric: Metric, shots: int, baseline: str, *, kept_baseline: bool) -> str:
     estimate, low, high = (f"{100 * value:+z.1f}" for value in found)
     measured = (
-        f"Against {baseline}, adapting gave an estimated {estimate} points of {_METRICS[metric]} "
+        f"Against {baseline}, adapting gave an estimated {estimate} points of {metric.title} "
         f"({LEVEL:.0%} interval: {low} to {high}, from {shots} shots)."
     )
     if kept_baseline:
@@ -23,9 +23,9 @@ def too_few(judged: int, fewest: int) -> str:
     return f"Comparing candidates takes at least {fewest} new shots, and there are {judged}. Label more."
 
 
-def no_baseline(metric: str, score: float) -> str:
+def no_baseline(metric: Metric, score: float) -> str:
     return (
-        f"There is no source model to compare with. The best candidate's cross-validated {_METRICS[metric]} is "
+        f"There is no source model to compare with. The best candidate's cross-validated {metric.title} is "
         f"{100 * score:.1f}, a little of which is the luck of being best."
     )
 
@@ -36,7 +36,7 @@ def shot_notes(selection: Selection, judged: int) -> list[str]:
         notes.append(f"The starting model had trained on {seen} of the shots, so those are trained on but not judged.")
     if len({shot.pick_weight for shot in shots}) > 1:
         notes.append("The shots were picked for being hard. Each counts by its pick_weight, which undoes that.")
-    if selection.context.target_prior and shots[0].events is None:
+    if selection.context.target_prior and all(shot.label for shot in shots):
         notes.append("Each class of shots counts by its share in --target-prior.")
     return notes
 

@@ -10,7 +10,6 @@ from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
 from acclimate._methods.plain import plan_source, recipe_with_target
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
-from acclimate._models.network import unit_losses
 from acclimate._tasks.batch import NO_LABEL, Batch, to_device
 
 
@@ -59,7 +58,7 @@ class DannStage(LossStage):
         features = torch.cat([network.features(chunk) for chunk in batch.chunks])
         shares = domain_shares(is_source).to(features)
         labelled = shares * (batch.labels != NO_LABEL)
-        task_loss = unit_losses(network.head(features), batch.labels) @ labelled / labelled.sum()
+        task_loss = self.context.task.losses(network.head(features), batch.labels) @ labelled / labelled.sum()
         strength = self.settings.domain_weight
         strength = self.context.task.reversal_strength if strength is None else strength
         (domain_loss,) = self.heads(scale_gradient(features, -strength)[None], is_source, shares)

@@ -17,7 +17,6 @@ from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
 from acclimate._models.baselines.readers import SharedLstm
-from acclimate._models.network import unit_losses
 from acclimate._tasks.batch import Batch
 
 
@@ -63,7 +62,9 @@ class AspMtlStage(LossStage):
         shared = self._read(self.network.lstm, batch)
         private = self._read(self.helpers.get_submodule(f"private.{source}"), batch)
         own_logits = self.helpers.get_submodule(f"private_heads.{source}")(torch.cat([shared, private], dim=-1))
-        sums = [unit_losses(logits, batch.labels).sum() for logits in (self.network.head(shared), own_logits)]
+        sums = [
+            self.context.task.losses(logits, batch.labels).sum() for logits in (self.network.head(shared), own_logits)
+        ]
         return shared, torch.stack([*sums, overlap(shared, private)])
 
     def losses(self, rows: Drawn, step: int) -> dict[str, Tensor]:

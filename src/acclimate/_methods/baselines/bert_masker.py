@@ -14,7 +14,6 @@ from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
 from acclimate._models.baselines.masker import MaskerNetwork
 from acclimate._models.layers import HIDDEN, feed_forward
-from acclimate._models.network import unit_losses
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class BertMaskerStage(LossStage):
         found = [network.paths(chunk) for chunk in batch.chunks]
         shared, private, clue, domain_logits = (torch.cat([paths[at] for paths in found]) for at in range(4))
         domains = self.context.domain_ids(batch)
-        losses = unit_losses(network.head(torch.cat([shared, private], -1)), batch.labels)
+        losses = self.context.task.losses(network.head(torch.cat([shared, private], -1)), batch.labels)
         source_loss = losses @ mean_shares(is_source).to(losses)
         shared_logits = self.helpers["shared_head"](scale_gradient(shared, -settings.domain_weight))
         domain_loss = functional.cross_entropy(shared_logits, domains)

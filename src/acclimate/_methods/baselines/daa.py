@@ -27,7 +27,6 @@ from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage, Stateful
 from acclimate._models.layers import HIDDEN, feed_forward
-from acclimate._models.network import unit_losses
 from acclimate._models.transformer import Pass
 from acclimate._tasks.batch import Row, View
 
@@ -114,7 +113,7 @@ class DaaStage(LossStage):
         joint, layers = network.features_and_layers(batch)
         source, target = (self.private_features(role, rows[role]) for role in ("source", "target"))
         kept = mean_shares(self.select(source.detach(), target.detach())).to(joint)
-        source_loss = unit_losses(network.head(joint), batch.labels)[is_source] @ kept
+        source_loss = self.context.task.losses(network.head(joint), batch.labels)[is_source] @ kept
         domain_logits = self.heads.logits(scale_gradient(layers, -settings.domain_weight))
         domain_loss = relaxed_domain_losses(domain_logits, is_source).mean(0) @ domain_shares(is_source).to(joint)
         difference = overlap(joint[is_source], source) + overlap(joint[~is_source], target)

@@ -11,7 +11,6 @@ from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
 from acclimate._models.baselines.readers import DomainAwareLstm
-from acclimate._models.network import unit_losses
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class DaeaStage(LossStage):
         vectors += [network.read_domain(chunk.views[0])[1] for chunk in target.chunks]
         domains = torch.cat([context.domain_ids(source), context.domain_ids(target)])
         numbers = domain_numbers(self.helpers["domain_head"](torch.cat(vectors)), domains)
-        source_loss = unit_losses(network.head(torch.cat(features)), source.labels).mean()
+        source_loss = self.context.task.losses(network.head(torch.cat(features)), source.labels).mean()
         loss = source_loss + self.settings.domain_weight * numbers["domain_loss"]
         return {"loss": loss, "source_loss": source_loss, **numbers}
 

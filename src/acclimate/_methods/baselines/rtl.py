@@ -29,7 +29,6 @@ from acclimate._methods.stage import (
     mean_loss_gradient,
 )
 from acclimate._models.layers import HIDDEN, feed_forward
-from acclimate._models.network import unit_losses
 from acclimate._tasks.batch import Row, unit_tags
 
 _ENOUGH_FOR_A_SCORE = 100  # With fewer held-out rows one step seldom changes a prediction, so the loss is the reward.
@@ -134,7 +133,7 @@ class RtlStage(Stage):
         """[units, state]: the features, scaled to length 1, with the loss and the probabilities under each head."""
         parts = [functional.normalize(features)]
         for logits in (self.source_head(features), self.context.network.head(features)):
-            parts += [unit_losses(logits, labels).unsqueeze(1), logits.softmax(-1)]
+            parts += [self.context.task.losses(logits, labels).unsqueeze(1), logits.softmax(-1)]
         return torch.cat(parts, dim=1)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
@@ -144,7 +143,7 @@ class RtlStage(Stage):
         states = self.states(features, batch.labels)
         kept = self.selector.actor(states).detach().squeeze(1).sigmoid().bernoulli()
         self.source_weights.add(batch, mean_shares(kept) * len(kept))
-        loss = unit_losses(self.source_head(features), batch.labels) @ mean_shares(kept)
+        loss = self.context.task.losses(self.source_head(features), batch.labels) @ mean_shares(kept)
         self.update(gradient(loss, self.optimiser.parameters), step, ~kept.any())
         reward = self.held_out_score() - before
         self.episode.steps.append((states, kept, reward))

@@ -22,7 +22,6 @@ from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage
 from acclimate._models.logistic import fit_change
-from acclimate._models.network import unit_losses
 from acclimate._tasks.batch import Batch, to_device
 
 _Settings = TypeVar("_Settings", bound=AdversarialSettings)
@@ -46,7 +45,7 @@ class UniformStage(LossStage):
     def losses(self, rows: Drawn, step: int) -> dict[str, Tensor]:
         batch, is_source = join_domains(self.context, rows)
         logits, layers = self.context.transformer(batch)
-        losses, shares = unit_losses(logits, batch.labels), mean_shares(is_source).to(logits)
+        losses, shares = self.context.task.losses(logits, batch.labels), mean_shares(is_source).to(logits)
         weights = self.weigh(losses, batch, step)
         self.source_weights.add(batch, weights)
         reversed_layers = scale_gradient(layers, -self.settings.domain_weight)

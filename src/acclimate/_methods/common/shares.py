@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._methods.stage import Context
-from acclimate._tasks import Task
 
 _ROUNDS = 60
 _SOFTNESS = 0.2
@@ -39,11 +38,6 @@ def match_shares(logits: Tensor, membership: Tensor, shares: Tensor, softness: f
         offsets = offsets + softness * (shares / found.clamp(min=1e-12)).log()
         offsets = (offsets - offsets @ shares).clamp(-_LARGEST_OFFSET, _LARGEST_OFFSET)
     return membership @ offsets
-
-
-def won_shares(scores: Tensor, task: Task) -> Tensor:
-    """The share [groups] of units whose highest score [units, tags] is in each group."""
-    return torch.bincount(task.groups(scores.argmax(-1)), minlength=task.group_count) / len(scores)
 
 
 def labelled_shares(context: Context, role: str) -> Tensor:

@@ -49,7 +49,7 @@ class MspDaStage(Stage):
         )
         source = context.sample("source")
         tags = unit_tags(source)
-        losses = functional.cross_entropy(predict_logits(network, task, source), tags, reduction="none")
+        losses = task.losses(predict_logits(network, task, source), tags)
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
         self.balance = self._build_balance() if settings.balance_labels else None
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
@@ -79,11 +79,11 @@ class MspDaStage(Stage):
     def _warn_of_pull(self, predicted: Tensor, aimed: Tensor) -> None:
         """Without labels, a biased model and a target with other class shares look the same. The user may know."""
         task = self.context.task
-        now, then = (shares[task.first_label_group :] for shares in (predicted, aimed))
-        gap, at = (now - then).abs().max(0)
-        if gap > _TELLING_PULL:
+        now, then = task.by_label(predicted.tolist()), task.by_label(aimed.tolist())
+        at = max(now, key=lambda label: abs(now[label] - then[label]))
+        if abs(now[at] - then[at]) > _TELLING_PULL:
             warn(
-                f"The warmed-up model predicts {task.labels[int(at)]!r} for {now[at]:.0%} of the target, and msp-da "
+                f"The warmed-up model predicts {at!r} for {now[at]:.0%} of the target, and msp-da "
                 f"will pull that toward {then[at]:.0%}, since it takes the class shares to be like the source's. "
                 "If the target's really differ, that hurts: give them with --target-prior, or --set prior_pull=0."
             )
@@ -107,7 +107,7 @@ class MspDaStage(Stage):
             logits[~is_source], ranks = self.balance(logits[~is_source])
         tags = torch.where(is_source, batch.labels, logits.argmax(-1))
         groups = task.groups(tags)
-        losses = functional.cross_entropy(logits, tags, reduction="none")
+        losses = task.losses(logits, tags)
         if settings.age != "learned" or not settings.meta_spl:
             self.pacing.start(losses[is_source], groups[is_source], share)
         if settings.split != "age":

@@ -1,0 +1,14 @@
+"""What a task calls its outputs."""
+
+from typing import NamedTuple
+
+
+class Terms(NamedTuple):
+    label: str = "class"
+    labels: str = "classes"
+    shares: str = "Class shares"
+    background: tuple[str, ...] = ()  # The names of the groups that stand for no label.
+    unreachable: str | None = None  # Labels that the model cannot express, where there can be any.
+
+
+CLASS_TERMS = Terms()
