@@ -5,6 +5,7 @@ the gain. Each is therefore drawn with a known probability, and carries the inve
 """
 
 import random
+import threading
 import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -24,6 +25,7 @@ _POOL_PER_PICK = 40  # More to choose from would cost time and find little bette
 _SMALLEST_POOL = 2000
 _EVEN_SHARE = 0.25  # Of the probability, spread evenly: no example's weight is then over 4 times a random one's.
 _PICKS_PER_CLUSTER = 2
+_CLUSTERING = threading.Lock()  # It changes and restores the process's warning filters and BLAS threads.
 
 Array = NDArray[np.float64]
 
@@ -71,7 +73,7 @@ def _clusters(embeddings: Array, count: int, seed: int) -> Array:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Texts may share one embedding.
+    with _CLUSTERING, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # Embeddings may repeat.
         return KMeans(max(1, count // _PICKS_PER_CLUSTER), n_init=1, random_state=seed % 2**32).fit_predict(embeddings)
 
 

@@ -31,15 +31,16 @@ def map_units(network: Network, task: Task, rows: Sequence[Row], function: Calla
 
     Several processes divide the work, and each gets the very same numbers, so that all decide alike.
     """
-    was_training = network.training
-    network.eval()
+    if was_training := network.training:  # Never so for a fitted model, which threads may share.
+        network.eval()
     found: dict[int, Tensor] = {}
     for indices in _blocks(rows, _TOKENS_AT_ONCE[network.device.type] * network.processes.size):
         batch = network.collate(task, [rows[index] for index in indices])
         values = batch.gather(torch.cat([function(chunk) for chunk in batch.chunks])).cpu()
         for position, units in zip(batch.order, values.split([len(row.labels) for row in batch.rows]), strict=True):
             found[indices[position]] = units
-    network.train(was_training)
+    if was_training:
+        network.train()
     return torch.cat([found[index] for index in range(len(rows))])
 
 

@@ -16,7 +16,7 @@ def align_forward(module: nn.Module, parts: Parts, direction: Vector) -> Alignme
 
     def run(part: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
         # A level for each part: leaving it frees the tangents of all that the graph has saved.
-        with forward_ad.dual_level(), plain_attention():
+        with plain_attention(), forward_ad.dual_level():  # In this order: a process has one level at a time.
             duals = {name: forward_ad.make_dual(value, direction[name]) for name, value in point.items()}
             primal, tangent = forward_ad.unpack_dual(call_with(module, duals, part))
             assert tangent is not None

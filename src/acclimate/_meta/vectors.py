@@ -1,7 +1,8 @@
 """Vectors in parameter space, and running a module at another point of it or under the same dropout."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 Vector: TypeAlias = Mapping[str, Tensor]  # By parameter name.
 _Result = TypeVar("_Result")
+_SWITCHING = threading.RLock()  # The choice of kernel is the whole process's, so threads must restore it in turn.
 
 
 def trainable(module: nn.Module) -> dict[str, Tensor]:
@@ -41,9 +43,11 @@ def call_with(module: nn.Module, point: Vector, function: Callable[[], _Result])
     return torch.func.functional_call(_Caller(module), values, (function,))
 
 
-def plain_attention() -> AbstractContextManager[Any]:
+@contextmanager
+def plain_attention() -> Iterator[None]:
     """Fused attention has no forward-mode rule and no second derivative, and on CUDA draws other dropout masks."""
-    return sdpa_kernel(SDPBackend.MATH)
+    with _SWITCHING, sdpa_kernel(SDPBackend.MATH):
+        yield
 
 
 def random_state(device: torch.device) -> Tensor:

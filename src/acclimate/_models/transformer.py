@@ -1,5 +1,6 @@
 """A Hugging Face encoder with adapters and a head."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -41,7 +42,15 @@ class Pass:
     traces: list[Trace] | None = None  # Filled by a first pass, so that one in forward mode need not repeat it.
     keeps_layers: bool = False
     layers: list[Tensor] = field(default_factory=list)  # [rows, tokens, layer_width] for each layer
-    depth: int = 0
+    depth: int = 0  # How many blocks have run.
+    token_rows: tuple[int, Tensor] | None = None  # The `Packing.owners` of the tokens that the layers see now.
+
+    def announce(self, packing: Packing) -> None:
+        self.token_rows = packing.owners
+
+
+# Hooks take no arguments from the caller, so they find the pass here. Threads share a network, but not this.
+_RUNNING: ContextVar[Pass | None] = ContextVar("running", default=None)
 
 
 def _compare(first: Tensor, second: Tensor) -> Tensor:
@@ -61,8 +70,6 @@ class TransformerNetwork(Network):
         self.encoder = encoder.requires_grad_(shape.tuning == "full").eval()
         self.adapters = self.new_adapters() if shape.tuning == "adapters" else nn.ModuleList()
         self.head = feed_forward([self._count_features(), *shape.head, task.tag_count])
-        self.token_rows: tuple[int, Tensor] | None = None  # For layer-wise alignment, while tokens are packed.
-        self._pass: Pass | None = None
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)
         self._layout = find_layout(encoder.config)
@@ -80,6 +87,11 @@ class TransformerNetwork(Network):
             return super().feature_blocks
         return [(2 * self.width, 0.5), (self.width, 0.5), (self.width, 0.5), (1, 1.0)]
 
+    @property
+    def token_rows(self) -> tuple[int, Tensor] | None:
+        """For the hooks of layer-wise alignment, while tokens are packed."""
+        return run.token_rows if (run := _RUNNING.get()) else None
+
     @torch.no_grad()
     def _packing_agrees(self) -> bool:
         """A configuration, or another release of transformers, may give a block what the layout does not know of."""
@@ -89,7 +101,7 @@ class TransformerNetwork(Network):
             found = self._run_packed(view, Pass())
         except (AttributeError, TypeError):
             return False
-        return torch.allclose(found[mask.bool()], self._run_padded(view, Pass())[mask.bool()], atol=1e-3)
+        return torch.allclose(found[mask.bool()], self._encode(view, Pass(), packed=False)[mask.bool()], atol=1e-3)
 
     def _adapt(self, states: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
         """A block's output after its adapter, and what stands for that layer."""
@@ -98,10 +110,10 @@ class TransformerNetwork(Network):
         return adapters[run.depth - 1](states) if adapters else (states, states)
 
     def _after_block(self, block: nn.Module, inputs: Any, output: Any) -> Any:
-        if self._pass is None:
+        if (run := _RUNNING.get()) is None:
             return None
-        states, kept = self._adapt(output[0] if isinstance(output, tuple) else output, self._pass)
-        self._pass.layers += [kept] * self._pass.keeps_layers
+        states, kept = self._adapt(output[0] if isinstance(output, tuple) else output, run)
+        run.layers += [kept] * run.keeps_layers
         return (states, *output[1:]) if isinstance(output, tuple) else states
 
     @staticmethod
@@ -109,15 +121,14 @@ class TransformerNetwork(Network):
         words = {"input_ids": view.ids} if run.vectors is None else {"inputs_embeds": run.vectors}
         return words if view.types is None else words | {"token_type_ids": view.types}
 
-    def _run_padded(self, view: View, run: Pass) -> Tensor:
-        self._pass = run
+    def _encode(self, view: View, run: Pass, *, packed: bool) -> Tensor:
+        token = _RUNNING.set(run)
         try:
+            if packed:
+                return self._run_packed(view, run)
             return self.encoder(**self._inputs(view, run), attention_mask=view.mask)[0]
         finally:
-            self._pass = None
-
-    def _announce(self, packing: Packing) -> None:
-        self.token_rows = packing.owners
+            _RUNNING.reset(token)
 
     def _pushes_tangents(self) -> bool:
         """In forward mode, whether the blocks can take the rule in `tangents`."""
@@ -132,7 +143,7 @@ class TransformerNetwork(Network):
             trace = run.traces[run.depth]
         else:
             with sdpa_kernel(_ANY_KERNEL):
-                trace = run_block(block, primal, given, wanted, self._announce)
+                trace = run_block(block, primal, given, wanted, run.announce)
         if tangent is None:
             return trace.output
         return forward_ad.make_dual(trace.output, push_tangent(block, trace, tangent, given, wanted))
@@ -144,31 +155,28 @@ class TransformerNetwork(Network):
         states = given.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, run)))
         packings = [given] * (self.layer_count - 1) + [given if run.read is None else Packing(view, run.read)]
         dual = self._pushes_tangents()
-        try:
-            for block, wanted in zip(map(self._layout, find_blocks(self.encoder)), packings, strict=True):
-                if dual:
-                    states = self._dual_block(block, states, given, wanted, run)
-                else:
-                    trace = run_block(block, states, given, wanted, self._announce)
-                    states = trace.output
-                    if run.traces is not None and len(run.traces) == run.depth:
-                        run.traces.append(trace)
-                states, kept = self._adapt(states, run)
-                if run.keeps_layers:
-                    run.layers.append(wanted.pad(kept))
-        finally:
-            self.token_rows = None
+        for block, wanted in zip(map(self._layout, find_blocks(self.encoder)), packings, strict=True):
+            if dual:
+                states = self._dual_block(block, states, given, wanted, run)
+            else:
+                trace = run_block(block, states, given, wanted, run.announce)
+                states = trace.output
+                if run.traces is not None and len(run.traces) == run.depth:
+                    run.traces.append(trace)
+            states, kept = self._adapt(states, run)
+            if run.keeps_layers:
+                run.layers.append(wanted.pad(kept))
         return wanted.pad(states)
 
     def tokens(self, view: View, run: Pass | None = None) -> Tensor:
         """Final token states [rows, tokens, width]. Those of the padding mean nothing."""
         run = run or Pass()
-        encode = self._run_packed if self.packs and view.real is not None else self._run_padded
+        packed = self.packs and view.real is not None
         if not (self.uses_bfloat16 and self.training):
-            return encode(view, run)
+            return self._encode(view, run, packed=packed)
         # Cached casts would outlive a change of the parameters by `call_with`.
         with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
-            states = encode(view, run)
+            states = self._encode(view, run, packed=packed)
         run.layers = [kept.float() for kept in run.layers]
         return states.float()
 
