@@ -3,10 +3,22 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 HIDDEN = (100, 50)  # The hidden layers of MSP-DA's heads and weighting nets.
+
+
+def gelu(states: Tensor) -> Tensor:
+    """PyTorch gives contiguous input to oneDNN, which caches a kernel for each shape. Nearly every batch has a new
+    shape, so memory would keep growing. A transposed view takes PyTorch's own kernel, backward too, and copies nothing.
+    """
+    return functional.gelu(states) if torch.jit.is_tracing() else functional.gelu(states.mT).mT
+
+
+class Gelu(nn.Module):
+    forward = staticmethod(gelu)
 
 
 class Adapter(nn.Module):
@@ -22,7 +34,7 @@ class Adapter(nn.Module):
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
         """[..., width] to the new states [..., width] and the bottleneck [..., size]."""
         # Pre-norm encoders hand over states of any scale; normalising lets one learning rate serve all.
-        bottleneck = functional.gelu(self.down(functional.layer_norm(states, states.shape[-1:])))
+        bottleneck = gelu(self.down(functional.layer_norm(states, states.shape[-1:])))
         return states + self.up(bottleneck), bottleneck
 
 
@@ -30,5 +42,5 @@ def feed_forward(sizes: Sequence[int], *, last_bias: bool = True) -> nn.Sequenti
     """Linear layers through `sizes`, with GELU between them."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
-        layers += [nn.Linear(inputs, outputs), nn.GELU()]
+        layers += [nn.Linear(inputs, outputs), Gelu()]
     return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1], bias=last_bias))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._models.layers import gelu
 from acclimate._tasks.batch import View
 
 
@@ -100,5 +101,5 @@ def run_block(
     first_sum = functional.dropout(block.mix(wanted.pack(mixed)), block.dropouts[1]) + wanted.take(states, given)
     states = block.first_norm(first_sum)
     wide = block.widen(states)
-    last_sum = functional.dropout(block.narrow(functional.gelu(wide)), block.dropouts[2]) + states
+    last_sum = functional.dropout(block.narrow(gelu(wide)), block.dropouts[2]) + states
     return Trace((query, key, value), first_sum, wide, last_sum, block.last_norm(last_sum))

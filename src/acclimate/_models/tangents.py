@@ -41,5 +41,5 @@ def push_tangent(block: Block, trace: Trace, tangent: Tensor, given: Packing, wa
     mixed = wanted.pack(_through_attention(block, trace, tangent, given))
     tangent = wanted.take(tangent, given).addmm(mixed, block.mix.weight.T)
     tangent = _through_norm(block.first_norm, trace.first_sum, tangent)
-    wide = _aten.gelu_backward(functional.linear(tangent, block.widen.weight), trace.wide)
+    wide = _aten.gelu_backward(functional.linear(tangent, block.widen.weight).mT, trace.wide.mT).mT  # As in `gelu`.
     return _through_norm(block.last_norm, trace.last_sum, tangent.addmm_(wide, block.narrow.weight.T))

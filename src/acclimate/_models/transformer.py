@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from acclimate._models.backbone import find_blocks
-from acclimate._models.layers import Adapter, feed_forward
+from acclimate._models.layers import Adapter, feed_forward, gelu
 from acclimate._models.network import Network, Shape
 from acclimate._models.packing import Block, Packing, Trace, find_layout, run_block
 from acclimate._models.tangents import push_tangent
@@ -72,6 +72,9 @@ class TransformerNetwork(Network):
         self.head = feed_forward([self._count_features(), *shape.head, task.tag_count])
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)
+        for module in encoder.modules():
+            if getattr(module, "act", None) is functional.gelu:  # transformers' GELUActivation
+                vars(module)["act"] = gelu
         self._layout = find_layout(encoder.config)
         self.packs = self._layout is not None and self._packing_agrees()
 
