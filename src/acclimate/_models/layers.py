@@ -11,14 +11,17 @@ HIDDEN = (100, 50)  # The hidden layers of MSP-DA's heads and weighting nets.
 
 
 def gelu(states: Tensor) -> Tensor:
-    """PyTorch gives contiguous input to oneDNN, which caches a kernel for each shape. Nearly every batch has a new
-    shape, so memory would keep growing. A transposed view takes PyTorch's own kernel, backward too, and copies nothing.
+    """Contiguous input goes to oneDNN, which caches a kernel for each shape, so memory would grow with each batch.
+    A transposed view takes PyTorch's own kernel, backward too, and copies nothing. An export would copy it.
     """
-    return functional.gelu(states) if torch.jit.is_tracing() else functional.gelu(states.mT).mT
+    if torch.jit.is_tracing():
+        return functional.gelu(states)
+    return functional.gelu(states.transpose(0, -1)).transpose(0, -1)
 
 
 class Gelu(nn.Module):
-    forward = staticmethod(gelu)
+    def forward(self, states: Tensor) -> Tensor:
+        return gelu(states)
 
 
 class Adapter(nn.Module):

@@ -10,6 +10,8 @@ from torch.nn import functional
 from acclimate._models.layers import gelu
 from acclimate._tasks.batch import View
 
+_ROUND_TO = 32  # Tokens, in bfloat16 on a CPU.
+
 
 class Block(NamedTuple):
     """The parts of a post-norm transformer block, which stay the encoder's own modules."""
@@ -56,11 +58,13 @@ class Packing:
 
     def __init__(self, view: View, places: Tensor) -> None:
         self.rows, self.length = view.ids.shape
-        self.places = places
-        self.whole = len(places) == self.rows * self.length
-        self.owners = (self.rows, places // self.length)  # The count of rows, and each token's row.
+        # oneDNN caches a bfloat16 product for each shape, so spare tokens round the count up. Nothing reads them.
+        spare = -len(places) % _ROUND_TO if places.is_cpu and torch.is_autocast_enabled("cpu") else 0
+        self.places = functional.pad(places, (0, spare))
+        self.whole = not spare and len(places) == self.rows * self.length
+        self.owners = (self.rows, self.places // self.length)  # The count of rows, and each token's row.
         self.mask = None if self.whole else view.mask.bool()[:, None, None]
-        # The places left over get a copy of the first token, which is cheaper than zeros. Nothing reads them.
+        # Padding positions get a copy of the first token, which is cheaper than zeros. Nothing reads them.
         counted = torch.arange(len(places), device=places.device)
         self._sources = places.new_zeros(self.rows * self.length).index_copy(0, places, counted)
 
@@ -76,7 +80,7 @@ class Packing:
         return self.pad(states).unflatten(-1, (heads, -1)).transpose(1, 2)
 
     def take(self, states: Tensor, packing: "Packing") -> Tensor:
-        """Its own tokens among the `states` of another packing."""
+        """Select this packing's tokens from `states`, which are packed by `packing`."""
         return states if packing is self else self.pack(packing.pad(states))
 
 
@@ -93,7 +97,7 @@ class Trace(NamedTuple):
 def run_block(
     block: Block, states: Tensor, given: Packing, wanted: Packing, announce: Callable[[Packing], None]
 ) -> Trace:
-    """After attention it goes on with the `wanted` tokens alone. `announce` hears which tokens the layers see."""
+    """After attention it goes on with the `wanted` tokens alone. `announce` gets each packing before its use."""
     announce(given)
     query, key, value = (given.by_head(project(states), block.heads) for project in block.projections)
     mixed = functional.scaled_dot_product_attention(query, key, value, given.mask, block.dropouts[0]).transpose(1, 2)
