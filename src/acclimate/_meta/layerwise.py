@@ -1,8 +1,8 @@
 """Alignment layer by layer, for one term a row: one forward and one backward pass give the products and,
 once the weights are known, the weighted gradient.
 
-A layer's input has the rows along its first axis, unless the module says otherwise: while its `token_rows` is not
-None, layers see the tokens of all rows together, and that holds the count of rows and each token's row [tokens].
+A layer's input has the rows along its first axis. A module that packs all rows' tokens along that axis says so with
+`token_rows`: the count of rows, and each token's row [tokens].
 """
 
 from collections.abc import Callable, Iterator
@@ -101,7 +101,7 @@ def _part_of(vector: Vector, names: dict[str, str]) -> Vector:
 
 def _accumulate(call: _Call, weights: Tensor, total: Vector) -> None:
     x, delta, weights = call.x, call.delta, weights[call.rows]
-    if weights.device.type == "cpu":  # A GPU would have to be waited for, to learn how many there are.
+    if weights.device.type == "cpu":  # Skip tokens of weight 0. On a GPU, counting them would make the host wait.
         (kept,) = weights.nonzero(as_tuple=True)
         if len(kept) < len(weights):
             x, delta, weights = (values.index_select(0, kept) for values in (x, delta, weights))

@@ -35,7 +35,7 @@ def choose_path(module: nn.Module, probe: Parts, candidates: Sequence[str]) -> s
         for path in candidates:
             try:
                 found = align(module, probe, direction, path).products
-            except RuntimeError:  # How torch reports an operation with no forward-mode rule; ours is one too.
+            except RuntimeError:  # NoFastRuleError, or torch's for an operation with no forward-mode rule.
                 continue
             if (found - expected).norm() <= _TOLERANCE * expected.norm():
                 return path

@@ -42,7 +42,7 @@ class _AffineRule:
 
 
 class _LinearRule(_AffineRule):
-    """a = δ·(G x). Whatever goes element by element is done on the narrower side."""
+    """a = δ·(G x). Elementwise products are taken on the narrower of x and δ."""
 
     def weight_products(self, layer: nn.Linear, x: Tensor, delta: Tensor, direction: Tensor) -> Tensor:
         if layer.in_features < layer.out_features:

@@ -16,7 +16,7 @@ class Architecture:
     place: str  # module:class, imported on demand.
     tasks: tuple[str, ...] = ("match",)
     reads_words: bool = False  # Its encoder is a table of frozen word vectors, not a transformer.
-    offered: bool = True  # By --architecture. The others each come with a method.
+    offered: bool = True  # Whether --architecture accepts it. If not, only a method selects it.
 
 
 ARCHITECTURES = {

@@ -1,4 +1,4 @@
-"""Logistic regression on fixed features, drawn toward a head that is already there."""
+"""Logistic regression on fixed features, regularised toward an existing head."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ def solve(features: Tensor, offsets: Tensor, tags: Tensor, penalty: float) -> tu
 
 
 def _pick_penalty(features: Tensor, offsets: Tensor, tags: Tensor) -> float:
-    """Weaken the penalty while that lowers the held-out loss by more than chance would: a shift rewards caution."""
+    """Weaken the penalty while the held-out loss falls by over a standard error. Stronger ones transfer better."""
     if len(tags) < 2 * _FOLDS:
         return _PENALTIES[len(_PENALTIES) // 2]
     folds = tags.argsort(stable=True).argsort() % _FOLDS

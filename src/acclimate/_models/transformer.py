@@ -21,7 +21,7 @@ from acclimate._tasks.batch import Batch, Chunk, View
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-_COSINE_SCALE = 10.0  # One cosine stands beside hundreds of other features, and would be learned last.
+_COSINE_SCALE = 10.0  # Unscaled, the one cosine among hundreds of features would be learned last.
 _ANY_KERNEL = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 Memory = dict[int, list[Trace]]
@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 @dataclass
 class Pass:
-    """One run of the encoder: how it differs from the usual one, and what it keeps."""
+    """The options and the state of one forward pass through the encoder."""
 
     adapters: nn.ModuleList | None = None  # In place of the network's own.
     vectors: Tensor | None = None  # [rows, tokens, width], in place of the tokens' input embeddings.
@@ -97,7 +97,7 @@ class TransformerNetwork(Network):
 
     @torch.no_grad()
     def _packing_agrees(self) -> bool:
-        """A configuration, or another release of transformers, may give a block what the layout does not know of."""
+        """Whether packed blocks equal transformers' own. A configuration or a new release may change those."""
         mask = torch.tensor([[1, 1, 0], [1, 1, 1]])
         view = View(torch.tensor([[2, 3, 0], [4, 2, 3]]), mask, None, None, (2, 3), torch.tensor([0, 1, 3, 4, 5]))
         try:
@@ -107,7 +107,7 @@ class TransformerNetwork(Network):
         return torch.allclose(found[mask.bool()], self._encode(view, Pass(), packed=False)[mask.bool()], atol=1e-3)
 
     def _adapt(self, states: Tensor, run: Pass) -> tuple[Tensor, Tensor]:
-        """A block's output after its adapter, and what stands for that layer."""
+        """A block's output after its adapter, and that layer's entry in `Output.layers`."""
         adapters = run.adapters or self.adapters
         run.depth += 1
         return adapters[run.depth - 1](states) if adapters else (states, states)
@@ -134,7 +134,7 @@ class TransformerNetwork(Network):
             _RUNNING.reset(token)
 
     def _pushes_tangents(self) -> bool:
-        """In forward mode, whether the blocks can take the rule in `tangents`."""
+        """Whether this is a forward-mode pass that `push_tangent` can serve: frozen blocks, no dropout or autocast."""
         plain = not (
             self.shape.tuning == "full" or self.encoder.training or torch.is_autocast_enabled(self.device.type)
         )
@@ -177,7 +177,7 @@ class TransformerNetwork(Network):
         packed = self.packs and view.real is not None
         if not (self.uses_bfloat16 and self.training):
             return self._encode(view, run, packed=packed)
-        # Cached casts would outlive a change of the parameters by `call_with`.
+        # Autocast's cache would keep the old weights after `call_with` swaps them.
         with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
             states = self._encode(view, run, packed=packed)
         run.layers = [kept.float() for kept in run.layers]
@@ -201,7 +201,7 @@ class TransformerNetwork(Network):
         return self._pool(chunk, states)
 
     def features_and_layers(self, batch: Batch, memory: Memory | None = None) -> tuple[Tensor, Tensor]:
-        """[units, features] and [layers, units, layer_width]. A `memory` serves one batch at one set of weights."""
+        """[units, features] and [layers, units, layer_width]. `memory` caches traces for one batch and weights."""
         features, layers = [], []
         for chunk in batch.chunks:
             runs = [(view, Pass(read=self._read_places(chunk, view), keeps_layers=True)) for view in chunk.views]

@@ -22,7 +22,7 @@ class Glove(NamedTuple):
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Those that are not blank, with their numbers. Only a line feed ends one: a word may hold any other break."""
+    """Non-blank lines with their line numbers. Only a line feed ends one: a word may hold any other break."""
     try:
         with path.open("rb") as stream:
             for number, raw in enumerate(stream, start=1):

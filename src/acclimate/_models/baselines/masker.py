@@ -60,14 +60,14 @@ class MaskerNetwork(TransformerNetwork):
         (view,) = chunk.views
         states = self.tokens(view)
         whole = chunk.pool(states, view, self.shape.pooling)
-        # A new text comes with no domain, so each text takes the descriptors in the measure that it is like them.
+        # A new text's domain is unknown, so the domains' descriptors are averaged by their similarity to it.
         domain_logits = whole.detach() @ self.descriptors.T
         descriptor = (domain_logits.softmax(-1) @ self.descriptors).unsqueeze(1).expand_as(states)
         masks = self.draw_masks(self.scorer(torch.cat([states, descriptor], -1)).squeeze(-1), view)
         embed = self.encoder.get_input_embeddings()
         vectors = torch.lerp(embed(view.ids), embed(torch.full_like(view.ids, self._blank_id)), masks.unsqueeze(-1))
         shared = chunk.pool(self.tokens(view, Pass(vectors=vectors)), view, self.shape.pooling)
-        # The class loss would pick the class's own words for the query, so only the domain's loss reaches its masks.
+        # The query's masks are detached, or the class loss would learn to mask class words instead of domain words.
         clue, query = _mean_of(states, masks), _mean_of(states, masks.detach())
         likeness = (states @ query.unsqueeze(-1)).squeeze(-1) / self.width**0.5
         attention = likeness.masked_fill(view.mask == 0, -torch.inf).softmax(-1)

@@ -15,8 +15,8 @@ class Lstm(nn.Module):
 
     def forward(self, vectors: Tensor) -> Tensor:
         """[rows, tokens, inputs] to [rows, tokens, width]"""
-        # The fused kernels lack what fused attention lacks, a forward-mode rule and on CUDA a second derivative, so
-        # they go off with it while gradients are aligned. cuDNN also refuses a backward pass in evaluation mode.
+        # Fused LSTMs have no forward-mode rule, and on CUDA no second derivative, so `plain_attention` turns them off
+        # along with fused attention. cuDNN also refuses a backward pass in evaluation mode.
         aligning = not torch.backends.cuda.flash_sdp_enabled()
         if aligning or (vectors.is_cuda and torch.is_grad_enabled() and not self.training):
             return self._unrolled(vectors)
@@ -57,7 +57,7 @@ class BiLstm(nn.Module):
 def summarise(states: Tensor, view: View, pooling: str) -> Tensor:
     """Token states [rows, tokens, width] to [rows, width]: their mean, or else the state at the last real token.
 
-    The setting `first` names the one token that stands for a text, and for an LSTM that is the last.
+    `pooling=first` takes the last token, since only its state has seen the whole text.
     """
     mask = view.mask.unsqueeze(-1)
     if pooling == "mean":
