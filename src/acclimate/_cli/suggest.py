@@ -60,8 +60,7 @@ def suggest(
     rows = model.suggest(path, count, read=read, seed=seed)
     if to is None:
         write_rows(rows, out)
-        field = "events" if model.task == "events" else "label"
-        step = f"Fill in each {field!r} ({', '.join(model.labels)}) and keep 'pick_weight'."
+        step = f"Fill in each {model._task.field!r} ({', '.join(model.labels)}) and keep 'pick_weight'."
     else:
         step = _write_for(to, model, rows, out)
     print(
