@@ -27,6 +27,10 @@ def test_in_class_folders_a_file_is_a_text(convert):
     assert gold(convert(CLASSES, folder=True, format="text")) == [None] * 4
 
 
+def test_one_text_with_a_tab_does_not_hide_the_classes(convert):
+    assert gold(convert({"bad/0.txt": "Slow\tand dear"} | CLASSES, folder=True)) == ["bad", "bad", "bad", "good"]
+
+
 def test_folders_of_tables_or_of_splits_are_no_classes(convert):
     assert convert({"x/a.csv": samples.CSV, "y/a.txt": samples.TSV}, folder=True) == samples.ROWS * 2
     for files in ({"train/a.txt": "a", "test/a.txt": "b"}, {f"train/{name}": "a" for name in CLASSES}):

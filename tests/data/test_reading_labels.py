@@ -58,6 +58,11 @@ def test_classes_stay_whole(convert, cells):
     assert gold(convert(column(cells))) == cells
 
 
+def test_long_lists_under_no_header_are_labels_and_not_a_second_text(convert):
+    content = "It came late and wet\t['a', 'b', 'c']\nIt never came at all\t['a', 'c', 'd']\n"
+    assert gold(convert({"a.tsv": content})) == [["a", "b", "c"], ["a", "c", "d"]]
+
+
 def test_a_label_that_may_be_two_gets_a_warning(convert):
     with pytest.warns(AcclimateWarning, match="'a#b' counts as one label"):
         assert gold(convert(column(["a#b", "a", "c"]))) == ["a#b", "a", "c"]
@@ -85,8 +90,14 @@ def test_scores_are_refused(convert, point):
 
 
 def test_a_column_for_each_label(convert):
-    rows = [["id", "text", "late", "rude", "stars"], [0, "a", 1.0, 1, 5], [1, "b", 0.0, 0, 1], [2, "c", "", "", 0]]
-    assert gold(convert({"a.csv": table(*rows)})) == [["late", "rude"], [], None]
+    rows = [
+        ["id", "text", "late", "rude", "stars"],
+        [0, "a", 1.0, "1e+00", 5],
+        [1, "b", 0.0, 0, 1],
+        [2, "c", "", "", 0],
+    ]
+    with pytest.warns(AcclimateWarning, match="Left unread: 'stars'"):
+        assert gold(convert({"a.csv": table(*rows, ["", "", "yes/no", "yes/no", ""])})) == [["late", "rude"], [], None]
     one_each = jsonl({"text": "a", "x": 1, "y": 0}, {"text": "b", "x": 0, "y": 1})
     assert gold(convert({"a.jsonl": one_each})) == ["x", "y"]
     assert gold(convert({"a.csv": "text,x,y,label\na,1,1,z\n"})) == ["z"]

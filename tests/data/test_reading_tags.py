@@ -81,6 +81,11 @@ def test_a_misc_key_with_plain_types_must_be_named(convert):
     assert gold(convert(files, label_column="Event")) == [[("Left", "Move")]]
 
 
+@pytest.mark.parametrize(("more", "text"), [({}, "We left"), ({"tweet": "We all left!"}, "We all left!")])
+def test_tokens_with_no_tags_are_the_text_only_if_there_is_no_other(convert, more, text):
+    assert convert({"a.jsonl": jsonl({"tokens": ["We", "left"]} | more)}) == [{"text": text}]
+
+
 def test_numbered_tags_need_their_names(convert):
     files = {"a.csv": "tokens,ner_tags\n['We' 'left'],[0 1]\n"}
     with pytest.raises(InputError, match="line 2: the tags are numbers"):

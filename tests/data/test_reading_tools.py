@@ -147,6 +147,7 @@ def test_one_of_several_controls_must_be_named(convert):
     [
         (tasks([A, B]), "disagree with no majority"),
         (tasks([annotation("summary", text=["She left."])]), "'summary' were left unread"),
+        (rows({"annotation_id": 1, "annotator": 1, "category": "a", "tone": "b"}), "annotations are in 'tone'"),
         (rows({"cats": {"a": 0.7, "b": 0.3}}), "counts from 0.5"),
     ],
 )
@@ -162,6 +163,7 @@ def test_a_doubt_is_reported(convert, files, message):
         (tasks([annotation(**MARKED | {"text": "retired"})]), "line 1: the offsets give 'resigned'"),
         (rows({"label": [[4, 12, "Quit"]]}, {"label": [[4, 99, "Quit"]]}), "line 2: the offsets 4 to 99"),
         (rows({"label": [[4, 12, "Quit"]]}, {"label": ["a"]}), "line 2: expected a span"),
+        (rows({"label": "a", "answer": " Accept"}, {"label": "a", "answer": "ok"}), "line 2: Prodigy's 'answer'"),
         (rows({"cats": {"a": "yes"}}), "line 1: 'cats' must give"),
     ],
 )

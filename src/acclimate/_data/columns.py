@@ -119,6 +119,10 @@ def usual_label(names: Sequence[str], source: str) -> str | None:
     return _detected(names, _LABEL_NAMES, "label", source) or _detected(names, ("labels",), "label", source)
 
 
+def has_usual_text(names: Iterable[str]) -> bool:
+    return any(fold(name) in _TEXT_NAMES for name in names)
+
+
 def has_usual_label(names: Iterable[str]) -> bool:
     return any(fold(name) in (*_LABEL_NAMES, "labels", "events") for name in names)
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from acclimate._data.cells import unpacked
 from acclimate._data.columns import Columns, ambiguous, chosen_columns, named_columns
 from acclimate._data.options import Request
 from acclimate._errors import InputError, listed, warn
@@ -28,7 +29,8 @@ def _words(cell: str) -> float:
 
 
 def _is_prose(values: Sequence[str]) -> bool:
-    return fmean(map(_words, values)) >= 2.5 and not all(map(is_number, values))
+    lists = all(isinstance(unpacked(value), list) for value in values)
+    return fmean(map(_words, values)) >= 2.5 and not (lists or all(map(is_number, values)))
 
 
 def is_serial(values: Sequence[str]) -> bool:

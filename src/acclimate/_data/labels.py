@@ -1,10 +1,10 @@
 """What a label field means, which takes all of its values to tell: classes, sets of labels, or no labels at all."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from acclimate._data.examples import Example
 from acclimate._data.options import Request
@@ -16,27 +16,29 @@ _SEPARATORS = {"#": re.compile(r"#(?=[^#])"), ",": re.compile(r",(?=\S)"), ", ":
 _FRACTION = re.compile(r"[-+]?([0-9]*[.,][0-9]+(e-[0-9]+)?|[0-9]e-[0-9]+)")
 _HALF = re.compile(r"[0-9]+,[05]")  # A rating with a decimal comma.
 _FEWEST_SCORES = 8
-_MARKS = {"": None, "0": False, "0.0": False, "0,0": False, "1": True, "1.0": True, "1,0": True}
+_MARKS = {None: None, "0": False, "0,0": False, "1": True, "1,0": True}  # As `parse_label` spells them.
 
 
-def _as_mark(value: Any) -> str:
-    value = plain(value)
-    return "" if value is None else str(value).strip() if isinstance(value, str | int | float) else "?"
+def _as_mark(entry: Entry, name: str) -> str | None:
+    value = None if entry.skip or entry.example.empty else plain(entry.fields.get(name))
+    if isinstance(value, str):
+        return parse_label(unicodedata.normalize("NFKC", value[:40]), entry.place) if value.isprintable() else "?"
+    return parse_label(value, entry.place) if isinstance(value, int | float | None) else "?"
 
 
 def _marked_columns(part: Part, names: list[str]) -> list[str]:
     """Those of `names` that hold nothing but 0 and 1."""
-    filled = set()
+    filled: set[str] = set()
     for entry in part.entries():
-        marks = {} if entry.skip else {name: _as_mark(entry.fields.get(name)) for name in names}
+        marks = {name: _as_mark(entry, name) for name in names}
         filled.update(name for name, mark in marks.items() if mark)
-        names = [name for name in names if marks.get(name, "") in _MARKS]
+        names = [name for name in names if marks[name] in _MARKS]
         if len(names) < 2:
             break
     return [name for name in names if name in filled]
 
 
-def with_marked_labels(part: Part, request: Request) -> Part:
+def with_marked_labels(part: Part, request: Request, source: str) -> Part:
     """With no label column, several columns of 0 and 1 are labels."""
     columns = part.columns
     if not request.labels or request.task == "events" or columns is None or columns.label or columns.events:
@@ -45,13 +47,14 @@ def with_marked_labels(part: Part, request: Request) -> Part:
     names = _marked_columns(part, free) if len(free) > 1 else []
     if len(names) < 2:
         return part
+    if others := [name for name in free if name not in names]:
+        warn(f"{source}: the 0/1 columns {listed(names)} are the labels. Left unread: {listed(others)}.")
 
     def entries() -> Iterator[Entry]:
         for entry in part.entries():
-            marks = [_MARKS.get(_as_mark(entry.fields.get(name))) for name in names]
+            marks = [_MARKS[_as_mark(entry, name)] for name in names]
             labels = tuple(name.strip() for name, mark in zip(names, marks, strict=True) if mark)
-            blank = entry.skip or set(marks) == {None}
-            yield entry if blank else entry._replace(example=replace(entry.example, labels=labels))
+            yield entry if set(marks) == {None} else entry._replace(example=replace(entry.example, labels=labels))
 
     return part._replace(format=f"{part.format} with a 0/1 column for each label", entries=entries)
 

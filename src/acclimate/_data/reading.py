@@ -28,7 +28,7 @@ def describe(data: Data, role: str) -> str:
 
 
 def _relabel(example: Example, label_map: Mapping[str, str]) -> Example | None:
-    """Apply the label map. A dropped class takes its examples with it; an event type or one of several labels not."""
+    """Apply the label map. A dropped class takes its examples with it; a type, or one label of a set, does not."""
     if not label_map:
         return example
     if example.events is not None:
@@ -72,7 +72,7 @@ class Reader:
             parts = open_path(Path(data), self._request)
         else:
             parts = [open_python(data, self._request, self.name)]
-        self.parts = [with_marked_labels(part, self._request) for part in parts]
+        self.parts = [with_marked_labels(part, self._request, self._name_of(part)) for part in parts]
         self._on_disk = isinstance(data, str | os.PathLike)
         if len({part.columns.pair is None for part in self.parts if part.columns}) > 1:
             raise InputError(f"Some files in {self.name} hold pairs and some single texts. Pass --task, or part them.")
@@ -84,6 +84,9 @@ class Reader:
     def names(self) -> list[str]:
         """The input's own columns or keys."""
         return list(dict.fromkeys(name for part in self.parts for name in part.names))
+
+    def _name_of(self, part: Part) -> str:
+        return part.file.name if part.file else self.name
 
     def _entries_of(self, part: Part, rows: Iterator[int]) -> Iterator[Entry]:
         task = self._request.task
@@ -98,7 +101,7 @@ class Reader:
         return (entry for part in self.parts for entry in self._entries_of(part, rows))
 
     def _settled(self, known: Collection[str]) -> tuple[list[Example], list[tuple[str, str | None]], int]:
-        """Every row, with its labels read in the light of all the others; its place and skip; the discontinuous."""
+        """Every row with its labels settled, each row's place and reason to skip, and the discontinuous triggers."""
         examples: list[Example] = []
         notes, discontinuous, rows = [], 0, count()
         self._unread.clear()
@@ -109,10 +112,9 @@ class Reader:
                 notes.append((entry.place, entry.skip))
                 discontinuous += entry.discontinuous
             if self._request.labels and part.columns:
-                name = part.file.name if part.file else self.name
                 if not any(example.labelled for example in own):
                     self._unread += part.columns.unread(part.names)
-                own = read_label_field(own, known, name, part.columns.label)
+                own = read_label_field(own, known, self._name_of(part), part.columns.label)
             examples += own
         return list(map(as_label_set if has_label_sets(examples) else as_one_label, examples)), notes, discontinuous
 

@@ -71,7 +71,7 @@ def _is_headed_table(file: File, request: Request) -> bool:
     """Short texts with the class O look like tokens, but have a table's header and no gaps between sentences."""
     head = "".join(first_items(file.lines(), len)).strip().splitlines()
     names = head[0].split("\t") if head else []
-    if is_token_header(names):
+    if is_token_header(tuple(names)):
         return True
     return request.task != "events" and len(known_names(names, request)) > 1 and all(map(str.strip, head))
 

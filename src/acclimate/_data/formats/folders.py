@@ -16,6 +16,7 @@ from acclimate._data.parts import Entry, Part, parse_fields
 from acclimate._errors import InputError, listed, warn
 
 _TWIN = re.compile(r"(.*_)(text|labels)(\.txt(?:\.gz)?)")
+_FILES_TRIED = 5  # Of each class: one text may happen to look like a table.
 _SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
 
 
@@ -79,7 +80,7 @@ def open_class_folders(
         return None
     classes = _by_class(folder, paths)
     loose = [path for path in paths if path.parent == folder]
-    firsts = [files[0] for files in classes.values()]
+    firsts = [path for files in classes.values() for path in files[:_FILES_TRIED]]
     if len(loose) * 2 >= len(paths) or sum(map(is_plain, firsts)) * 2 <= len(firsts):
         return None
     columns = _columns(str(folder), request)

@@ -1,12 +1,12 @@
 """Label Studio's JSON, JSON-MIN and CSV exports, and the tasks that it imports."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from acclimate._data.cells import unpacked
-from acclimate._data.columns import ambiguous, chosen_label, known_names, named_columns, usual_label
+from acclimate._data.columns import ambiguous, chosen_label, known_names, named_columns
 from acclimate._data.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
@@ -126,16 +126,19 @@ def is_row(fields: Fields, request: Request) -> bool:
     """A row of CSV or JSON-MIN, with Label Studio's own columns or without."""
     if "annotation_id" in fields and "annotator" in fields:
         return "events" not in fields
-    return any(key in fields and _holds_classes(fields[key]) for key in ("label", "labels", "sentiment"))
+    keys = ("label", "labels", "sentiment") if request.label_column is None else (str(request.label_column),)
+    return any(key in fields and _holds_classes(fields[key]) for key in keys)
 
 
 def _plain_controls(keys: Sequence[str], request: Request, name: str) -> list[str]:
     """One choice is written bare, like the task's own data. Its column has a usual name, or is the only one left."""
-    if usual := usual_label(keys, name):
-        return [usual]
     columns = named_columns(keys, request, name)
     left = [key for key in columns.unread(keys) if key not in _OWN_COLUMNS and not known_names([key], request)]
-    return left if len(left) == 1 and columns.text else []
+    if columns.label is None:
+        return left if len(left) == 1 and columns.text else []
+    if left and columns.text and columns.label != _CONTROL:
+        warn(f"{name}: read {columns.label!r}. If the annotations are in {listed(left)}, pass --label-column.")
+    return [columns.label]
 
 
 def read_rows(records: Records, request: Request, name: str) -> Export:
@@ -143,15 +146,16 @@ def read_rows(records: Records, request: Request, name: str) -> Export:
         return Export(records)
     keys = keys_of(records)
 
-    def holding(test: Any) -> Iterator[str]:
+    def holding(test: Callable[[Any], bool]) -> Iterator[str]:
         return (key for key in keys if any(test(record.fields.get(key)) for record in records()))
 
     spans = list(holding(holds_spans))
     others = [key for key in keys if key not in spans]
-    if chosen := chosen_label(keys, request, name):
-        control, as_spans = chosen, chosen in spans
+    if control := chosen_label(keys, request, name):
+        as_spans = control in spans
     else:
-        classes = list(holding(_holds_classes)) or ([] if spans else _plain_controls(others, request, name))
+        bare = not spans or request.task in ("classify", "match")
+        classes = list(holding(_holds_classes)) or (_plain_controls(others, request, name) if bare else [])
         control, as_spans = _control(classes, spans, request, name)
     if control is None or as_spans:
         return Export(records, spans=control)

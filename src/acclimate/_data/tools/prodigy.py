@@ -1,14 +1,15 @@
 """Prodigy's `db-out`. Whatever a row suggests holds only if its `answer` is accept."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from acclimate._data.cells import unpacked
-from acclimate._data.columns import chosen_label
+from acclimate._data.columns import chosen_label, usual_label
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
 from acclimate._data.tools.common import Export, keys_of, may_hold_labels, objects, wants_spans, with_field
 from acclimate._data.tools.spans import holds_spans
+from acclimate._data.values import plain
+from acclimate._errors import InputError, listed
 
 _ANSWERS = ("accept", "reject", "ignore")
 
@@ -18,14 +19,19 @@ def recognises(fields: Fields, request: Request) -> bool:
         return True
     if "text" not in fields:
         return False
-    answer = fields.get("answer")
-    if isinstance(answer, str) and answer in _ANSWERS and request.label_column != "answer":
+    if "answer" in fields and _answer(fields) in _ANSWERS and request.label_column != "answer":
         return any(key in fields for key in ("label", "accept", "spans"))
     return holds_spans(fields.get("spans")) and may_hold_labels("spans", fields, request)
 
 
-def _holds(fields: Mapping[str, Any]) -> bool:
-    return fields.get("answer") in (None, "accept")
+def _answer(fields: Fields) -> str:
+    return str(plain(fields.get("answer")) or "").strip().lower()
+
+
+def _is_accepted(fields: Fields, place: str) -> bool:
+    if (answer := _answer(fields)) and answer not in _ANSWERS:
+        raise InputError(f"{place}: Prodigy's 'answer' is one of {listed(_ANSWERS)}, not {answer[:40]!r}. Correct it.")
+    return answer == "accept"
 
 
 def read(records: Records, request: Request, name: str) -> Export:
@@ -33,15 +39,17 @@ def read(records: Records, request: Request, name: str) -> Export:
         return Export(records)
     keys = keys_of(records)
     chosen = chosen_label(keys, request, name)
-    classes = [key for key in ([chosen] if chosen else ["accept", "label"]) if key in keys and key != "spans"]
+    wanted = [chosen] if chosen else ["accept", usual_label(keys, name)]
+    classes = [key for key in wanted if key and key in keys and key != "spans"]
     spans = ["spans"] if "spans" in keys and chosen in (None, "spans") else []
 
     def accepted(record: Record) -> bool:
-        return "answer" not in keys or chosen == "answer" or record.fields.get("answer") == "accept"
+        return "answer" not in keys or chosen == "answer" or _is_accepted(record.fields, record.place)
 
     def marked(record: Record) -> Any:
         found = objects(record.fields.get("spans"), record.place)
-        return list(filter(_holds, found)) if accepted(record) else None
+        kept = [span for span in found if "answer" not in span or _is_accepted(span, record.place)]
+        return kept if accepted(record) else None
 
     def ticked(record: Record) -> Any:
         # A set of annotations may mix yes-or-no questions with choices.

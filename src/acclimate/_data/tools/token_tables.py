@@ -1,11 +1,12 @@
 """Tokens and their tags in records: as two lists, or a token a row."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 from acclimate._data.cells import unpacked
-from acclimate._data.columns import SENTENCE_NUMBERS, chosen_label, fold, has_usual_label
+from acclimate._data.columns import SENTENCE_NUMBERS, chosen_label, fold, has_usual_label, has_usual_text
 from acclimate._data.formats.tags import Tagging
 from acclimate._data.formats.tokens import join_tokens
 from acclimate._data.options import Request
@@ -73,9 +74,11 @@ def has_lists(fields: Fields, request: Request) -> bool:
     lists = [tags for key in keys if isinstance(tags := unpacked(fields.get(key)), list)]
     if "label" in fields and request.task is None and request.label_column is None:
         return False
-    if "text" in fields:  # Beside a text, a list may as well be its labels.
-        return any("O" in tags for tags in lists) or (bool(lists) and "ner_tags" in fields)
-    return bool(lists) or not (has_usual_label(fields) or request.choices or "sentence" in fields)
+    if has_usual_text(fields):  # Beside a text, a list may as well be its labels.
+        return any("O" in tags for tags in lists) or (request.labels and bool(lists) and "ner_tags" in fields)
+    others = (unpacked(value) for key, value in fields.items() if key != "tokens")
+    has_prose = any(isinstance(value, str) and " " in value for value in others)
+    return bool(lists) or not (has_prose or has_usual_label(fields) or request.choices)
 
 
 def read_lists(records: Records, request: Request, name: str) -> Export:
@@ -84,15 +87,15 @@ def read_lists(records: Records, request: Request, name: str) -> Export:
     return _joined(records, "tokens", tags if request.labels else None, request)
 
 
-def is_token_header(names: Iterable[str]) -> bool:
+@lru_cache(maxsize=64)  # It is asked of every record.
+def is_token_header(names: tuple[str, ...]) -> bool:
     folded = set(map(fold, names))
     numbered, tokens = (not folded.isdisjoint(found) for found in (SENTENCE_NUMBERS, _TOKEN_NAMES))
-    return numbered and tokens and folded.isdisjoint(("text", "sentence"))
+    return numbered and tokens and not has_usual_text(folded)
 
 
 def is_row(fields: Fields, request: Request) -> bool:
-    likely = request.task in (None, "events") and any(key.lower().strip() in _TOKEN_NAMES for key in fields)
-    return likely and is_token_header(fields)
+    return request.task in (None, "events") and is_token_header(tuple(fields))
 
 
 def _numbered(records: Records, number_key: str, token_key: str) -> Iterator[tuple[str, Record]]:
@@ -105,7 +108,7 @@ def _numbered(records: Records, number_key: str, token_key: str) -> Iterator[tup
 
 
 def read_rows(records: Records, request: Request, name: str) -> Export:
-    keys = list(next(record.fields for record in records() if is_token_header(record.fields)))
+    keys = list(next(record.fields for record in records() if is_row(record.fields, request)))
     number_key, token_key = _named(keys, SENTENCE_NUMBERS) or "", _named(keys, _TOKEN_NAMES) or ""
     tag_key = (chosen_label(keys, request, name) or _named(keys, _TAG_NAMES)) if request.labels else None
     listed = [key for key in keys if key not in (number_key, "id", "doc_id", "pick_weight")]
