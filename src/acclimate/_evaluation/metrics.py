@@ -57,3 +57,4 @@ def _count_spans(example: Example, prediction: Prediction, fields: int = 3) -> t
 ACCURACY = Metric("accuracy", "accuracy", lambda example, found: (found.get("label") == example.label, 1, 1))
 SPAN_F1 = Metric("f1", "F1", _count_spans)
 UNTYPED_SPAN_F1 = Metric("identification", "F1 of offsets alone", partial(_count_spans, fields=2))
+METRICS = {metric.name: metric for metric in (ACCURACY, SPAN_F1)}  # Those that a task can be scored by.

@@ -22,13 +22,12 @@ from acclimate._models.backbone import find_revision, hash_weights, load_encoder
 from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
 from acclimate._models.layers import HIDDEN
 from acclimate._models.network import Network, Shape
-from acclimate._seeds import derive_seed, digest
+from acclimate._seeds import derive_seed, digest, hash_code
 from acclimate._tasks import build_task
 from acclimate._training.checkpoints import Lineage
 from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.learner import Learner
 from acclimate._training.loop import Loop
-from acclimate._version import __version__
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -158,7 +157,7 @@ class Builder:
 
     def _learner(self, member: Member, context: Context, name: str | None) -> Learner:
         job = self.job
-        key = digest(__version__, job.seed, job.device.type, member.network.fingerprint())
+        key = digest(hash_code(), job.seed, job.device.type, member.network.fingerprint())
         evaluate = dict if name else partial(self._log_scores, member)
         lineage = Lineage((name,) if name else (), key)
         return Learner(member, Loop(context, job.seed, evaluate, None, lineage, job.progress, name))

@@ -1,6 +1,6 @@
 """A plan says what a run will cost, and carries it out. This one follows a method's recipe; `auto` has another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from acclimate._fitting.auto.selection import Choice
@@ -24,6 +24,7 @@ class Fitted:
     kept: list[Learner]  # Those that the members came from.
     choice: Choice | None = None
     changed: bool = True  # The model is not just what the first trainee's loop last measured.
+    baseline: list[Member] = field(default_factory=list)
 
 
 class Plan(Protocol):

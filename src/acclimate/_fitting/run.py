@@ -87,10 +87,12 @@ def run(
                 base.loop.checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
         fitted = plan.carry_out(settings)
         report, files = build_report(builder, fitted, explain=settings.explain)
-    for member in fitted.members:
+    for member in (*fitted.members, *fitted.baseline):
         member.network.processes, member.network.states = ONE_PROCESS, None  # Each process predicts for itself.
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
-    return Contents(description, fitted.members, gather_history(fitted), report | {"data": data}, files)
+    return Contents(
+        description, fitted.members, gather_history(fitted), report | {"data": data}, files, fitted.baseline
+    )
 
 
 def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:

@@ -1,6 +1,5 @@
 """The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -21,6 +20,7 @@ from acclimate._models.backbone import build_encoder, load_encoder, load_tokeniz
 from acclimate._models.baselines.word_vectors import WordVectors
 from acclimate._models.network import Network, Shape
 from acclimate._models.transformer import TransformerNetwork
+from acclimate._seeds import hash_file
 from acclimate._tasks import build_task
 
 if TYPE_CHECKING:
@@ -43,15 +43,14 @@ class Contents:
     history: list[dict[str, Any]]
     report: dict[str, Any]
     files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
+    baseline: list[Member] = field(default_factory=list)  # What auto's verdict compares with. It is never saved.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"baseline": []}
 
 
 def _write_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
@@ -79,7 +78,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "holds_encoder": with_encoder,
         **asdict(network.shape),
         "logit_offset": member.logit_offset,
-        "weights_sha256": _sha256(folder / _WEIGHTS),
+        "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
 
@@ -128,7 +127,7 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
 
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
-    if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
+    if entry.get("weights_sha256") not in (None, hash_file(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
     stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.

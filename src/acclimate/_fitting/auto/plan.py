@@ -90,4 +90,6 @@ class Auto:
             selection = replace(selection, seen_shots=seen, baseline_title="the model it started from")
         choice = (choose_with_shots if "shots" in examples else choose_without_labels)(selection)
         kept = [learner for name, learner in choice.learners.items() if name in choice.chosen]
-        return Fitted(choice.members, [*self.bases, *choice.learners.values()], kept, choice)
+        return Fitted(
+            choice.members, [*self.bases, *choice.learners.values()], kept, choice, baseline=selection.baseline
+        )
