@@ -5,13 +5,16 @@ python benchmarks/flips.py DATA movies-to-apparel --flip 0.3
 
 import argparse
 import csv
-import io
 import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from shifts import METHODS, Cell, fit_cell, read_shift
 from sklearn.metrics import roc_auc_score
+
+from acclimate._bench.grid import plan_runs
+from acclimate._bench.running import fit
+from acclimate._bench.setup import Setup
+from acclimate._bench.suites.shifts import Shifts
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -19,19 +22,19 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("shift")
     parser.add_argument("--flip", type=float, default=0.3)
-    parser.add_argument("--method", choices=METHODS, default="auto")
+    parser.add_argument("--method", default="auto")
     parser.add_argument("--backbone")
     parser.add_argument("--stage-cache", type=Path, default=Path(".stage-cache"))
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
-    settings = {"explain": "true"}
-    cell = Cell(options.shift, options.method, 0, "dev", options.flip, backbone=options.backbone, settings=settings)
-    truth = read_shift(replace(cell, flip=0), options.data)["source"]
-    model = fit_cell(cell, read_shift(cell, options.data), options.stage_cache)
-    rows = list(csv.DictReader(io.StringIO(model._contents.files["weights.csv"])))
+    setup = Setup("shifts", split="dev", backbone=options.backbone, settings={"explain": "true"})
+    truth = Shifts(options.data, setup).load(options.shift).roles["source"].examples
+    (run,) = plan_runs(options.data, replace(setup, flip=options.flip), [options.method], [options.shift])
+    rows = list(csv.DictReader(fit(run, options.stage_cache)._contents.files["weights.csv"].splitlines()))
+    labels = {example.row: example.label for example in truth}
     for column in ("alignment", "weight"):
         known = [row for row in rows if row[column]]
-        right = [row["label"] == truth[int(row["row"])].label for row in known]
+        right = [row["label"] == labels[int(row["row"])] for row in known]
         print(f"{column}: {roc_auc_score(right, [float(row[column]) for row in known]):.3f} over {len(known)} rows")
 
 

@@ -15,17 +15,29 @@ import transformers
 
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._training.devices import pick_device
-from speed.bed import SHIFTS, Bed
 from speed.epochs import epoch_rows
 from speed.growth import growth_line
 from speed.serving import serving_rows
 from speed.steps import msp_da_rows, mwr_rows
-from speed.timing import Row, matmul_rate
+from speed.timing import matmul_rate
+from speed.workload import SHIFTS, Workload
 
 PARTS = ("mwr", "msp-da", "epoch", "serving", "growth")
 
 
-def parse_options(arguments: list[str] | None) -> argparse.Namespace:
+def measure(workload: Workload, options: argparse.Namespace) -> Iterator[str]:
+    for task in options.tasks if "mwr" in options.parts else ():
+        for tuning in ("adapters",) if task == "events" else ("adapters", "full"):
+            yield from mwr_rows(workload, task, tuning)
+    for task in options.tasks if "msp-da" in options.parts else ():
+        yield from msp_da_rows(workload, task)
+    for tuning in ("adapters", "full") if "epoch" in options.parts else ():
+        yield from epoch_rows(workload, tuning, options.rows)
+    if "serving" in options.parts:
+        yield from serving_rows(workload, options.rows)
+
+
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE, help="a BERT, such as google-bert/bert-base-uncased")
@@ -35,38 +47,16 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=3, help="in a round")
     parser.add_argument("--rows", type=int, default=320, help="in an epoch, and texts to predict for")
     parser.add_argument("--device")
-    return parser.parse_args(arguments)
-
-
-def measure(bed: Bed, options: argparse.Namespace) -> Iterator[Row]:
-    for task in options.tasks if "mwr" in options.parts else ():
-        for tuning in ("adapters",) if task == "events" else ("adapters", "full"):
-            yield from mwr_rows(bed, task, tuning)
-    for task in options.tasks if "msp-da" in options.parts else ():
-        yield from msp_da_rows(bed, task)
-    for tuning in ("adapters", "full") if "epoch" in options.parts else ():
-        yield from epoch_rows(bed, tuning, options.rows)
-    if "serving" in options.parts:
-        yield from serving_rows(bed, options.rows)
-
-
-def show(row: Row) -> str:
-    ratio = f"{row.ratio:.2f} ({row.spread[0]:.2f} to {row.spread[1]:.2f})"
-    cells = [row.work, row.against, f"{row.seconds:.3f}", f"{row.peer_seconds:.3f}", ratio, f"{1 / row.ratio:.2f}"]
-    return f"| {' | '.join([*cells, row.note])} |"
-
-
-def main(arguments: list[str] | None = None) -> None:
-    options = parse_options(arguments)
-    bed = Bed(options.data, options.backbone, pick_device(options.device), options.rounds, options.steps)
+    options = parser.parse_args(arguments)
+    workload = Workload(options.data, options.backbone, pick_device(options.device), options.rounds, options.steps)
     torch.manual_seed(0)
-    rate = matmul_rate(bed.device) / 1e9
-    print(f"{bed.backbone} on {bed.device}, {torch.get_num_threads()} threads, {rate:.0f} GFLOP/s in float32.\n")
+    rate, threads = matmul_rate(workload.device) / 1e9, torch.get_num_threads()
+    print(f"{options.backbone} on {workload.device}, {threads} threads, {rate:.0f} GFLOP/s in float32.\n")
     print("| Work | Against | Seconds | The peer's | Time ratio (range) | Times faster | Note |\n" + "|---" * 7 + "|")
-    for row in measure(bed, options):
-        print(show(row), flush=True)
+    for row in measure(workload, options):
+        print(row, flush=True)
     for method in ("source-only", "msp-da") if "growth" in options.parts else ():
-        print(f"\n{growth_line(bed, method, options.rows)}", flush=True)
+        print(f"\n{growth_line(workload, method, options.rows)}", flush=True)
 
 
 if __name__ == "__main__":

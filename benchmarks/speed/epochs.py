@@ -15,8 +15,8 @@ from acclimate._meta import trainable
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Context
 from acclimate._training.loop import Loop
-from speed.bed import Bed
-from speed.timing import Row, compare, matmul_rate, require_same, take_turns
+from speed.timing import compare, matmul_rate, require_same, take_turns
+from speed.workload import Workload
 
 
 class Classifier(nn.Module):
@@ -62,11 +62,11 @@ def useful_flops(context: Context, *, training: bool) -> float:
     return float(forward + (layers - 1) * (linear + 2 * attention) + 2 * adapters if network.adapters else 3 * forward)
 
 
-def epoch_rows(bed: Bed, tuning: str, rows: int) -> Iterator[Row]:
+def epoch_rows(workload: Workload, tuning: str, rows: int) -> Iterator[str]:
     """Neither side's time includes loading, tokenising, scoring or saving."""
-    builder = bed.builder("classify", "source-only", rows, tuning=tuning)
+    builder = workload.builder("classify", "source-only", rows, tuning=tuning)
     context, settings = builder.learners[0].context, builder.job.settings
-    network, model = context.network, Classifier(bed.backbone, context.network).to(bed.device)
+    network, model = context.network, Classifier(workload.backbone, context.network).to(workload.device)
     if len({sum(value.numel() for value in trainable(side).values()) for side in (network, model)}) > 1:
         raise SystemExit("The two sides train different parameters.")
     loop = Loop(context, seed=0, branch_name="timed")  # A branch is not scored at its end.
@@ -80,18 +80,13 @@ def epoch_rows(bed: Bed, tuning: str, rows: int) -> Iterator[Row]:
         best = {"per_device_train_batch_size": settings.batch_size, "train_sampling_strategy": "group_by_length"}
         options = {"Trainer, defaults": {}, "Trainer, grouped by length": best}
         trainer = _trainer(model, context, folder)
-        padded = trainer.data_collator(trainer.train_dataset[:8]).to(bed.device)
-        require_same(
-            "Trainer",
-            predict_logits(network, context.task, context.rows["source"][:8]),
-            model(**padded)["logits"].detach().cpu(),
-        )
+        padded = trainer.data_collator(trainer.train_dataset[:8]).to(workload.device)
+        logits = predict_logits(network, context.task, context.rows["source"][:8])
+        require_same("Trainer", logits, model(**padded)["logits"].detach().cpu())
         peers = {
             name: lambda _, own=own: _trainer(model, context, folder, **own).train() for name, own in options.items()
         }
-        seconds = take_turns({"ours": ours, **peers}, bed.rounds, bed.device)
-    share = useful_flops(context, training=True) / median(seconds["ours"]) / matmul_rate(bed.device)
-    for name in peers:
-        yield compare(
-            f"source-only epoch, {tuning}", name, seconds["ours"], seconds[name], f"{share:.0%} of the matmul rate"
-        )
+        seconds = take_turns({"ours": ours, **peers}, workload.rounds, workload.device)
+    share = useful_flops(context, training=True) / median(seconds["ours"]) / matmul_rate(workload.device)
+    note = f"{share:.0%} of the matmul rate"
+    yield from (compare(f"source-only epoch, {tuning}", name, seconds["ours"], seconds[name], note) for name in peers)

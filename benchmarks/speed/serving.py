@@ -12,17 +12,17 @@ from transformers import pipeline
 import acclimate
 from acclimate._data.examples import Example
 from acclimate._methods.stage import Context
-from speed.bed import Bed
 from speed.epochs import useful_flops
-from speed.timing import Row, compare, matmul_rate, require_same, take_turns
+from speed.timing import compare, matmul_rate, require_same, take_turns
+from speed.workload import Workload
 
 _BATCH_SIZES = (1, 4, 8, 16, 64)
 _TRAINING_ROWS = 400
 
 
-def _fit(bed: Bed, examples: list[Example], method: str, **settings: object) -> acclimate.Model:
+def _fit(workload: Workload, examples: list[Example], method: str, **settings: object) -> acclimate.Model:
     rows, settings = [example.to_json() for example in examples], {"dev_share": 0, **settings}
-    options = {"backbone": bed.backbone, "device": str(bed.device), "progress": False}
+    options = {"backbone": workload.backbone, "device": str(workload.device), "progress": False}
     return acclimate.fit(rows, method=method, settings=settings, **options)
 
 
@@ -34,39 +34,34 @@ def _int8_note(model: acclimate.Model, served: object, examples: list[Example]) 
     return f"accuracy {before:.1f} to {after:.1f} on {len(texts):,} texts, {same:.1%} with the same label"
 
 
-def serving_rows(bed: Bed, count: int) -> Iterator[Row]:
+def serving_rows(workload: Workload, count: int) -> Iterator[str]:
     """The pipeline can hold only a model with no adapters that reads the first token, so all sides run such a one.
 
     The default network has adapters and reads every token. It is timed too, against that same lighter peer.
     """
-    examples = bed.inputs("classify", 10**9).examples["source"]
-    training, held_out = (
-        examples[: min(_TRAINING_ROWS, len(examples) // 2)],
-        examples[min(_TRAINING_ROWS, len(examples) // 2) :],
-    )
-    model, usual = (
-        _fit(bed, training, "linear-probe", pooling="first"),
-        _fit(bed, training[:16], "source-only", max_steps=1),
-    )
+    examples = workload.inputs("classify", 10**9).examples["source"]
+    cut = min(_TRAINING_ROWS, len(examples) // 2)
+    model, held_out = _fit(workload, examples[:cut], "linear-probe", pooling="first"), examples[cut:]
+    usual = _fit(workload, examples[: min(16, cut)], "source-only", max_steps=1)
     texts = [example.text for example in held_out[:count]]
     with tempfile.TemporaryDirectory() as scratch:
         plain, int8 = Path(scratch, "plain"), Path(scratch, "int8")
         model.export(plain, to="transformers")
         model.export(int8, to="onnx", int8=True)
-        peer = pipeline("text-classification", model=str(plain), device=bed.device, truncation=True)
+        peer = pipeline("text-classification", model=str(plain), device=workload.device, truncation=True)
         served = runpy.run_path(str(int8 / "predict.py"))["Model"](int8, workers=torch.get_num_threads())
     ours, theirs = (torch.tensor([row["score"] for row in rows]) for rows in (model.predict(texts), peer(texts)))
     require_same("pipeline", ours, theirs)
     tries = {str(size): lambda _, size=size: peer(texts, batch_size=size) for size in _BATCH_SIZES}
-    tried = take_turns(tries, 1, bed.device)
+    tried = take_turns(tries, 1, workload.device)
     best = min(tried, key=tried.get)
     note = _int8_note(model, served, held_out)
     sides = {"predict": model, "predict, adapters": usual, "ONNX int8": served}
     contenders = {name: lambda _, side=side: side.predict(texts) for name, side in sides.items()}
-    seconds = take_turns(contenders | {"peer": tries[best]}, bed.rounds, bed.device)
+    seconds = take_turns(contenders | {"peer": tries[best]}, workload.rounds, workload.device)
     member = usual._contents.members[0]
     context = Context(member.network, member.task, {"source": member.task.encode(held_out[:count])})
-    share = useful_flops(context, training=False) / median(seconds["predict, adapters"]) / matmul_rate(bed.device)
+    share = useful_flops(context, training=False) / median(seconds["predict, adapters"]) / matmul_rate(workload.device)
     notes = {"predict": "", "predict, adapters": f"{share:.0%} of the matmul rate", "ONNX int8": note}
     for name in sides:
         yield compare(name, f"pipeline, batch {best}", seconds[name], seconds["peer"], notes[name])

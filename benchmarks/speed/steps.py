@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from acclimate._methods.stage import Drawn, Stage, mean_loss_gradient
 from speed import unrolled
-from speed.bed import Bed, draw, flat
-from speed.timing import Row, compare, peak_mebibytes, require_same, take_turns
+from speed.timing import compare, peak_mebibytes, require_same, take_turns
+from speed.workload import Workload, draw, flat
 
 
 def _gradient_of(stage: Stage) -> Callable[[Drawn], dict]:
@@ -19,64 +20,56 @@ def _gradient_of(stage: Stage) -> Callable[[Drawn], dict]:
     return step
 
 
-def _time(bed: Bed, stage: Stage, sides: dict[str, Callable], steps: int) -> dict[str, list[float]]:
-    def one_round(side: Callable) -> Callable[[int], None]:
-        def run(number: int) -> None:
-            for step in range(number * steps, (number + 1) * steps):
-                side(draw(stage, step), step)
+def _time(workload: Workload, stage: Stage, sides: dict[str, Callable]) -> dict[str, list[float]]:
+    def one_round(side: Callable, number: int) -> None:
+        for step in range(number * workload.steps, (number + 1) * workload.steps):
+            side(draw(stage, step))
 
-        return run
-
-    return take_turns({name: one_round(side) for name, side in sides.items()}, bed.rounds, bed.device)
+    rounds = {name: partial(one_round, side) for name, side in sides.items()}
+    return take_turns(rounds, workload.rounds, workload.device)
 
 
-def mwr_rows(bed: Bed, task: str, tuning: str) -> Iterator[Row]:
-    stage = bed.stage(task, "mwr", tuning=tuning)
+def mwr_rows(workload: Workload, task: str, tuning: str) -> Iterator[str]:
+    stage = workload.stage(task, "mwr", tuning=tuning)
     context, ours, first = stage.context, _gradient_of(stage), draw(stage, 0)
-    sides = {
-        "ours": lambda rows, _: ours(rows),
-        "plain": lambda rows, _: mean_loss_gradient(context.network, context.collate(rows["source"] + rows["shots"])),
-    }
+
+    def plain(rows: Drawn) -> dict:
+        return mean_loss_gradient(context.network, context.collate(rows["source"] + rows["shots"]))
+
+    sides = {"ours": ours, "plain": plain}
     expected = flat(ours(first))
-    sides["plain"](first, 0)
+    plain(first)
     peers = {} if task == "events" else {"higher": unrolled.mwr_by_higher, "torch.func": unrolled.mwr_unrolled}
     for name, peer in peers.items():
         require_same(f"mwr by {name}", expected, flat(peer(stage, first)))
-        sides[name] = lambda rows, _, peer=peer: peer(stage, rows)
-    seconds, work = _time(bed, stage, sides, bed.steps), f"mwr step, {task}, {tuning}"
+        sides[name] = partial(peer, stage)
+    seconds, work = _time(workload, stage, sides), f"mwr step, {task}, {tuning}"
     yield compare(work, "plain step", seconds["ours"], seconds["plain"])
-    peaks = {
-        name: peak_mebibytes(lambda name=name: sides[name](first, 0), bed.device) for name in ["ours", *peers] if peers
-    }
+    peaks = {name: peak_mebibytes(partial(sides[name], first), workload.device) for name in ["ours", *peers] if peers}
     for name in peers:
         yield compare(work, name, seconds["ours"], seconds[name], f"{peaks['ours']:.0f} against {peaks[name]:.0f} MiB")
 
 
-def msp_da_rows(bed: Bed, task: str) -> Iterator[Row]:
+def msp_da_rows(workload: Workload, task: str) -> Iterator[str]:
     """By default the age and the weighting nets learn at one step in `meta_every`; in the paper, at each."""
-    stage, uniform = bed.stage(task, "msp-da"), _gradient_of(bed.stage(task, "uniform"))
+    stage, uniform = workload.stage(task, "msp-da"), _gradient_of(workload.stage(task, "uniform"))
     remembered = copy.deepcopy(stage.balance.state_dict())
 
-    def ours(rows: Drawn, with_pacing: bool) -> tuple:
+    def ours(rows: Drawn, with_pacing: bool = True) -> tuple:
         stage.balance.load_state_dict(remembered)  # So that every side splits a batch alike.
         return stage.gradients(stage.context.collate(rows["source"] + rows["target"]), with_pacing=with_pacing)[:2]
 
-    def theirs(rows: Drawn, with_pacing: bool) -> tuple:
+    def theirs(rows: Drawn) -> tuple:
         stage.balance.load_state_dict(remembered)
-        return unrolled.msp_da_unrolled(stage, rows, with_pacing=with_pacing)
+        return unrolled.msp_da_unrolled(stage, rows)
 
     first = draw(stage, 0)
-    for found, expected in zip(ours(first, True), theirs(first, True), strict=True):
+    for found, expected in zip(ours(first), theirs(first), strict=True):
         # The meta-gradient is a small difference of large products, so float32 leaves it fewer digits.
         require_same("msp-da unrolled", flat(found), flat(expected), 1e-2)
     uniform(first)
-    sides = {
-        "uniform": lambda rows, _: uniform(rows),
-        "ours": lambda rows, _: ours(rows, False),
-        "ours, meta": lambda rows, _: ours(rows, True),
-        "theirs, meta": lambda rows, _: theirs(rows, True),
-    }
-    seconds, share = _time(bed, stage, sides, bed.steps), 1 / stage.settings.meta_every
+    sides = {"uniform": uniform, "ours": partial(ours, with_pacing=False), "ours, meta": ours, "theirs, meta": theirs}
+    seconds, share = _time(workload, stage, sides), 1 / stage.settings.meta_every
     # With no meta-gradient to take there is nothing to unroll, so the peer's other steps are ours.
     for name in ("ours", "theirs"):
         pairs = zip(seconds[f"{name}, meta"], seconds["ours"], strict=True)

@@ -1,23 +1,12 @@
-"""Taking turns, so that a machine's slow minute falls on every side alike."""
+"""Timing in alternating order, so that changes in the machine's load affect every side alike."""
 
-import statistics
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from statistics import median
 
 import torch
 
 Contenders = Mapping[str, Callable[[int], object]]  # Each is called with the number of the round.
-
-
-class Row(NamedTuple):
-    work: str
-    against: str
-    seconds: float  # Ours, and the peer's: medians over the rounds.
-    peer_seconds: float
-    ratio: float  # The median of each round's ours / peer's.
-    spread: tuple[float, float]  # The least and the greatest of those.
-    note: str = ""
 
 
 def clock(device: torch.device) -> float:
@@ -37,10 +26,11 @@ def take_turns(contenders: Contenders, rounds: int, device: torch.device) -> dic
     return seconds
 
 
-def compare(work: str, against: str, ours: list[float], theirs: list[float], note: str = "") -> Row:
+def compare(work: str, against: str, ours: list[float], theirs: list[float], note: str = "") -> str:
+    """A row of the table. Seconds are medians over the rounds, and the ratio is the median of each round's own."""
     ratios = [first / second for first, second in zip(ours, theirs, strict=True)]
-    medians = map(statistics.median, (ours, theirs, ratios))
-    return Row(work, against, *medians, (min(ratios), max(ratios)), note)
+    ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) | {1 / median(ratios):.2f}"
+    return f"| {work} | {against} | {median(ours):.3f} | {median(theirs):.3f} | {ratio} | {note} |"
 
 
 def require_same(what: str, ours: torch.Tensor, theirs: torch.Tensor, tolerance: float = 1e-3) -> None:

@@ -54,20 +54,20 @@ def mwr_unrolled(stage: MwrStage, rows: Drawn) -> Vector:
     return _weighted(stage, losses, torch.autograd.grad(shot_loss, zero, retain_graph=True)[0])
 
 
-def msp_da_unrolled(stage: MspDaStage, rows: Drawn, *, with_pacing: bool) -> tuple[Vector, Vector | None]:
-    """The first-order update of the model, and the exact one of the age and weighting nets when that is due."""
+def msp_da_unrolled(stage: MspDaStage, rows: Drawn) -> tuple[Vector, Vector]:
+    """The first-order update of the model, and the exact one of the age and weighting nets."""
     objective, settings = stage.objective, stage.settings
     theta, batch = trainable(objective), stage.context.collate(rows["source"] + rows["target"])
-    with plain_attention() if with_pacing else torch.enable_grad():
+    with plain_attention():
         output = objective.network(batch)
     split = stage.split(batch, output)
     weights = objective.weights(stage.pacing, split)
-    train = gradient(objective.terms(output, split) @ weights, theta, create_graph=with_pacing)
+    train = gradient(objective.terms(output, split) @ weights, theta, create_graph=True)
     moved = {
         name: (value.detach() - settings.inner_rate * train[name]).requires_grad_() for name, value in theta.items()
     }
     test_loss = call_with(objective, moved, lambda: objective.meta_test_loss(*stage.hard_batch(batch, split)))
-    pacing = {f"pacing {name}": value for name, value in trainable(stage.pacing).items() if with_pacing}
+    pacing = {f"pacing {name}": value for name, value in trainable(stage.pacing).items()}
     found = gradient(test_loss, moved | pacing)
     model = {name: train[name].detach() + settings.beta * found[name] for name in theta}
-    return model, {name.removeprefix("pacing "): found[name] for name in pacing} or None
+    return model, {name.removeprefix("pacing "): found[name] for name in pacing}

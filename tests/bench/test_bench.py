@@ -1,6 +1,7 @@
 """Planning, running and storing a grid."""
 
 import json
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,11 +9,15 @@ from dataclasses import replace
 import pytest
 import toys
 
-from acclimate._bench import estimate, running
-from acclimate._bench.grid import Filters, plan_runs
+from acclimate import Model
+from acclimate._bench import estimate, grid, running
+from acclimate._bench.grid import plan_runs
 from acclimate._bench.results import ResultStore
 from acclimate._bench.setup import Setup
+from acclimate._data.examples import count_labels
+from acclimate._fitting import builder as building
 from acclimate._fitting import run as fitting
+from acclimate._seeds import hash_code
 from acclimate._training.loop import Loop
 
 QUICK = {"max_steps": "2", "warmup_steps": "1"}
@@ -40,9 +45,7 @@ def bench(cli, data, bert, tmp_path):
 
 @pytest.fixture
 def plan(data, bert):
-    return lambda *systems, **settings: plan_runs(
-        data, Setup("shifts", backbone=str(bert), settings=settings), Filters(systems)
-    )
+    return lambda *systems, **settings: plan_runs(data, Setup("shifts", backbone=str(bert), settings=settings), systems)
 
 
 @pytest.fixture
@@ -58,7 +61,7 @@ def test_runs_share_their_source_stage_are_stored_and_add_up(bench, trained, tmp
     status, out, err = bench("--methods", "msp-da", "--methods", "msp-da:no-pl", "--set", "max_length=500")
     assert (status, trained) == (0, ["warmup", "source", "msp-da", "msp-da"])
     assert "2 runs: 1 stored, 1 to do." in err
-    assert [line.split()[1] for line in out.splitlines() if line.startswith("|")][2:] == [
+    assert [line.split()[1] for line in out.splitlines() if line.startswith("|")][2:5] == [
         "source-only",
         "msp-da",
         "msp-da:no-pl",
@@ -79,7 +82,7 @@ def test_a_shared_stage_leaves_the_result_as_it_is(plan, tmp_path):
     models = [
         fitting.run(replace(second.job, stage_cache=cache), second.inputs) for cache in (None, tmp_path / "stages")
     ]
-    assert models[0].predict(["the log was fine"]) == models[1].predict(["the log was fine"])
+    assert Model(models[0]).predict(["the log was fine"]) == Model(models[1]).predict(["the log was fine"])
 
 
 def test_a_failed_run_is_recorded_the_rest_go_on_and_it_is_tried_again(bench, monkeypatch, tmp_path):
@@ -97,15 +100,24 @@ def test_a_failed_run_is_recorded_the_rest_go_on_and_it_is_tried_again(bench, mo
     assert [result.get("error") for result in ResultStore(tmp_path / "out").all()] == [None, None]
 
 
+def test_an_interrupted_grid_says_how_to_go_on(bench, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(running, "fit", interrupt)
+    status, _, err = bench("--methods", "source-only")
+    assert (status, err.splitlines()[-1]) == (130, "Stopped. The same command goes on from the runs that had ended.")
+
+
 def test_a_run_that_another_process_has_is_put_off_and_not_repeated(plan, tmp_path, monkeypatch):
     store, runs, done = ResultStore(tmp_path / "out"), plan("source-only", "msp-da"), []
-    other = store.claim(runs[0].name, wait=False)
-    assert other.__enter__()
+    other = store.lock(runs[0].name)
+    other.acquire()
 
     def carry_out(run, store):
         done.append(run.job.method)
         store.write(runs[0].name, {})  # Meanwhile the other process ends its run.
-        other.__exit__(None, None, None)
+        other.release()
         return True
 
     monkeypatch.setattr(running, "_carry_out", carry_out)
@@ -115,7 +127,7 @@ def test_a_run_that_another_process_has_is_put_off_and_not_repeated(plan, tmp_pa
 def test_jobs_get_whole_groups_that_share_a_source(data, tmp_path, bert, monkeypatch):
     seen = []
     monkeypatch.setattr(running, "Parallel", lambda jobs, **_: lambda calls: seen.extend([jobs, *calls]) or [0])
-    runs = plan_runs(data, Setup("shifts", backbone=str(bert)), Filters(["source-only", "mwr"], seeds=[0, 1]))
+    runs = plan_runs(data, Setup("shifts", backbone=str(bert)), ["source-only", "mwr"], seeds=[0, 1])
     running.run_all(runs, ResultStore(tmp_path), jobs=4)
     assert seen[0] == 2
     assert [[run.job.seed for run in arguments[0]] for _, arguments, _ in seen[1:]] == [[0, 0], [1, 1]]
@@ -133,6 +145,70 @@ def test_the_key_follows_the_data_and_the_settings_that_concern_a_run(plan, data
     assert keys() == first  # The target's labels are not read.
     toys.write_jsonl(data / "one" / "test.jsonl", flipped)
     assert not set(keys()) & set(first)
+
+
+def test_neither_a_run_nor_a_stage_is_reused_after_the_code_has_changed(bench, trained, monkeypatch):
+    for code in ("one", "one", "two"):
+        for module in (grid, building):
+            monkeypatch.setattr(module, "hash_code", lambda code=code: code)
+        assert bench("--methods", "source-only", "--no-tables")[0] == 0
+    assert trained == ["warmup", "source"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("_methods/mwr.py", True), ("_bench/running.py", True), ("_bench/tables/text.py", False), ("_cli/fit.py", False)],
+)
+def test_only_code_that_can_change_a_result_is_hashed(tmp_path, name, counts):
+    for version in "ab":
+        (tmp_path / version / name).parent.mkdir(parents=True)
+        (tmp_path / version / name).write_text(version)
+    assert (hash_code(tmp_path / "a") != hash_code(tmp_path / "b")) == counts
+
+
+def test_auto_is_compared_with_its_own_baseline_with_and_without_shots(cli, data, bert, tmp_path):
+    flags = f"--backbone {bert} --set step_share=0.1 --methods source-only,auto,auto:no-shots"
+    status, out, _ = cli("bench", "shifts", "--data", data, "--out", tmp_path / "out", *flags.split())
+    source, shots, none = ResultStore(tmp_path / "out").all()
+    assert (status, "shots" in shots["sizes"], "shots" in none["sizes"]) == (0, True, False)
+    assert shots["counts"]["baseline"] == none["counts"]["baseline"] == source["counts"]["target"]
+    assert (none["outcome"], "chosen" in none) == ("unverified", True)
+    assert "| auto:no-shots less its baseline |" in out
+
+
+def test_a_baseline_is_not_pickled(plan):
+    (run,) = plan("auto", **QUICK)
+    contents = fitting.run(run.job, run.inputs)
+    assert (len(contents.baseline), pickle.loads(pickle.dumps(contents)).baseline) == (1, [])
+
+
+def test_only_auto_at_small_scale_is_left_to_choose_its_backbone(data, monkeypatch):
+    given, plan_job = [], grid.plan_job
+    monkeypatch.setattr(grid, "plan_job", lambda *args, **kw: given.append(kw["backbone"]) or plan_job(*args, **kw))
+    default, paper = Setup("shifts"), Setup("shifts", "paper")
+    setups = default, Setup("shifts", backbone=default.encoder), paper
+    free, fixed, _ = (plan_runs(data, setup, ["auto", "mwr"]) for setup in setups)
+    assert given == [None, *[default.encoder] * 3, *[paper.encoder] * 2]
+    assert [first.key == second.key for first, second in zip(free, fixed, strict=True)] == [False, True]
+
+
+def test_flipping_and_skewing_give_the_shares_asked_for(data, capsys):
+    write_shift(data / "two", "events")
+    plain, flipped, skewed = (
+        plan_runs(data, Setup("shifts", **altered), ["msp-da"])[0] for altered in ({}, {"flip": 0.25}, {"skew": 0.2})
+    )
+    pairs = zip(plain.inputs.examples["source"], flipped.inputs.examples["source"], strict=True)
+    assert sum(old != new for old, new in pairs) == 6
+    assert count_labels(skewed.cell.tests["target"].examples) == {"neg": 3, "pos": 12}
+    assert [example.labelled for example in skewed.inputs.examples["target"]] == [False] * 15
+    assert "Left out two: --flip and --skew need one label for each example." in capsys.readouterr().err
+
+
+def test_a_shift_that_cannot_be_read_is_left_out(plan, data, capsys):
+    write_shift(data / "two")
+    toys.write_jsonl(data / "two" / "test.jsonl", [{"text": "the soup", "label": "other"}])
+    assert [run.cell.name for run in plan("source-only")] == ["one"]
+    assert "test.jsonl has the labels 'other'" in capsys.readouterr().err
 
 
 def test_set_does_not_undo_an_ablation(plan):
@@ -155,7 +231,7 @@ def test_methods_follow_the_files_and_the_task(plan, data, capsys):
 
 def test_word_vectors_go_only_to_the_systems_that_read_them(data, bert, tmp_path):
     (vectors := tmp_path / "glove.txt").write_text("the 0.1 0.2\n")
-    runs = plan_runs(data, Setup("shifts", backbone=str(bert), word_vectors=vectors), Filters(["dann", "daea"]))
+    runs = plan_runs(data, Setup("shifts", backbone=str(bert), word_vectors=vectors), ["dann", "daea"])
     assert [run.job.word_vectors for run in runs] == [None, vectors]
     assert runs[1].record["word_vectors"]["file"] == "glove.txt"
 
@@ -169,6 +245,7 @@ def test_word_vectors_go_only_to_the_systems_that_read_them(data, bert, tmp_path
         ("--cells two", "The cells are 'one'"),
         ("--seeds 0,x", "whole numbers"),
         ("--scale big", "'small', 'paper'"),
+        ("--skew 1", "a share from 0 to below 1"),
         ("--split dev", "no dev file"),
         ("--methods source-only --set beta=1", "None of these methods has the setting 'beta'"),
         ("--set epochs=-1", "above 0"),
@@ -186,7 +263,7 @@ def test_bad_flags_are_refused_before_anything_is_written(bench, tmp_path, flags
 
 def test_a_dry_run_charges_a_shared_stage_once_and_loads_one_model(plan, monkeypatch, trained):
     built, builder = [], estimate.Builder
-    monkeypatch.setattr(estimate, "Workshop", lambda *given: built.append(1) or builder(*given))
+    monkeypatch.setattr(estimate, "Builder", lambda *given: built.append(1) or builder(*given))
     monkeypatch.setattr(estimate, "seconds_per_token", lambda *_: 1.0)
     first, second = runs = plan("msp-da", "msp-da:no-pl", max_steps="1", warmup_steps="100")
     seconds = estimate.estimate(runs, set())

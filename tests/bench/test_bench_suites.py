@@ -8,7 +8,7 @@ import pytest
 import samples
 import toys
 
-from acclimate._bench.grid import Filters, plan_runs
+from acclimate._bench.grid import plan_runs
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites import SUITES, ace05, fdu_mtl, mwr
 from acclimate._bench.suites.pairs import read_pairs
@@ -89,7 +89,7 @@ def test_ace_is_split_by_documents_as_in_the_paper(ace):
     assert cells[0].roles["source"].sha256 == cells[1].roles["source"].sha256
     assert cells[0].facts == {"stand_in": False}
     with pytest.raises(InputError, match="no dev split"):
-        plan_runs(ace, Setup("ace05", split="dev"), Filters())
+        plan_runs(ace, Setup("ace05", split="dev"))
 
 
 def test_event_shifts_stand_in_for_ace_and_are_shrunk(tmp_path, monkeypatch, capsys):
@@ -97,9 +97,9 @@ def test_event_shifts_stand_in_for_ace_and_are_shrunk(tmp_path, monkeypatch, cap
         (tmp_path / task).mkdir(exist_ok=True)
         toys.write_jsonl(tmp_path / task / f"{role}.jsonl", toys.examples(task, "source", 50, role))
     monkeypatch.setattr(ace05, "SMALL_SOURCE", 30)
-    (run,) = plan_runs(tmp_path, Setup("ace05"), Filters(["dann"]))
-    assert run.facts["sizes"] == {"source": 30, "target": 50, "target-test": 50, "in-domain-test": 10}
-    assert (run.facts["facts"], run.job.settings.epochs) == ({"stand_in": True}, 2)
+    (run,) = plan_runs(tmp_path, Setup("ace05"), ["dann"])
+    assert run.record["sizes"] == {"source": 30, "target": 50, "target-test": 50, "in-domain-test": 10}
+    assert (run.cell.facts, run.job.settings.epochs) == ({"stand_in": True}, 2)
     assert "Left out classify" in capsys.readouterr().err
 
 
@@ -125,6 +125,13 @@ def test_fdu_takes_the_same_balanced_reviews_from_each_other_domain(reviews):
     assert (texts(baby.roles["target"]), baby.facts) == (["the baby isn ' t new"], {"dropped": 1})
 
 
+def test_auto_runs_on_fdu_and_is_compared_with_its_baseline(cli, reviews, bert, tmp_path):
+    flags = f"--methods auto --cells baby --backbone {bert} --set max_steps=2 --set warmup_steps=1"
+    status, out, _ = cli("bench", "fdu-mtl", "--data", reviews, "--out", tmp_path, *flags.split())
+    assert status == 0
+    assert "| auto less its baseline |" in out
+
+
 def test_fdu_drops_test_rows_from_other_domains_and_reads_mixed_encodings(reviews, tmp_path):
     files = {path.name: path.read_bytes() for path in reviews.iterdir()}
     files["dvd.task.train"] += f"1\tbaby {word(101)} is n't ba\n".encode() + b"0\tcaf\xe9 \x85 noir\n"
@@ -142,22 +149,22 @@ def test_each_release_is_read_with_the_labels_0_and_1(pairs, corpus):
 
 
 def test_only_shots_follow_the_seed_and_all_methods_get_the_same(pairs):
-    filters = Filters(["fine-tune", "shots-only"], ["snli-to-wikiqa-10", "snli-to-trecqa-10"], [0, 1])
-    runs = plan_runs(pairs, Setup("mwr"), filters)
+    filters = ["fine-tune", "shots-only"], ["snli-to-wikiqa-10", "snli-to-trecqa-10"], [0, 1]
+    runs = plan_runs(pairs, Setup("mwr"), *filters)
     assert len({run.record["data"].get("source") for run in runs} - {None}) == 1
     assert len({(run.record["cell"], run.record["data"]["cell"]) for run in runs}) == 2
     shots = [run.inputs.examples["shots"] for run in runs if run.record["cell"] == "snli-to-wikiqa-10"]
     assert shots[0] == shots[1] != shots[2] == shots[3]
-    assert count_labels(shots[0]) == count_labels(runs[0].tests["target"]) == {"0": 10, "1": 10}
+    assert count_labels(shots[0]) == count_labels(runs[0].cell.tests["target"].examples) == {"0": 10, "1": 10}
     assert count_labels(runs[0].inputs.examples["source"]) == {"0": 60, "1": 60}
     assert [list(run.inputs.examples) for run in runs[:2]] == [["source", "shots"], ["shots"]]
-    assert runs[0].trunk == runs[2].trunk != runs[4].trunk
+    assert runs[0].source_key == runs[2].source_key != runs[4].source_key
 
 
 def test_a_target_with_too_few_rows_is_left_out_and_other_corpora_are_not_needed(pairs, tmp_path, capsys):
     for name in ("WikiQACorpus", "jacana"):
         (tmp_path / name).symlink_to(pairs / name)
-    runs = plan_runs(tmp_path, Setup("mwr"), Filters(["mwr"], ["wikiqa-to-trecqa-50", "wikiqa-to-trecqa-100"]))
+    runs = plan_runs(tmp_path, Setup("mwr"), ["mwr"], ["wikiqa-to-trecqa-50", "wikiqa-to-trecqa-100"])
     assert [run.record["cell"] for run in runs] == ["wikiqa-to-trecqa-50"]
     assert "Left out wikiqa-to-trecqa-100: TrecQA has only 60" in capsys.readouterr().err
 
@@ -165,10 +172,10 @@ def test_a_target_with_too_few_rows_is_left_out_and_other_corpora_are_not_needed
 @pytest.mark.parametrize("scale", ["small", "paper"])
 def test_every_system_of_the_papers_can_be_planned(ace, reviews, pairs, scale):
     grids = {"ace05": (ace, "bc"), "fdu-mtl": (reviews, "MR"), "mwr": (pairs, "wikiqa-to-trecqa-50")}
-    runs = {name: plan_runs(data, Setup(name, scale), Filters(cells=[cell])) for name, (data, cell) in grids.items()}
+    runs = {name: plan_runs(data, Setup(name, scale), cells=[cell]) for name, (data, cell) in grids.items()}
     assert [len(found) for found in runs.values()] == [21 * (5 if scale == "paper" else 1), 6, 24]
     jobs = {(name, run.record["system"]): run.job for name, found in runs.items() for run in found}
-    assert {system for _, system in jobs} >= VARIANTS.keys()
+    assert {system for _, system in jobs} >= {name for name in VARIANTS if name.startswith(("msp-da", "mwr"))}
     assert len({(repr(job.settings), job.method, job.architecture, name) for (name, _), job in jobs.items()}) == 51
     if scale == "paper":
         job = jobs["mwr", "mwr"]
@@ -182,7 +189,7 @@ def test_every_system_of_the_papers_can_be_planned(ace, reviews, pairs, scale):
 
 def test_a_thousand_shots_get_fewer_passes(pairs, monkeypatch):
     monkeypatch.setattr(mwr, "SHOTS", (10, 50))  # Which makes 50 the largest count.
-    runs = plan_runs(pairs, Setup("mwr"), Filters(mwr.SYSTEMS, ["snli-to-scitail-50"]))
+    runs = plan_runs(pairs, Setup("mwr"), mwr.SYSTEMS, ["snli-to-scitail-50"])
     assert [run.record["settings"]["epochs"] for run in runs] == [2, 1, 1, 1, 1, 1]
     assert [run.job.method for run in runs if run.record["settings"].get("shot_epochs") == 1] == [
         "fine-tune",

@@ -59,7 +59,7 @@ def test_results_of_format_1_open_without_their_data(cli, tmp_path):
     rows = json.loads((out / "shifts.json").read_text())["tables"][0]["rows"]
     assert {row["system"]: row["mean"]["score"] for row in rows} == {"source-only": 50.0, "msp-da": 95.0}
     assert (out / "shifts-table.png").read_bytes().startswith(b"\x89PNG")
-    assert (out / "shifts.tex").read_text().count(r"\\") == 3
+    assert (out / "shifts.tex").read_text().count(r"\\") == 5
 
 
 def test_a_row_has_its_spread_and_is_compared_on_the_seeds_and_cells_that_both_have(results):
@@ -100,6 +100,26 @@ def test_cells_with_one_test_set_are_not_counted_as_independent(results):
     assert results.rows("shifts")["mwr"]["mean"]["against"]["p_value"] > 0.1
 
 
+def test_a_method_loses_only_when_its_interval_is_below_zero(results):
+    for cell, hits in {"a": 30, "b": 49}.items():
+        results.add("shifts", cell, "source-only", 50)
+        results.add("shifts", cell, "fine-tune", 40)
+        results.add("shifts", cell, "mwr", hits)
+    results.report("shifts")
+    _, clear, close, mean = results.line("mwr less source-only")
+    assert (clear[:5], clear[-5:], close[:4], close[-5:], mean[:5]) == ("-20.0", "loses", "-1.0", "+0.0)", "-10.5")
+    assert results.line("mwr less fine-tune")[2].startswith("+9.0 (+")
+
+
+def test_altered_shifts_and_a_free_choice_of_backbone_have_tables_of_their_own(results):
+    results.add("shifts", "a", "source-only", 50)
+    results.add("shifts", "a", "source-only", 60, altered={"skew": 0.15})
+    results.add("shifts", "a", "auto", 70, method="auto", chooses_backbone=True)
+    assert [row["mean"]["score"] for row in results.rows("shifts").values()] == [50]
+    assert results.rows("shifts", skew=0.15)["source-only"]["mean"]["score"] == 60
+    assert "Altered with --skew 0.15." in results.markdown
+
+
 def test_only_results_of_the_set_up_are_used(results):
     results.add("shifts", "a", "source-only", 50)
     results.add("shifts", "a", "msp-da", 60, settings={"beta": 0.5})
@@ -122,12 +142,18 @@ def test_data_is_never_mixed_and_versions_are_owned_up_to(results):
     assert list(results.rows("shifts", planned={old})) == ["source-only"]
 
 
+def test_results_of_different_code_are_owned_up_to(results):
+    results.add("shifts", "a", "source-only", 50, code="old")
+    results.add("shifts", "a", "mwr", 60, code="new")
+    assert "These results were not all trained by the same code." in results.report("shifts")["notes"]["others"]
+
+
 def test_a_stray_file_is_left_out_and_a_later_format_refused(results):
     results.add("shifts", "a", "source-only", 50)
     (stray := results.store.out / "runs" / "notes.json").write_text("[")
     with pytest.warns(AcclimateWarning, match=r"notes\.json is not a result"):
         results.report("shifts")
-    stray.write_text('{"format_version": 2}')
+    stray.write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="later release"):
         results.report("shifts")
 

@@ -1,53 +1,11 @@
+"""The scripts that check `auto`'s verdict and weights.csv."""
+
 import draws
 import flips
-import numpy as np
 import pytest
-import shifts
 import toys
-from tables import render, resampled_differences, seed_scores
 
-from acclimate._data.examples import Example
-
-
-def result(method, correct):
-    ones = [1] * len(correct)
-    return {"shift": "a-to-b", "method": method, "counts": {"correct": correct, "predicted": ones, "gold": ones}}
-
-
-def test_scores_are_micro_f1():
-    assert seed_scores(np.array([[[2, 0], [4, 1], [3, 1]]])) == pytest.approx([100 * 4 / 9])
-
-
-def test_the_bootstrap_is_paired_and_has_the_standard_error_of_a_mean():
-    first, second = (np.array([[[1] * right + [0] * (400 - right), [1] * 400, [1] * 400]]) for right in (240, 200))
-    draws = resampled_differences(first, second, np.random.default_rng(0))
-    assert draws.mean() == pytest.approx(10, abs=0.2)
-    assert draws.std() == pytest.approx(100 * (0.1 * 0.9 / 400) ** 0.5, rel=0.1)
-
-
-def test_a_method_loses_only_when_its_interval_is_below_zero():
-    assert "loses" in render([result("source-only", [1] * 50), result("msp-da", [1] * 35 + [0] * 15)])
-    assert "loses" not in render([result("source-only", [1] * 50), result("msp-da", [1] * 49 + [0])])
-
-
-def test_flipping_and_skewing_give_the_shares_asked_for():
-    examples = [Example(str(index), label="ab"[index % 2]) for index in range(160)]
-    assert sum(old != new for old, new in zip(examples, shifts.flip_labels(examples, 0.4), strict=True)) == 64
-    assert [example.label for example in shifts.skew_classes(examples, 0.2)].count("a") == 20
-
-
-def test_a_grid_runs_once(bert, tmp_path, capsys, monkeypatch):
-    (tmp_path / "a-to-b").mkdir()
-    for seed, name in enumerate(("source", "target", "shots", "dev")):
-        toys.write_jsonl(tmp_path / "a-to-b" / f"{name}.jsonl", toys.examples("events", "source", 20, seed))
-    flags = f"--methods source-only msp-da --seeds 0 --jobs 1 --set epochs=2 --backbone {bert}"
-    arguments = [str(tmp_path), *flags.split(), f"--results={tmp_path / 'r'}", f"--stage-cache={tmp_path / 'c'}"]
-    shifts.main(arguments)
-    table = capsys.readouterr().out
-    assert "| Shift | `msp-da` − `source-only` |" in table
-    monkeypatch.setattr(shifts, "run_cell", lambda *args: pytest.fail("ran again"))
-    shifts.main(arguments)
-    assert capsys.readouterr().out == table
+from acclimate._bench import running
 
 
 @pytest.fixture
@@ -63,19 +21,21 @@ def test_draws_are_kept_and_tabled(bert, data, capsys, monkeypatch):
     arguments = [str(data), *flags.split(), f"--results={data / 'r'}", f"--stage-cache={data / 'c'}"]
     draws.main(arguments)
     table = capsys.readouterr().out
-    assert "| Shift | random | suggested |" in table
-    monkeypatch.setattr(draws, "run_draws", lambda *args: pytest.fail("ran again"))
+    assert "| Shift | random | suggested |" in " ".join(table.split())
+    monkeypatch.setattr(running, "_carry_out", lambda *args: pytest.fail("ran again"))
     draws.main(arguments)
     assert capsys.readouterr().out == table
 
 
 def test_verdicts_are_held_against_the_true_gain():
     def drawn(gain, outcome, low, high):
+        hits = {"target": round(50 + 100 * gain), "baseline": 50}
+        counts = {name: {"correct": [count], "predicted": [100], "gold": [100]} for name, count in hits.items()}
         verdict = {"outcome": outcome, "gain": (low + high) / 2, "interval": [low, high]}
-        return {"shift": "a-to-b", "picks": "random", "source": 0.5, "score": 0.5 + gain, "verdict": verdict}
+        return {"cell": "a-to-b", "system": "random", "metric": "accuracy", "counts": counts, **verdict}
 
     results = [drawn(0.2, "helped", 0.1, 0.3), drawn(-0.1, "helped", 0.1, 0.3), drawn(0.2, "unclear", -0.1, 0.5)]
-    assert "| random | 2 of 3 | 1 of 2 | 1 of 2 | +10.0 | 33.3 |" in draws.render(results)
+    assert "| random | 2 of 3 | 1 of 2 | 1 of 2 | +10.0 | 33.3 |" in " ".join(draws.render(results).split())
 
 
 def test_the_flipped_rows_are_looked_for_in_the_whole_source(bert, data, capsys):

@@ -4,12 +4,12 @@ import pytest
 import torch
 import toys
 from speed import __main__ as speed
-from speed import bed, timing, unrolled
+from speed import timing, unrolled, workload
 
 
 @pytest.fixture
 def data(tmp_path, monkeypatch):
-    for task, name in bed.SHIFTS.items():
+    for task, name in workload.SHIFTS.items():
         (tmp_path / name).mkdir()
         for role, rows in toys.data(task, "auto").items():
             toys.write_jsonl(tmp_path / name / f"{role}.jsonl", rows)

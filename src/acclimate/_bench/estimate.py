@@ -10,9 +10,9 @@ from acclimate._bench.grid import SOURCE_STAGES, Run
 from acclimate._bench.results import ResultStore
 from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning
+from acclimate._fitting.auto.plan import Auto
 from acclimate._fitting.budget import seconds_per_token
 from acclimate._fitting.builder import Builder
-from acclimate._fitting.plans import Auto
 from acclimate._methods import get_method
 from acclimate._methods.stage import FORWARD_COST
 from acclimate._seeds import digest, sample
@@ -24,13 +24,15 @@ _Costs = list[tuple[str | None, float]]  # Seconds, each with the key of a stage
 
 
 def _network_of(run: Run) -> str:
-    """Runs that agree in this have the same rate and the same rows, so one network speaks for them all."""
+    """Runs that agree in this have the same rate and the same rows, so one network is timed for them all."""
     settings, inputs = run.job.settings, run.inputs
-    whole = run.record["data"]["cell"] if run.job.method == "auto" else None  # Its plan is made from a whole workshop.
+    whole = run.record["data"]["cell"] if run.job.method == "auto" else None  # Its plan depends on all the data.
     return digest(run.job.architecture, settings.tuning, settings.max_length, inputs.task, inputs.labels, whole)
 
 
-class _Gauge:
+class _Timer:
+    """Times a few steps of one network, and scales that to the runs that train it."""
+
     def __init__(self, run: Run) -> None:
         job, inputs, auto = run.job, run.inputs, run.job.method == "auto"
         few = {role: sample(found, _SAMPLE, "estimate") for role, found in inputs.examples.items()}
@@ -52,7 +54,7 @@ class _Gauge:
     def costs(self, run: Run) -> _Costs:
         hashes = run.record["data"]
         rows = {role: self._rows(hashes[role], found) for role, found in run.inputs.examples.items()}
-        context, key = replace(self._context, rows=rows), digest(run.trunk, run.inputs.labels)
+        context, key = replace(self._context, rows=rows), digest(run.source_key, run.inputs.labels)
         work: _Costs = []
         for stage in get_method(run.job.method).recipe(run.job.settings, context):
             if stage.steps:
@@ -60,27 +62,27 @@ class _Gauge:
                 work.append((key if stage.name in SOURCE_STAGES else None, stage.work(context)))
         if self._auto_work is not None:
             work.append((None, max(0, self._auto_work - sum(tokens for _, tokens in work))))
-        for name, examples in run.tests.items():
-            tested = self._rows(hashes[f"{name}-test"], [example.without_labels() for example in examples])
+        for name, test in run.cell.tests.items():
+            tested = self._rows(hashes[f"{name}-test"], [example.without_labels() for example in test.examples])
             work.append((None, FORWARD_COST * sum(row.length for row in tested)))
         return [(key, self._rate * tokens) for key, tokens in work]
 
 
 def estimate(runs: Sequence[Run], stored: set[str]) -> dict[str, float]:
     """Seconds by key, for the runs that are not stored. A shared stage is charged to the first run that needs it."""
-    trunks = {run.trunk for run in runs if run.key not in stored}
+    sources = {run.source_key for run in runs if run.key not in stored}
     networks: dict[str, list[Run]] = {}
     for run in runs:
-        if run.trunk in trunks:
+        if run.source_key in sources:
             networks.setdefault(_network_of(run), []).append(run)
     costs: dict[str, _Costs] = {}
     loading = []
     for alike in networks.values():
         with own_randomness(alike[0].job.device), warnings.catch_warnings():
             warnings.simplefilter("ignore", AcclimateWarning)
-            gauge = _Gauge(alike[0])
-            costs |= {run.key: gauge.costs(run) for run in alike}
-            loading.append(gauge.loading)
+            timer = _Timer(alike[0])
+            costs |= {run.key: timer.costs(run) for run in alike}
+            loading.append(timer.loading)
     paid = {stage for key in stored & costs.keys() for stage, _ in costs[key]}
     overhead = min(loading[1:], default=0)  # The first load also pays for imports, and perhaps a download.
     seconds = {}

@@ -1,26 +1,31 @@
 """Results on disk: one small JSON file for each run, which holds no text and no path."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from filelock import FileLock, Timeout
+import numpy as np
+from filelock import BaseFileLock, FileLock
 
 from acclimate._atomic import replacing
 from acclimate._errors import InputError, warn
+from acclimate._evaluation.metrics import METRICS, OUTCOMES, Counts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SUMMARY_VERSION = 1  # Of SUITE.json and search.json.
 Result: TypeAlias = dict[str, Any]
 
 
-def file_name(key: str, *parts: object) -> str:
-    """Readable parts, made safe for any file system, and the key that tells the run from all others."""
-    return ".".join([*(re.sub(r"[^A-Za-z0-9_@-]+", "_", str(part))[:50] for part in parts), key[:12], "json"])
+def counts_of(result: Result, test: str = "target") -> Counts:
+    """[examples, counts]"""
+    return np.array([result["counts"][test][name] for name in OUTCOMES], dtype=np.int64).T
+
+
+def score_of(result: Result, test: str = "target") -> float:
+    return float(METRICS[result["metric"]].value(counts_of(result, test).sum(0)))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -39,6 +44,8 @@ def _read(path: Path) -> Result | None:
         return None
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format_version {version}, from a later release. Upgrade acclimate to read it.")
+    if version == 1:  # It had one metric for each task, and never altered a shift.
+        return {"metric": "f1" if result.get("task") == "events" else "accuracy", "altered": {}, "code": None} | result
     return result
 
 
@@ -47,6 +54,7 @@ class ResultStore:
     """The results in one folder, which several processes may use at once."""
 
     out: Path
+    stage_cache: Path | None = None
 
     def __post_init__(self) -> None:
         nearest = next(path for path in (self.out, *self.out.resolve().parents) if path.exists())
@@ -55,7 +63,7 @@ class ResultStore:
 
     @property
     def stages(self) -> Path:
-        return self.out / "stages"
+        return self.stage_cache or self.out / "stages"
 
     def finished(self, name: str) -> Result | None:
         result = _read(self.out / "runs" / name)
@@ -70,17 +78,7 @@ class ResultStore:
         whole = {"format_version": FORMAT_VERSION, "ended": datetime.now(UTC).isoformat(timespec="milliseconds")}
         write_text(self.out / "runs" / name, json.dumps({**whole, **result}, separators=(",", ":")) + "\n")
 
-    @contextmanager
-    def claim(self, name: str, *, wait: bool) -> Iterator[bool]:
-        """Whether this process alone has the run. The system frees the lock of one that dies."""
+    def lock(self, name: str) -> BaseFileLock:
+        """Held by the process that carries out the run. The system frees the lock of one that dies."""
         (self.stages / "locks").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.stages / "locks" / f"{name}.lock")
-        try:
-            lock.acquire(timeout=-1 if wait else 0)
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            lock.release()
+        return FileLock(self.stages / "locks" / f"{name}.lock")

@@ -9,30 +9,43 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import Timeout
 from joblib import Parallel, delayed
 
 from acclimate._api.model import Model
 from acclimate._bench.grid import Run, say
-from acclimate._bench.results import ResultStore
+from acclimate._bench.results import ResultStore, score_of
+from acclimate._bench.setup import Setup
+from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning, TrainingError
-from acclimate._evaluation.metrics import OUTCOMES, micro_f1
+from acclimate._evaluation.metrics import OUTCOMES
 from acclimate._fitting import run as fitting
+
+_INTERRUPTED = 130
+
+
+def fit(run: Run, stages: Path) -> Model:
+    return Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
+
+
+def _count(model: Model, examples: list[Example]) -> dict[str, list[int]]:
+    counts = model._task.scoring.metric.counts(examples, model._predict([item.without_labels() for item in examples]))
+    return dict(zip(OUTCOMES, counts.T.tolist(), strict=True))
 
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
-    model = Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
-    counts = {}
-    for name, examples in run.tests.items():
-        outcomes = model._task.scoring.metric.counts(
-            examples, model._predict([example.without_labels() for example in examples])
-        )
-        counts[name] = dict(zip(OUTCOMES, outcomes.T.tolist(), strict=True))
-    chosen = {"chosen": model.report["verdict"]["chosen"]} if "verdict" in model.report else {}
-    return {"stages": model.report["stages"], **chosen, "counts": counts}
+    model, tests = fit(run, stages), run.cell.tests
+    counts = {name: _count(model, rows.examples) for name, rows in tests.items()}
+    if baseline := model._contents.baseline:
+        counts["baseline"] = _count(Model(replace(model._contents, members=baseline)), tests["target"].examples)
+    verdict = model.report.get("verdict", {})
+    kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}
+    return {"stages": model.report["stages"], **kept, "counts": counts}
 
 
-def _without_paths(message: str, run: Run, store: ResultStore) -> str:
-    for path, name in {str(store.stages): store.stages.name, **run.paths}.items():
+def _without_paths(message: str, setup: Setup, store: ResultStore) -> str:
+    names = {str(path): path.name for path in (store.stages, setup.word_vectors) if path}
+    for path, name in (names | {setup.encoder: setup.encoder_name}).items():
         if len(path) > len(name):  # A path such as "." gives nothing away, and occurs in every sentence.
             message = message.replace(path, name)
     return message
@@ -44,17 +57,17 @@ def _carry_out(run: Run, store: ResultStore) -> bool:
         warnings.simplefilter("always", AcclimateWarning)
         try:
             outcome = _fit_and_count(run, store.stages)
-        except Exception as error:  # Whatever it is, such as a GPU out of memory, the next run may be spared it.
-            outcome = {"error": _without_paths(f"{type(error).__name__}: {error}", run, store)}
+        except Exception as error:  # Whatever it is, such as a GPU out of memory, it may not happen to the next run.
+            outcome = {"error": _without_paths(f"{type(error).__name__}: {error}", run.setup, store)}
     seconds = round(time.monotonic() - began, 1)
-    ours = [_without_paths(str(item.message), run, store) for item in caught if item.category is AcclimateWarning]
+    ours = [_without_paths(str(item.message), run.setup, store) for item in caught if item.category is AcclimateWarning]
     machine = {"device": run.job.device.type, "threads": torch.get_num_threads(), "seconds": seconds}
-    store.write(run.name, {"key": run.key, **run.record, **run.facts, **machine, "warnings": ours, **outcome})
+    result = {"key": run.key, **run.record, "facts": run.cell.facts, **machine, "warnings": ours, **outcome}
+    store.write(run.name, result)
     if "error" in outcome:
         say(f"{run.title}: failed. {outcome['error']}")
         return False
-    score = micro_f1([sum(column) for column in outcome["counts"]["target"].values()])
-    say(f"{run.title}: {100 * score:.1f} in {seconds:.0f} s")
+    say(f"{run.title}: {100 * score_of(result):.1f} in {seconds:.0f} s")
     return True
 
 
@@ -62,11 +75,12 @@ def _run_in_turn(runs: Sequence[Run], store: ResultStore) -> int:
     """The number that failed. A run that another process has is put off, and in the end waited for."""
     failed, queue = 0, [(run, False) for run in runs]
     for run, wait in queue:
-        with store.claim(run.name, wait=wait) as ours:
-            if not ours:
-                queue.append((run, True))
-            elif not store.finished(run.name):
-                failed += not _carry_out(run, store)
+        try:
+            with store.lock(run.name).acquire(timeout=-1 if wait else 0):
+                if not store.finished(run.name):
+                    failed += not _carry_out(run, store)
+        except Timeout:
+            queue.append((run, True))
     return failed
 
 
@@ -75,12 +89,15 @@ def run_all(runs: Sequence[Run], store: ResultStore, jobs: int = 1) -> int:
     groups: dict[str, list[Run]] = {}
     for run in runs:
         if not store.finished(run.name):
-            groups.setdefault(run.trunk, []).append(run)
+            groups.setdefault(run.source_key, []).append(run)
     pending = sum(map(len, groups.values()))
     say(f"{len(runs)} runs: {len(runs) - pending} stored, {pending} to do.")
     parallel = Parallel(max(1, min(jobs, len(groups))), batch_size=1)
     try:
         return sum(parallel(delayed(_run_in_turn)(group, store) for group in groups.values()))
+    except KeyboardInterrupt:
+        say("Stopped. The same command goes on from the runs that had ended.")
+        raise SystemExit(_INTERRUPTED) from None
     except BrokenExecutor as error:
         raise TrainingError(
             "A job's process died, most likely for lack of memory. Finished runs are kept. Try fewer --jobs."

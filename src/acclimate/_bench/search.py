@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from acclimate._bench.grid import Planner, Run
-from acclimate._bench.results import FORMAT_VERSION, Result, ResultStore, write_text
+from acclimate._bench.grid import Run, plan_run
+from acclimate._bench.results import SUMMARY_VERSION, Result, ResultStore, score_of, write_text
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, unlabelled
 from acclimate._bench.systems import System
@@ -17,7 +16,7 @@ from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled
 from acclimate._errors import InputError, TrainingError, listed
-from acclimate._evaluation.metrics import micro_f1
+from acclimate._evaluation.metrics import METRICS
 from acclimate._methods import get_method
 from acclimate._methods.settings import parse_settings
 from acclimate._seeds import derive_seed
@@ -40,12 +39,6 @@ SELECTED_ON = {
     "well a trial adapts.",
 }
 _HELD_OUT = 0.2
-
-
-@dataclass(frozen=True)
-class Trial:
-    run: Run
-    names: list[str]  # The settings that were drawn or given.
 
 
 def require_optuna() -> ModuleType:
@@ -103,20 +96,15 @@ def draw_settings(count: int, seed: int, given: Mapping[str, str]) -> list[dict[
     return draws
 
 
-def plan_trials(cell: Cell, setup: Setup, count: int, seed: int, device: str | None) -> list[Trial]:
-    planner = Planner(setup, device)
-    return [
-        Trial(planner.plan(cell, System(f"trial-{number}", METHOD, drawn), seed, cell.roles), [*drawn, *setup.settings])
-        for number, drawn in enumerate(draw_settings(count, seed, setup.settings), start=1)
-    ]
+def plan_trials(cell: Cell, setup: Setup, count: int, seed: int, device: str | None) -> list[Run]:
+    draws = enumerate(draw_settings(count, seed, setup.settings), start=1)
+    return [plan_run(setup, cell, System(f"trial-{number}", METHOD, drawn), seed, device) for number, drawn in draws]
 
 
-def _summarise(trial: Trial, result: Result | None) -> dict[str, Any]:
-    record = trial.run.record
-    values = {name: record["settings"][name] for name in trial.names}
-    score = result and round(100 * float(micro_f1([sum(column) for column in result["counts"]["target"].values()])), 4)
+def _summarise(trial: Run, result: Result | None) -> dict[str, Any]:
+    values = {name: trial.record["settings"][name] for name in (*trial.system.settings, *trial.setup.settings)}
     settings = {name: "auto" if value is None else value for name, value in values.items()}
-    return {"trial": record["system"], "score": score, "settings": settings}
+    return {"trial": trial.system.name, "score": result and round(100 * score_of(result), 4), "settings": settings}
 
 
 def _as_toml(summary: Mapping[str, Any]) -> str:
@@ -129,16 +117,17 @@ def _as_toml(summary: Mapping[str, Any]) -> str:
     return "\n".join([*(f"# {comment}" for comment in comments), *values]) + "\n"
 
 
-def conclude(trials: list[Trial], cell: Cell, setup: Setup, store: ResultStore) -> dict[str, Any]:
+def conclude(trials: list[Run], store: ResultStore) -> dict[str, Any]:
     """Write search.json and best.toml. A trial that failed has no score, and of equals the first is best."""
-    rows = [_summarise(trial, store.finished(trial.run.name)) for trial in trials]
+    cell, setup = trials[0].cell, trials[0].setup
+    rows = [_summarise(trial, store.finished(trial.name)) for trial in trials]
     if not (scored := [row for row in rows if row["score"] is not None]):
         raise TrainingError(f"Every trial failed. Their errors are above, and in {store.out / 'runs'}.")
     summary = {
-        **{"format_version": FORMAT_VERSION, "method": METHOD, "preset": None if setup.small else "paper"},
+        **{"format_version": SUMMARY_VERSION, "method": METHOD, "preset": None if setup.small else "paper"},
         **{"backbone": setup.encoder_name, "selected_on": cell.name, "statement": SELECTED_ON[cell.name]},
         **{"label_free": cell.name != "target-dev", "examples": len(cell.tests["target"].examples)},
-        "metric": "F1" if cell.task == "events" else "accuracy",
+        "metric": METRICS[trials[0].record["metric"]].title,
         "best": max(scored, key=lambda row: row["score"]),
         "trials": rows,
     }

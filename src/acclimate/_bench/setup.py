@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from acclimate._errors import InputError, listed
 from acclimate._fitting.validation import DEFAULT_BACKBONE, PAPER_BACKBONE
-from acclimate._seeds import digest
+from acclimate._seeds import digest, hash_file
 
 _BACKBONES = {"small": DEFAULT_BACKBONE, "paper": PAPER_BACKBONE}
 _SPLITS = ("test", "dev")
@@ -30,11 +31,20 @@ class Setup:
     backbone: str | None = None
     word_vectors: Path | None = None
     settings: Mapping[str, str] = field(default_factory=dict)  # From --set.
+    flip: float = 0  # The share of the source's labels that are made wrong.
+    skew: float = 0  # The share of the target and its test that is left to the first class. 0 leaves them whole.
 
     def __post_init__(self) -> None:
         for kind, value, known in (("scale", self.scale, _BACKBONES), ("split", self.split, _SPLITS)):
             if value not in known:
                 raise InputError(f"Unknown {kind} {value!r}. The {kind}s are {listed(known)}.")
+        for name, share in self.altered.items():
+            if self.suite != "shifts" or not 0 < share < 1:
+                raise InputError(f"--{name} is for the suite shifts, and takes a share from 0 to below 1.")
+
+    @property
+    def altered(self) -> dict[str, float]:
+        return {name: share for name, share in (("flip", self.flip), ("skew", self.skew)) if share}
 
     @property
     def small(self) -> bool:
@@ -54,20 +64,21 @@ class Setup:
     def vectors_name(self) -> str | None:
         return self.word_vectors.name if self.word_vectors else None
 
+    def chooses_backbone(self, method: str) -> bool:
+        return method == "auto" and self.small and self.backbone is None
+
     def settings_among(self, names: Collection[str]) -> dict[str, str]:
         return {name: _canonical(value) for name, value in sorted(self.settings.items()) if name in names}
 
-    def hash_encoder(self) -> str | None:
+    @cached_property
+    def encoder_hash(self) -> str | None:
         """Of a folder's files, which can change under one name."""
         if not (folder := Path(self.encoder)).is_dir():
             return None
-        hashes = []
-        for path in sorted(path for path in folder.iterdir() if path.is_file()):
-            with path.open("rb") as stream:
-                hashes.append(hashlib.file_digest(stream, "sha256").hexdigest())
-        return digest(hashes)
+        return digest([hash_file(path) for path in sorted(folder.iterdir()) if path.is_file()])
 
-    def hash_vectors(self) -> str | None:
+    @cached_property
+    def vectors_hash(self) -> str | None:
         if self.word_vectors is None:
             return None
         try:

@@ -1,7 +1,7 @@
 """A system is a name for a method with some settings and an architecture: one row of a table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from acclimate._errors import InputError, listed
 from acclimate._methods import REGISTRY, get_method
@@ -19,6 +19,8 @@ VARIANTS: dict[str, dict[str, object]] = {
     "mwr:start-one": {"start_weights": "one"},
     "mwr:start-random": {"start_weights": "random"},
     "mwr:reptile": {"direction": "reptile"},
+    "auto:no-shots": {},
+    "linear-probe:no-shots": {},
 }
 ARCHITECTURES = [name for name, kind in architectures.ARCHITECTURES.items() if kind.offered]
 
@@ -34,6 +36,13 @@ class System:
     def reads_word_vectors(self) -> bool:
         name = self.architecture or get_method(self.method).own_architecture
         return name is not None and architectures.ARCHITECTURES[name].reads_words
+
+    @property
+    def setting_names(self) -> set[str]:
+        return {item.name for item in fields(get_method(self.method).settings)}
+
+    def trains_on(self, role: str) -> bool:
+        return get_method(self.method).trains_on(role) and f":no-{role}" not in self.name
 
 
 def get_system(name: str) -> System:

@@ -1,21 +1,13 @@
 """The command that runs a grid of methods and prints its tables."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from acclimate._cli.flags import Device, Many, key_value
 from acclimate._errors import InputError, TrainingError
 
-if TYPE_CHECKING:
-    from acclimate._bench.grid import Run
-    from acclimate._bench.results import ResultStore
-    from acclimate._bench.setup import Setup
-
-_INTERRUPTED = 130
 _SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
 _SET = "For each method that has the setting. It wins over the scale's."
 
@@ -31,34 +23,20 @@ def _seeds(given: Many) -> list[int]:
         raise InputError(f"--seeds takes whole numbers, such as 0,1,2, not {','.join(_names(given))!r}.") from error
 
 
-def run_stored(runs: Sequence["Run"], store: "ResultStore", jobs: int = 1) -> int:
-    from acclimate._bench.running import run_all
-
-    try:
-        return run_all(runs, store, jobs)
-    except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
-
-
-def _print_tables(store: "ResultStore", setup: "Setup", runs: Sequence["Run"]) -> None:
-    from acclimate._bench.tables import write_tables
-
-    print(write_tables(store, setup, {run.key for run in runs}), end="")
-
-
 def bench(
     suite: Annotated[str, Argument(help="shifts, ace05, fdu-mtl or mwr.")],
     out: Annotated[Path, Option(help="Where runs and tables are kept. A stopped grid goes on.", metavar="DIR")],
     data: Annotated[Path | None, Option(help="The suite's corpora, or a folder of shifts.", metavar="DIR")] = None,
     scale: Annotated[str, Option(help=_SCALE)] = "small",
-    methods: Annotated[Many, Option(help="Such as dann,msp-da:no-pl,mwr@bi-encoder.", metavar="A,B")] = None,
+    methods: Annotated[Many, Option(help="Such as dann,auto:no-shots,mwr@bi-encoder.", metavar="A,B")] = None,
     cells: Annotated[Many, Option(help="Columns of the tables. --dry-run lists them.", metavar="A,B")] = None,
     seeds: Annotated[Many, Option(help="0, or the paper's number of them.", metavar="0,1,2")] = None,
     split: Annotated[str, Option(help="test, or dev for shifts that have one.")] = "test",
     backbone: Annotated[str | None, Option(help="An encoder's name or folder, in place of the scale's.")] = None,
     word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the systems that read one.")] = None,
     settings: Annotated[Many, Option("--set", help=_SET, metavar="KEY=VALUE")] = None,
+    flip: Annotated[float, Option(help="For shifts: the share of source labels to make wrong.")] = 0,
+    skew: Annotated[float, Option(help="For shifts: the target's share of the first of two classes.")] = 0,
     jobs: Annotated[int, Option(help="Processes side by side.", min=1)] = 1,
     device: Device = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time.")] = False,
@@ -66,27 +44,30 @@ def bench(
     tables_only: Annotated[bool, Option("--tables-only", help="Only make tables, of all that is stored.")] = False,
 ) -> None:
     """Compare methods on your own shifts, or make the tables of the MSP-DA and MWR papers."""
-    from acclimate._bench.grid import Filters, plan_runs
+    from acclimate._bench.grid import plan_runs
     from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
     from acclimate._bench.suites import get_suite
+    from acclimate._bench.tables import write_tables
 
     get_suite(suite)
     chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen), ResultStore(out)
+    setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen, flip, skew), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:
             raise InputError("--tables-only goes with neither --dry-run nor --no-tables.")
-        return _print_tables(store, setup, [])
+        return print(write_tables(store, setup), end="")
     if data is None:
         raise InputError("Give the folder of the suite's data with --data, or --tables-only for what is stored.")
-    runs = plan_runs(data, setup, Filters(_names(methods), _names(cells), _seeds(seeds)), device)
+    runs = plan_runs(data, setup, _names(methods), _names(cells), _seeds(seeds), device)
     if dry_run:
         from acclimate._bench.estimate import list_runs
 
         return print(*list_runs(runs, store), sep="\n")
-    failed = run_stored(runs, store, jobs)
+    from acclimate._bench.running import run_all
+
+    failed = run_all(runs, store, jobs)
     if not no_tables and failed < len(runs):
-        _print_tables(store, setup, runs)
+        print(write_tables(store, setup, {run.key for run in runs}), end="")
     if failed:
         raise TrainingError(f"{failed} of {len(runs)} runs failed. The same command tries them again.")

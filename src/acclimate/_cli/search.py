@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from acclimate._cli.bench import run_stored
 from acclimate._cli.flags import Device, Many, key_value, reads
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._errors import InputError
@@ -42,20 +41,18 @@ def search(
     """Search MSP-DA's settings at random, over the ranges in its paper. --dev is read with the target's flags."""
     from acclimate._bench import search as searching
     from acclimate._bench.results import ResultStore
+    from acclimate._bench.running import run_all
     from acclimate._bench.setup import Setup
 
     searching.require_optuna()
     if preset not in (None, "paper"):
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
     given = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
-    setup, store, options = (
-        Setup("search", preset or "small", "dev", backbone, None, given),
-        ResultStore(out),
-        options_by_role(read),
-    )
+    setup = Setup("search", preset or "small", "dev", backbone, None, given)
+    store, options = ResultStore(out), options_by_role(read)
     inputs = read_inputs({"source": [*source], "target": [target]}, options)
     print(*inputs.summaries, sep="\n", file=sys.stderr)
     cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
     planned = searching.plan_trials(cell, setup, trials, seed, device)
-    run_stored([trial.run for trial in planned], store)
-    _print_summary(searching.conclude(planned, cell, setup, store), out)
+    run_all(planned, store)
+    _print_summary(searching.conclude(planned, store), out)

@@ -64,7 +64,7 @@ class Ace05(Suite):
 
     def load(self, name: str) -> Cell:
         if shifts := find_shifts(self.data):
-            shift = read_shift(name, shifts[name], self.setup.split)
+            shift = read_shift(name, shifts[name], self.setup)
             if shift.task != "events" or "target" not in shift.roles:
                 raise LeftOutError("it is not a shift of events with a target")
             return self._cell(name, shift.roles["source"].examples, shift.roles["target"], shift.tests["target"])

@@ -2,15 +2,16 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import ClassVar
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.systems import System
 from acclimate._data.examples import Example, fingerprint
+from acclimate._data.files import File
 from acclimate._errors import InputError
 from acclimate._seeds import digest, sample
 
@@ -48,13 +49,12 @@ class Cell:
         hashes = [{name: rows.sha256 for name, rows in part.items()} for part in (self.roles, self.tests)]
         return digest(hashes, self.shots_per_class)
 
-    def roles_for(self, seed: int) -> dict[str, Rows]:
-        if self.shots_per_class is None:
-            return dict(self.roles)
-        return {
-            **self.roles,
-            "shots": Rows(balanced(self.roles["shots"].examples, self.shots_per_class, "shots", seed)),
-        }
+
+@lru_cache(maxsize=1)  # The systems of a cell are planned in turn, and a pool may be large.
+def roles_for(cell: Cell, seed: int) -> Mapping[str, Rows]:
+    if cell.shots_per_class is None:
+        return cell.roles
+    return {**cell.roles, "shots": Rows(balanced(cell.roles["shots"].examples, cell.shots_per_class, "shots", seed))}
 
 
 class Suite(ABC):
@@ -82,14 +82,10 @@ class Suite(ABC):
         return {}
 
 
-def shuffled(examples: Sequence[Example], *parts: object) -> list[Example]:
-    return sample(examples, len(examples), *parts)
-
-
 def balanced(examples: Sequence[Example], most: int | None, *parts: object) -> list[Example]:
     """As many of each class as the rarest has, and at most `most`. A smaller draw is part of a larger one."""
     classes: dict[str, list[Example]] = {}
-    for example in shuffled(examples, *parts):
+    for example in sample(examples, len(examples), *parts):
         classes.setdefault(example.label or "", []).append(example)
     rounds = list(zip(*(classes[label] for label in sorted(classes)), strict=False))
     return [example for one_of_each in rounds[:most] for example in one_of_each]
@@ -113,3 +109,19 @@ def missing_corpus(title: str, folder: Path, *, wanted: str, home: str, terms: s
     return InputError(
         f"Found no complete copy of {title} in {folder}.\n  Wanted: {wanted}\n  Home: {home}\n  Terms: {terms}"
     )
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Split on LF only and decoded one by one: FDU-MTL has U+0085 within rows, and Windows-1252 rows among UTF-8."""
+    with File(path).open() as stream:
+        for line in stream:
+            try:
+                text = line.decode("utf-8-sig")
+            except UnicodeDecodeError:
+                text = line.decode("cp1252", "replace")
+            if text.strip():
+                yield text.rstrip("\r\n")
+
+
+def unexpected(path: Path, layout: str) -> InputError:
+    return InputError(f"{path} is not laid out as its name promises: expected {layout}. Copy or download it again.")

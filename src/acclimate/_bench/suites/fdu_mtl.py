@@ -7,10 +7,10 @@ from itertools import islice
 from pathlib import Path
 
 from acclimate._bench.setup import Setup
-from acclimate._bench.suites.base import Cell, Rows, Suite, find_files, missing_corpus, shuffled
-from acclimate._bench.suites.lines import read_lines, unexpected
+from acclimate._bench.suites.base import Cell, Rows, Suite, find_files, missing_corpus, read_lines, unexpected
 from acclimate._bench.systems import System
 from acclimate._data.examples import Example
+from acclimate._seeds import sample
 
 DOMAINS = (
     *("MR", "apparel", "baby", "books", "camera_photo", "dvd", "electronics", "health_personal_care", "imdb"),
@@ -21,7 +21,7 @@ SMALL_PER_DOMAIN, SMALL_UNLABELLED, SMALL_LENGTH = 80, 600, 64
 _LABELS = ["0", "1"]
 _PARTS = ("train", "test", "unlabel")
 _DEV_ROWS = 200  # Liu et al. hold these out of each train file, but the files do not say which they are.
-# What the labelled files' tokeniser did and a split at punctuation does not undo.
+# Undo the Treebank tokenisation of the labelled files: quotes, contractions and the final stop.
 _REPAIRS = (
     (re.compile(r"``|''|[\u201c\u201d]"), '"'),
     (re.compile(r"[`\u2018\u2019]"), "'"),
@@ -47,16 +47,16 @@ def _spellings(text: str) -> set[str]:
     return {letters, letters[:-1]} - {""}
 
 
-def _read(path: Path, domain: str) -> list[Example]:
+def _read(path: Path) -> list[Example]:
     if path.suffix == ".unlabel":
-        return shuffled([Example(line) for line in read_lines(path)], domain)
+        return [Example(line) for line in read_lines(path)]
     rows = [line.partition("\t") for line in read_lines(path)]
     if not rows or any(label not in _LABELS for label, _, _ in rows):
         raise unexpected(path, "0 or 1, a tab and a review on each line")
-    return shuffled([Example(text, label=label) for label, _, text in rows], domain)
+    return [Example(text, label=label) for label, _, text in rows]
 
 
-class _Screen:
+class _TestFilter:
     """Normalises reviews as they are asked for, and holds back those that recur in a test."""
 
     def __init__(self, test: Iterable[Example]) -> None:
@@ -74,7 +74,11 @@ class _Screen:
 class FduMtl(Suite):
     def __init__(self, data: Path, setup: Setup) -> None:
         super().__init__(data, setup)
-        self._reviews = cache(lambda domain, part: _read(self._paths[f"{domain}.task.{part}"], domain))
+        self._reviews = cache(self._shuffle)
+
+    def _shuffle(self, domain: str, part: str) -> list[Example]:
+        reviews = _read(self._paths[f"{domain}.task.{part}"])
+        return sample(reviews, len(reviews), domain)
 
     @cached_property
     def _paths(self) -> dict[str, Path]:
@@ -95,21 +99,21 @@ class FduMtl(Suite):
     def cell_names(self) -> list[str]:
         return list(DOMAINS)
 
-    def _source(self, name: str, index: int, screen: _Screen) -> list[Example]:
+    def _source(self, name: str, index: int, unseen: _TestFilter) -> list[Example]:
         reviews = self._reviews(name, "train")
         if not self.setup.small:
-            return list(screen(reviews[:-_DEV_ROWS] or reviews, index))
-        classes = (screen([item for item in reviews if item.label == label], index) for label in _LABELS)
+            return list(unseen(reviews[:-_DEV_ROWS] or reviews, index))
+        classes = (unseen([item for item in reviews if item.label == label], index) for label in _LABELS)
         return [item for pair in islice(zip(*classes, strict=False), SMALL_PER_DOMAIN // 2) for item in pair]
 
     def load(self, name: str) -> Cell:
-        screen = _Screen(self._reviews(name, "test"))
+        unseen = _TestFilter(self._reviews(name, "test"))
         others = [domain for domain in DOMAINS if domain != name]
-        source = [review for index, domain in enumerate(others) for review in self._source(domain, index, screen)]
-        target = list(islice(screen(self._reviews(name, "unlabel")), SMALL_UNLABELLED if self.setup.small else None))
-        test = list(_Screen(())(self._reviews(name, "test")))
+        source = [review for index, domain in enumerate(others) for review in self._source(domain, index, unseen)]
+        target = list(islice(unseen(self._reviews(name, "unlabel")), SMALL_UNLABELLED if self.setup.small else None))
+        test = list(_TestFilter(())(self._reviews(name, "test")))
         roles = {"source": Rows(source), "target": Rows(target)}
-        return Cell(name, "classify", _LABELS, roles, {"target": Rows(test)}, {"dropped": screen.dropped})
+        return Cell(name, "classify", _LABELS, roles, {"target": Rows(test)}, {"dropped": unseen.dropped})
 
     def systems(self, cell: Cell) -> Sequence[str]:
         return SYSTEMS

@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from acclimate._bench.suites.base import find_files, missing_corpus
-from acclimate._bench.suites.lines import read_lines, unexpected
+from acclimate._bench.suites.base import find_files, missing_corpus, read_lines, unexpected
 from acclimate._data.examples import Example
 
 _Pairs = Iterator[tuple[str, str, str]]  # The two texts, and the label as the file spells it.

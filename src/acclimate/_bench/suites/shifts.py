@@ -1,9 +1,13 @@
 """Any folder of shifts. A shift is a folder with a source and a test, and perhaps a target, shots and a dev set."""
 
+import random
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, unlabelled
+from acclimate._data.examples import Example
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, read_labelled
@@ -27,7 +31,37 @@ def find_shifts(data: Path) -> dict[str, Path]:
     return shifts or ({data.resolve().name: data} if _named(data, "source") else {})
 
 
-def read_shift(name: str, folder: Path, split: str) -> Cell:
+def flip_labels(examples: list[Example], labels: list[str], share: float) -> list[Example]:
+    """Give `share` of the examples a wrong label: the same ones for every method and seed."""
+    flipped = list(examples)
+    for index in random.Random(0).sample(range(len(examples)), int(share * len(examples))):
+        others = [label for label in labels if label != examples[index].label]
+        flipped[index] = replace(examples[index], label=others[index % len(others)])
+    return flipped
+
+
+def skew_classes(examples: list[Example], labels: list[str], share: float) -> list[Example]:
+    """Of two classes, drop examples of one until the first is `share` of them all."""
+    if len(labels) != 2:
+        raise LeftOutError("--skew needs two classes")
+    rare, share = (labels[0], share) if share <= 0.5 else (labels[1], 1 - share)
+    others = [example for example in examples if example.label != rare]
+    return others + [example for example in examples if example.label == rare][: int(len(others) * share / (1 - share))]
+
+
+def read_with_labels(folder: Path, role: str, task: str, labels: list[str]) -> list[Example]:
+    path = _named(folder, role)[0]
+    examples = read_labelled(path, ReadOptions(task=task), role=role, known_labels=labels)
+    if unknown := {example.label for example in examples if example.label is not None} - set(labels):
+        raise InputError(
+            f"{path} has the labels {listed(sorted(unknown))}, but the source has {listed(labels)}. "
+            "Give both the same labels."
+        )
+    return examples
+
+
+def read_shift(name: str, folder: Path, setup: Setup) -> Cell:
+    split = setup.split
     paths = {role: _named(folder, role) for role in ("source", "target", "shots", split)}
     for role, found in paths.items():
         if len(found) > 1 and role != "source":  # Several sources are several domains.
@@ -36,14 +70,18 @@ def read_shift(name: str, folder: Path, split: str) -> Cell:
         raise LeftOutError(f"it has no {split} file")
     given: dict[str, list[Data]] = {role: [*found] for role, found in paths.items() if role != split}
     inputs = read_inputs(given, options_by_role({}))
-    test = read_labelled(paths[split][0], ReadOptions(task=inputs.task), role=split, known_labels=inputs.labels)
-    if inputs.task != "events" and (unknown := {example.label for example in test} - set(inputs.labels)):
-        raise InputError(
-            f"{paths[split][0]} has the labels {listed(sorted(map(str, unknown)))}, "
-            f"but the source has {listed(inputs.labels)}. Give both the same labels."
-        )
-    roles = {role: unlabelled(found) if role == "target" else Rows(found) for role, found in inputs.examples.items()}
-    return Cell(name, inputs.task, inputs.labels, roles, {"target": Rows(test)})
+    task, labels, examples = inputs.task, inputs.labels, inputs.examples
+    test = read_with_labels(folder, split, task, labels)
+    if setup.altered and any(example.label is None for example in test):
+        raise LeftOutError("--flip and --skew need one label for each example")
+    if setup.flip:
+        examples["source"] = flip_labels(examples["source"], labels, setup.flip)
+    if setup.skew:
+        test = skew_classes(test, labels, setup.skew)
+    if setup.skew and "target" in examples:
+        examples["target"] = skew_classes(read_with_labels(folder, "target", task, labels), labels, setup.skew)
+    roles = {role: unlabelled(found) if role == "target" else Rows(found) for role, found in examples.items()}
+    return Cell(name, task, labels, roles, {"target": Rows(test)})
 
 
 class Shifts(Suite):
@@ -55,7 +93,10 @@ class Shifts(Suite):
         return list(shifts)
 
     def load(self, name: str) -> Cell:
-        return read_shift(name, find_shifts(self.data)[name], self.setup.split)
+        try:
+            return read_shift(name, find_shifts(self.data)[name], self.setup)
+        except InputError as error:
+            raise LeftOutError(str(error)) from error
 
     def systems(self, cell: Cell) -> Sequence[str]:
         names = [name for name, needs in _DEFAULTS.items() if set(needs) <= cell.roles.keys()]

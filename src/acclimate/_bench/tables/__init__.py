@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from acclimate._bench.results import FORMAT_VERSION, ResultStore, write_text
+from acclimate._bench.results import SUMMARY_VERSION, ResultStore, write_text
 from acclimate._bench.setup import Setup
 from acclimate._bench.tables.layouts import lay_out, title_of
 from acclimate._bench.tables.notes import write_notes
@@ -18,10 +18,10 @@ def write_tables(store: ResultStore, setup: Setup, planned: Collection[str] = ()
     """Write OUT/SUITE.json, .md, .tex and the plots, and return the Markdown. `planned` keys win over other runs."""
     selection = select(store, setup, planned)
     report: dict[str, Any] = {
-        "format_version": FORMAT_VERSION,
+        "format_version": SUMMARY_VERSION,
         "title": title_of(setup.suite, selection.results),
         **{"suite": setup.suite, "scale": setup.scale, "split": setup.split, "backbone": setup.encoder_name},
-        **{"word_vectors": setup.vectors_name, "set": setup.settings_among(setup.settings)},
+        **{"word_vectors": setup.vectors_name, "set": setup.settings_among(setup.settings), **setup.altered},
         "notes": write_notes(setup, selection),
         "tables": [build_table(layout, selection.results) for layout in lay_out(setup, selection.results)],
     }

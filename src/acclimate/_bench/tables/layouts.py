@@ -1,7 +1,7 @@
 """The tables of each suite: their rows, columns and reference, before any score is known."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from acclimate._bench.results import Result
 from acclimate._bench.setup import Setup
@@ -17,7 +17,7 @@ _TITLES = {
     "mwr": "Text matching with a few target labels",
 }
 _STAND_IN = "Event detection on shifts that stand in for ACE-05"
-_REACHES = ("within a task", "across tasks")
+_DISTANCES = ("within a task", "across tasks")
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,14 @@ class Layout:
     reference: str
     systems: Mapping[str, float | None]  # In order, each with the paper's mean.
     cells: Sequence[str]
-    ablation: bool = field(default=False, kw_only=True)  # The reference alone makes no such table, nor a column of it.
-    rates: bool = field(default=False, kw_only=True)  # Precision and recall are shown too.
-    in_domain: bool = field(default=False, kw_only=True)
-
-
-def _stands_in(results: Sequence[Result]) -> bool:
-    return any(result["facts"].get("stand_in") for result in results)
+    ablation: bool = False  # A cell is shown only if a variant was run on it.
+    rates: bool = False  # Precision and recall are shown too.
+    in_domain: bool = False
+    differences: bool = False  # A second table gives each cell's paired differences.
 
 
 def title_of(suite: str, results: Sequence[Result]) -> str:
-    return _STAND_IN if _stands_in(results) else _TITLES[suite]
+    return _STAND_IN if any(result["facts"].get("stand_in") for result in results) else _TITLES[suite]
 
 
 def _ace05(cells: Sequence[str], where: str) -> Iterator[Layout]:
@@ -59,17 +56,17 @@ def _pairs(shots: int, across: int) -> list[str]:
 
 def _mwr_ablation(number: int, name: str, subject: str, systems: Mapping[str, tuple[float, float]]) -> Iterator[Layout]:
     """The paper gives one mean within a task and one across. The last system is the reference."""
-    for across, reach in enumerate(_REACHES):
-        title = f"MWR Table {number}: {subject}, {reach}, {mwr.ABLATION_SHOTS} shots"
+    for across, distance in enumerate(_DISTANCES):
+        title = f"MWR Table {number}: {subject}, {distance}, {mwr.ABLATION_SHOTS} shots"
         means = {system: both[across] for system, both in systems.items()}
         cells = _pairs(mwr.ABLATION_SHOTS, across)
-        yield Layout(f"{name}-{reach.split()[0]}", title, [*systems][-1], means, cells, ablation=number != 5)
+        yield Layout(f"{name}-{distance.split()[0]}", title, [*systems][-1], means, cells, ablation=number != 5)
 
 
 def _mwr() -> Iterator[Layout]:
     for across, by_shots in enumerate((reported.MWR_WITHIN, reported.MWR_ACROSS)):
         for shots, means in by_shots.items():
-            title = f"MWR Table {3 + across}: {_REACHES[across]}, {shots:,} shots"
+            title = f"MWR Table {3 + across}: {_DISTANCES[across]}, {shots:,} shots"
             systems = dict(zip(mwr.SYSTEMS, means, strict=True))
             yield Layout(f"table-{3 + across}-{shots}", title, "mwr", systems, _pairs(shots, across))
     for architecture, pairs in reported.MWR_ARCHITECTURES.items():
@@ -82,12 +79,12 @@ def _mwr() -> Iterator[Layout]:
 def _whole_layouts(setup: Setup, results: Sequence[Result]) -> list[Layout]:
     cells = sorted({result["cell"] for result in results})
     if setup.suite == "ace05":
-        return list(_ace05(cells, "on shifts that stand in for ACE-05" if _stands_in(results) else "on ACE-05"))
+        return list(_ace05(cells, title_of("ace05", results).removeprefix("Event detection ")))
     if setup.suite == "fdu-mtl":
         return [Layout("table-2", "MSP-DA Table 2", "msp-da", reported.FDU_MTL, fdu_mtl.DOMAINS)]
     if setup.suite == "mwr":
         return list(_mwr())
-    return [Layout("table", f"Scores on {setup.split}", "source-only", {"source-only": None}, cells)]
+    return [Layout("table", f"Scores on {setup.split}", "source-only", {"source-only": None}, cells, differences=True)]
 
 
 def _in_order(system: str) -> tuple[bool, int, str]:
@@ -100,11 +97,11 @@ def lay_out(setup: Setup, results: Sequence[Result]) -> list[Layout]:
     """With only the rows and columns that have results. A system that the paper lacks joins its cell's main table."""
     layouts = _whole_layouts(setup, results)
     stored = {(result["cell"], result["system"]) for result in results}
-    strays = stored - {(cell, system) for layout in layouts for cell in layout.cells for system in layout.systems}
+    unplaced = stored - {(cell, system) for layout in layouts for cell in layout.cells for system in layout.systems}
     filled = []
     for layout in layouts:
-        joining = {(cell, system) for cell, system in strays if cell in layout.cells}
-        strays -= joining
+        joining = {(cell, system) for cell, system in unplaced if cell in layout.cells}
+        unplaced -= joining
         systems = {**layout.systems, **dict.fromkeys(sorted({system for _, system in joining}, key=_in_order))}
         counted = systems.keys() - {layout.reference} if layout.ablation else systems.keys()
         if cells := [cell for cell in layout.cells if any((cell, system) in stored for system in counted)]:

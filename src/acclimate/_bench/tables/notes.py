@@ -21,13 +21,14 @@ _SMALL = {
 _MOST_LISTED = 8
 
 
-def describe_scale(setup: Setup) -> str:
+def _describe_scale(setup: Setup) -> str:
     if setup.small:
         scale = f"Small scale: {setup.encoder_name} with default settings, {_SMALL[setup.suite]}."
     else:
         scale = f"Paper scale: {setup.encoder_name} with each method's paper preset, where it has one."
     changed = ", ".join(f"{name}={value}" for name, value in setup.settings_among(setup.settings).items())
     vectors = f" Word vectors: {setup.vectors_name}." if setup.word_vectors else ""
+    scale += "".join(f" Altered with --{name} {share:g}." for name, share in setup.altered.items())
     return f"{scale}{f' Changed with --set: {changed}.' if changed else ''}{vectors} Scored on {setup.split}."
 
 
@@ -66,6 +67,10 @@ def _of_mixing(selection: Selection) -> Iterator[str]:
     results = selection.results
     if len(versions := sorted({result["acclimate_version"] for result in results})) > 1:
         yield f"These results mix versions of acclimate: {', '.join(versions)}."
+    elif len({result["code"] for result in results}) > 1:
+        yield "These results were not all trained by the same code."
+    if any(result.get("chooses_backbone") for result in results):
+        yield "auto was given no backbone, so it chose its own."
     groups = groupby(results, key=lambda result: f"{result['system']} on {result['cell']}")
     if uneven := [name for name, runs in groups if _differ_in_settings(list(runs))]:
         yield f"The seeds were run with different settings for {_some(uneven)}."
@@ -77,4 +82,4 @@ def _of_mixing(selection: Selection) -> Iterator[str]:
 
 
 def write_notes(setup: Setup, selection: Selection) -> dict[str, str | list[str]]:
-    return {"scale": describe_scale(setup), "others": [*_of_data(setup, selection.results), *_of_mixing(selection)]}
+    return {"scale": _describe_scale(setup), "others": [*_of_data(setup, selection.results), *_of_mixing(selection)]}

@@ -1,7 +1,7 @@
 """Tables as Markdown and LaTeX. Everything is first written as plain text, and then escaped as a whole."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.cells import cell_len
@@ -68,6 +68,10 @@ def _over_cells(text: str, cells: int, table: Table) -> str:
     return text if cells == len(table["cells"]) else f"[{text}] {cells} of {len(table['cells'])} cells"
 
 
+def _gap(against: _Fields) -> str:
+    return "{:+.1f} ({:+.1f}, {:+.1f})".format(against["difference"], *against["interval"])
+
+
 def _columns(table: Table, row: _Fields) -> list[tuple[str, str]]:
     """Each header with the row's entry."""
     mean, cells = row["mean"], len(row["cells"])
@@ -80,8 +84,7 @@ def _columns(table: Table, row: _Fields) -> list[tuple[str, str]]:
     if any(other["mean"]["against"] for other in table["rows"]):
         gap = p_value = _MISSING
         if against := mean["against"]:
-            gap = "{:+.1f} ({:+.1f}, {:+.1f})".format(against["difference"], *against["interval"])
-            gap = _over_cells(gap, len(against["seeds"]), table)
+            gap = _over_cells(_gap(against), len(against["seeds"]), table)
             p_value = f"{against['p_value']:.3f}" if against["p_value"] >= 0.001 else "< 0.001"
         columns += [(f"Against {table['reference']}", gap), ("p", p_value)]
     if any(other["reported"] for other in table["rows"]):
@@ -89,9 +92,21 @@ def _columns(table: Table, row: _Fields) -> list[tuple[str, str]]:
     return columns
 
 
-def _grid(table: Table) -> list[list[str]]:
-    rows = [_columns(table, row) for row in table["rows"]]
-    return [[header for header, _ in rows[0]], *([entry for _, entry in row] for row in rows)]
+def _difference_columns(table: Table, row: _Fields) -> list[tuple[str, str]]:
+    gaps = {name: _gap(found) + " loses" * (found["interval"][1] < 0) for name, found in row["cells"].items()}
+    mean = _over_cells(_gap(row["mean"]), len(gaps), table)
+    return [("Difference", row["name"]), *((name, gaps.get(name, _MISSING)) for name in table["cells"]), ("Mean", mean)]
+
+
+def _grids(report: _Fields) -> Iterator[tuple[str, list[list[str]]]]:
+    """The title and the entries of each table, its header first."""
+    for table in report["tables"]:
+        scores = [_columns(table, row) for row in table["rows"]]
+        differences = [_difference_columns(table, row) for row in table["differences"]]
+        for title, rows in ((table["title"], scores), ("Paired differences", differences)):
+            if rows:
+                entries = [[entry for _, entry in row] for row in rows]
+                yield f"{title} ({table['metric']})", [[header for header, _ in rows[0]], *entries]
 
 
 def _notes(report: _Fields) -> list[str]:
@@ -99,8 +114,8 @@ def _notes(report: _Fields) -> list[str]:
     return [*_LEGEND, *[_REPORTED] * reported, *report["notes"]["others"]]
 
 
-def _markdown_table(table: Table) -> str:
-    grid = [[_markdown(entry) for entry in row] for row in _grid(table)]
+def markdown_table(rows: list[list[str]]) -> str:
+    grid = [[_markdown(entry) for entry in row] for row in rows]
     widths = [max(3, *map(cell_len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
     padded = (
@@ -111,22 +126,19 @@ def _markdown_table(table: Table) -> str:
 
 def as_markdown(report: _Fields) -> str:
     blocks = [f"# {_markdown(report['title'])}"]
-    for table in report["tables"]:
-        blocks += [f"## {_markdown(table['title'])} ({table['metric']})", _markdown_table(table)]
-        blocks.append(_markdown(report["notes"]["scale"]))
+    for title, grid in _grids(report):
+        blocks += [f"## {_markdown(title)}", markdown_table(grid), _markdown(report["notes"]["scale"])]
     blocks += ["## Notes", "\n".join(f"- {_markdown(note)}" for note in _notes(report))]
     if report["plots"]:
         blocks.append(f"Plots: {', '.join(f'[{name}]({name})' for name in report['plots'])}")
     return "\n\n".join(blocks) + "\n"
 
 
-def _latex_table(table: Table, scale: str) -> str:
-    grid = _grid(table)
+def _latex_table(grid: list[list[str]], caption: str) -> str:
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in grid)
-    caption = _latex(f"{table['title']} ({table['metric']}). {scale}")
     lines = [
         r"\begin{table*}\centering",
-        rf"\caption{{{caption}}}",
+        rf"\caption{{{_latex(caption)}}}",
         r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
@@ -136,6 +148,6 @@ def _latex_table(table: Table, scale: str) -> str:
 
 
 def as_latex(report: _Fields) -> str:
-    tables = [_latex_table(table, report["notes"]["scale"]) for table in report["tables"]]
+    tables = [_latex_table(grid, f"{title}. {report['notes']['scale']}") for title, grid in _grids(report)]
     opening = f"% {report['title']}. Needs the packages booktabs and adjustbox."
     return "\n\n".join([opening, *tables, *map(_latex, _notes(report))]) + "\n"

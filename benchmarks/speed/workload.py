@@ -21,13 +21,12 @@ _ROWS = 200
 
 @cache
 def _read(folder: Path) -> Inputs:
-    return read_inputs(
-        {role: [folder / f"{role}.jsonl"] for role in ("source", "target", "shots")}, options_by_role({})
-    )
+    paths = {role: [folder / f"{role}.jsonl"] for role in ("source", "target", "shots")}
+    return read_inputs(paths, options_by_role({}))
 
 
 @dataclass(frozen=True)
-class Bed:
+class Workload:
     data: Path
     backbone: str
     device: torch.device
