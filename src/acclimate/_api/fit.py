@@ -26,8 +26,33 @@ def _is_model_folder(path: Path) -> bool:
     return (path / "acclimate.json").is_file()
 
 
+def _split_target(target: Data | Sequence[Data]) -> list[Data]:
+    """As for a source, except that a list of plain strings is texts."""
+    if not (isinstance(target, list | tuple) and target and all(isinstance(item, str) for item in target)):
+        return split_sources(target)
+    if all(map(os.path.isfile, target)):
+        warn("The target is a list of strings, so it is read as texts. To read the files they name, pass Path objects.")
+    return [target]
+
+
+def _by_role(
+    source: Data | Sequence[Data] | None,
+    source_dev: Data | None,
+    shots: Data | Sequence[Data] | None,
+    target: Data | Sequence[Data] | None,
+) -> dict[str, list[Data]]:
+    """The inputs of each role that was given."""
+    given = {
+        "source": split_sources(source),
+        "source-dev": [] if source_dev is None else [source_dev],
+        "shots": split_sources(shots),
+        "target": [] if target is None else _split_target(target),
+    }
+    return {role: inputs for role, inputs in given.items() if inputs}
+
+
 def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None) -> Inputs:
-    if not (given["source"] or "shots" in given):
+    if not given.keys() & {"source", "shots"}:
         require_roles(method, given, fitted=start is not None)
     if start is None:
         return read_inputs(given, options_by_role(read))
@@ -67,8 +92,8 @@ def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: flo
 def fit(
     source: Data | Sequence[Data] | None = None,
     *,
-    target: Data | None = None,
-    shots: Data | None = None,
+    target: Data | Sequence[Data] | None = None,
+    shots: Data | Sequence[Data] | None = None,
     source_dev: Data | None = None,
     method: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -91,7 +116,9 @@ def fit(
 
     Each input is a path, a list of dicts, a DataFrame or a `datasets.Dataset`. `source` is labelled, and may be a
     list of inputs, one for each domain. `target` may be a list of texts; labels in it are never read. `shots` are a
-    few labelled target examples. The default `method`, `auto`, leaves its verdict in `model.report["verdict"]`.
+    few labelled target examples. Both may be a list of inputs, which are pooled; in a list for `target`, give files
+    as `Path` objects, since strings are texts. The default `method`, `auto`, leaves its verdict in
+    `model.report["verdict"]`.
 
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
     one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
@@ -109,8 +136,7 @@ def fit(
     if out is not None and not (resume and _is_model_folder(Path(out))):
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
-    others = {"source-dev": source_dev, "shots": shots, "target": target}
-    given = {"source": split_sources(source)} | {role: [data] for role, data in others.items() if data is not None}
+    given = _by_role(source, source_dev, shots, target)
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
     if progress:
         print(*inputs.summaries, sep="\n", file=sys.stderr)

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from acclimate._cli import bench, evaluate, export, fit, methods, rows, search, suggest
+from acclimate._cli.repeats import Command
 from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._version import __version__
@@ -19,7 +20,7 @@ for _command in (
     *(fit.fit, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, export.export),
     *(bench.bench, search.search, methods.methods, fit.demo),
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 def _print_version(asked: bool) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from acclimate._cli.flags import Device, Many, key_value
+from acclimate._cli.flags import Device, Many, key_values
 from acclimate._errors import InputError, TrainingError
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def bench(
     from acclimate._bench.suites import get_suite
 
     get_suite(suite)
-    chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    chosen = key_values(settings, "--set")
     setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:

@@ -9,7 +9,8 @@ from typer import Exit, Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
-from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._cli.flags import Device, Many, key_values, reads
+from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
@@ -28,18 +29,18 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _read_prior(items: list[str]) -> dict[str, float]:
-    prior = {}
+    shares = []
     for item in items:
         label, _, share = item.rpartition("=")  # A label may hold "=", as ">=50K" does.
         try:
-            prior[label] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
+            shares.append((label, float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)))
         except ValueError:
             label = ""
         if not label or ("=" in label and "," in label):
             raise InputError(
                 f"--target-prior takes one LABEL=SHARE, such as pos=0.8, not {item!r}. Repeat it for more."
             )
-    return prior
+    return last_values("--target-prior", shares)
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:
@@ -52,8 +53,8 @@ def fit(
     read: dict[str, Any],
     out: Annotated[Path, Option(help="The model folder to write. It must be new or empty.")],
     source: Annotated[list[Path] | None, Option(help="Labelled examples. Repeat for several domains.")] = None,
-    target: Annotated[Path | None, Option(help="Target text. Labels in it are never read.")] = None,
-    shots: Annotated[Path | None, Option(help="A few labelled target examples.")] = None,
+    target: Annotated[list[Path] | None, Option(help="Target text. Its labels are never read. Repeat to pool.")] = None,
+    shots: Annotated[list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.")] = None,
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
     method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
     backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {DEFAULT_BACKBONE}")] = None,
@@ -70,14 +71,13 @@ def fit(
     device: Device = None,
 ) -> None:
     """Train a model for the target domain. A role limits a reading flag to one input: --text-column target:body."""
-    chosen = _read_config(config) if config else {}
-    chosen.update(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    chosen = (_read_config(config) if config else {}) | key_values(settings, "--set")
     prior = _read_prior(target_prior or [])
     try:
         model = api.fit(
             source or None,
-            target=target,
-            shots=shots,
+            target=target or None,
+            shots=shots or None,
             source_dev=source_dev,
             method=method,
             out=out,

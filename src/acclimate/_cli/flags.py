@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from acclimate._cli.repeats import last_values, warn_if_repeated
 from acclimate._data.formats.detection import FORMATS
 from acclimate._data.inputs import ROLES
 from acclimate._errors import InputError
@@ -22,38 +23,59 @@ _READING = {
     "task": ("TASK", "classify, match or events."),
     "format": ("FORMAT", f"{', '.join(FORMATS)}."),
     "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
-    "text_column": ("COLUMN", "A name or a 0-based index."),
+    "text_column": ("COLUMN", "A name or a 0-based index. Repeat it to join several."),
     "pair_column": ("COLUMN", "The second text, for match."),
     "label_column": ("COLUMN", "A name or a 0-based index."),
     "label_map": ("OLD=NEW", "Rename a label; an empty NEW drops it."),
 }
 
 
-def key_value(item: str, flag: str, form: str) -> tuple[str, str]:
+def _key_value(item: str, flag: str, form: str) -> tuple[str, str]:
     key, equals, value = item.partition("=")
     if not (equals and key.strip()):
         raise InputError(f"{flag} takes {form}, not {item!r}.")
     return key.strip(), value
 
 
+def key_values(items: Many, flag: str, form: str = "KEY=VALUE") -> dict[str, str]:
+    return last_values(flag, [_key_value(item, flag, form) for item in items or []])
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
 def _reading_flag(name: str) -> inspect.Parameter:
     metavar, meaning = _READING[name]
-    flag = f"--{name.replace('_', '-')}"
-    option = Option(flag, help=meaning, metavar=metavar, rich_help_panel="Reading (detected when left out)")
+    option = Option(_flag(name), help=meaning, metavar=metavar, rich_help_panel="Reading (detected when left out)")
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[Many, option])
 
 
+def _by_role(given: Many, *, roles: bool) -> dict[str, list[str]]:
+    """The values that name no role are under ""."""
+    found: dict[str, list[str]] = {}
+    for value in given or []:
+        role, colon, rest = value.partition(":")
+        role, value = (role, rest) if roles and colon and role in ROLES else ("", value)
+        found.setdefault(role, []).append(value)
+    return found
+
+
+def _reading_option(name: str, role: str, values: list[str]) -> object:
+    if name == "label_map":
+        return key_values(values, _flag(name), "OLD=NEW")
+    if name == "text_column" and len(values) > 1:
+        return values
+    warn_if_repeated(_flag(name), len(values), values[-1], role)
+    return values[-1]
+
+
 def _as_read(flags: Mapping[str, Many], *, roles: bool) -> dict[str, Any]:
-    read: dict[str, Any] = {}
-    for name, given in flags.items():
-        for value in given or []:
-            role, colon, rest = value.partition(":")
-            key, value = (f"{role}:{name}", rest) if roles and colon and role in ROLES else (name, value)
-            if name == "label_map":
-                read.setdefault(key, {}).update([key_value(value, "--label-map", "OLD=NEW")])
-            else:
-                read[key] = value
-    return read
+    return {
+        f"{role}:{name}" if role else name: _reading_option(name, role, values)
+        for name, given in flags.items()
+        for role, values in _by_role(given, roles=roles).items()
+    }
 
 
 def reads(*, roles: bool = False) -> Callable[[_Command], _Command]:

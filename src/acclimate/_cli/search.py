@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from acclimate._cli.bench import run_stored
-from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._cli.flags import Device, Many, key_values, reads
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._errors import InputError
 
@@ -29,7 +29,7 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 def search(
     read: dict[str, Any],
     source: Annotated[list[Path], Option(help="Labelled examples. Repeat for several domains.")],
-    target: Annotated[Path, Option(help="Target text. Labels in it are never read.")],
+    target: Annotated[list[Path], Option(help="Target text. Labels in it are never read. Repeat to pool.")],
     out: Annotated[Path, Option(help="Where trials are kept. A stopped search goes on.", metavar="DIR")],
     dev: Annotated[Path | None, Option(help=_DEV)] = None,
     trials: Annotated[int, Option(help="How many settings to draw.", min=1)] = 20,
@@ -47,13 +47,13 @@ def search(
     searching.require_optuna()
     if preset not in (None, "paper"):
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
-    given = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    given = key_values(settings, "--set")
     setup, store, options = (
         Setup("search", preset or "small", "dev", backbone, None, given),
         ResultStore(out),
         options_by_role(read),
     )
-    inputs = read_inputs({"source": [*source], "target": [target]}, options)
+    inputs = read_inputs({"source": [*source], "target": [*target]}, options)
     print(*inputs.summaries, sep="\n", file=sys.stderr)
     cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
     planned = searching.plan_trials(cell, setup, trials, seed, device)

@@ -55,7 +55,7 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
 def _read_role(
     role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
 ) -> tuple[str, list[Example], list[str]]:
-    """The task, the examples and the summaries. Each input is a domain, and so is each genre of a source."""
+    """The task, the examples and the summaries. Each source is a domain, and so is each genre of one."""
     examples: list[Example] = []
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
@@ -71,7 +71,7 @@ def _read_role(
         if task == "events" and any(example.label is not None and example.events is None for example in found):
             raise InputError(f"Some files in {reader.name} hold events and some classes. Pass --task, or part them.")
         for example in found:
-            domain = domains.setdefault((index, example.genre if role == "source" else None), len(domains))
+            domain = domains.setdefault((index, example.genre), len(domains)) if role == "source" else 0
             examples.append(replace(example, domain=domain) if domain else example)
     assert task is not None
     return task, examples, summaries
