@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
+from acclimate._terminal import printable
+
 
 class InputError(ValueError):
     """Bad data, settings or usage. The message names the cause and, where there is one, the remedy."""
@@ -17,7 +19,7 @@ class AcclimateWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, AcclimateWarning, stacklevel=2)
+    warnings.warn(printable(message), AcclimateWarning, stacklevel=2)
 
 
 def listed(names: Iterable[object], most: int = 40) -> str:

@@ -1,7 +1,6 @@
 """`fit` and `load`."""
 
 import os
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from acclimate._errors import InputError, TrainingError, warn
 from acclimate._fitting.validation import plan_job, require_roles
 from acclimate._methods import check_method, get_method
 from acclimate._storage.run_folder import RunFolder
+from acclimate._terminal import say
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
@@ -139,7 +139,7 @@ def fit(
     given = _by_role(source, source_dev, shots, target)
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
     if progress:
-        print(*inputs.summaries, sep="\n", file=sys.stderr)
+        say(*inputs.summaries)
     shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
     aims: dict[str, Any] = {"start": start and start._contents, "target_prior": target_prior, "budget": budget}
     job = plan_job(

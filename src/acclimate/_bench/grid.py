@@ -1,6 +1,5 @@
 """From a suite and the filters to runs, refusing all that can be refused before the first one starts."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
 from acclimate._seeds import digest
+from acclimate._terminal import say
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
@@ -63,10 +63,6 @@ class Run:
     def trunk(self) -> str:
         """Runs that differ in this cannot share a source stage."""
         return digest(self.record["data"].get("source", self.key), self.job.seed, self.job.architecture)
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def _setting_names(system: System) -> set[str]:

@@ -12,11 +12,12 @@ import torch
 from joblib import Parallel, delayed
 
 from acclimate._api.model import Model
-from acclimate._bench.grid import Run, say
+from acclimate._bench.grid import Run
 from acclimate._bench.results import ResultStore
 from acclimate._errors import AcclimateWarning, TrainingError
 from acclimate._evaluation.scoring import OUTCOMES, count_outcomes, micro_f1
 from acclimate._fitting import run as fitting
+from acclimate._terminal import say
 
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from acclimate._cli import bench, evaluate, export, fit, methods, rows, search, 
 from acclimate._cli.repeats import Command
 from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
+from acclimate._terminal import print_lines, say
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -25,7 +26,7 @@ for _command in (
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(__version__)
+        print_lines(__version__)
         raise typer.Exit
 
 
@@ -36,7 +37,7 @@ def _root(version: Annotated[bool, Option("--version", callback=_print_version, 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
     if launched_processes().is_main:
-        print(f"warning: {message}", file=sys.stderr)
+        say(f"warning: {message}")
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -49,5 +50,5 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="acclimate")
         except (InputError, TrainingError, OSError) as error:
-            print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
+            say(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
             sys.exit(2 if isinstance(error, InputError) else 1)

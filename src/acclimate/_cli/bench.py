@@ -1,6 +1,5 @@
 """The command that runs a grid of methods and prints its tables."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from acclimate._cli.flags import Device, Many, key_values
 from acclimate._errors import InputError, TrainingError
+from acclimate._terminal import print_lines, say
 
 if TYPE_CHECKING:
     from acclimate._bench.grid import Run
@@ -37,14 +37,14 @@ def run_stored(runs: Sequence["Run"], store: "ResultStore", jobs: int = 1) -> in
     try:
         return run_all(runs, store, jobs)
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
+        say("Stopped. The same command goes on from the runs that had ended.")
         raise Exit(_INTERRUPTED) from None
 
 
 def _print_tables(store: "ResultStore", setup: "Setup", runs: Sequence["Run"]) -> None:
     from acclimate._bench.tables import write_tables
 
-    print(write_tables(store, setup, {run.key for run in runs}), end="")
+    print_lines(*write_tables(store, setup, {run.key for run in runs}).splitlines())
 
 
 def bench(
@@ -84,7 +84,7 @@ def bench(
     if dry_run:
         from acclimate._bench.estimate import list_runs
 
-        return print(*list_runs(runs, store), sep="\n")
+        return print_lines(*list_runs(runs, store))
     failed = run_stored(runs, store, jobs)
     if not no_tables and failed < len(runs):
         _print_tables(store, setup, runs)

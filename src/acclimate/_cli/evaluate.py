@@ -1,6 +1,5 @@
 """The command that scores a model."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
+from acclimate._terminal import print_json, print_lines
 
 _HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
 _WIDEST_MATRIX = 100  # In columns of the terminal. A wider one wraps, and a list is easier to read.
@@ -18,7 +18,7 @@ _LISTED_CONFUSIONS = 15
 
 def print_scores(scores: Mapping[str, float], prefix: str = "") -> None:
     for name, value in scores.items():
-        print(f"{prefix}{name}: {value if name == 'examples' else format(value, '.4f')}")
+        print_lines(f"{prefix}{name}: {value if name == 'examples' else format(value, '.4f')}")
 
 
 def _shown(label: str | None, nothing: str) -> str:
@@ -87,7 +87,7 @@ def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
 
 def print_evaluation(scores: Mapping[str, Any]) -> None:
     print_scores({name: scores[name] for name in _HEADLINES if name in scores})
-    print("\n".join(_detail_lines(scores)))
+    print_lines(*_detail_lines(scores))
 
 
 @reads()
@@ -106,6 +106,6 @@ def evaluate(
     other = None if against is None else api.load(against, device=device)
     scores = model.evaluate(path, read=read, against=other)
     if as_json:
-        print(json.dumps(scores))
+        print_json(scores)
     else:
         print_evaluation(scores)

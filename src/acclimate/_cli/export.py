@@ -1,6 +1,5 @@
 """The command that makes a model run without Acclimate."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from typer import Option
 from acclimate._api import fit as api
 from acclimate._cli.flags import Folder
 from acclimate._export import FORMATS, check_request
+from acclimate._terminal import say
 
 
 def export(
@@ -20,4 +20,4 @@ def export(
     """Write the model as a folder that runs without Acclimate, checked against PyTorch."""
     check_request(out, to, int8=int8)
     api.load(folder, device="cpu").export(out, to=to, int8=int8)
-    print(f"Exported the model to {out}. Its README.md says how to run it, and how well it agrees.", file=sys.stderr)
+    say(f"Exported the model to {out}. Its README.md says how to run it, and how well it agrees.")

@@ -1,6 +1,5 @@
 """The commands that train."""
 
-import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +14,7 @@ from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
+from acclimate._terminal import print_lines, say
 
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
@@ -44,8 +44,8 @@ def _read_prior(items: list[str]) -> dict[str, float]:
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:
-    print(f"\nChosen: {verdict['chosen']}", *verdict["notes"], sep="\n")
-    print(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
+    print_lines("", f"Chosen: {verdict['chosen']}", *verdict["notes"])
+    print_lines(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
 
 
 @reads(roles=True)
@@ -95,12 +95,12 @@ def fit(
             word_vectors=word_vectors,
         )
     except KeyboardInterrupt as interrupt:
-        print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)
+        say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."])]))
         raise Exit(_INTERRUPTED) from None
     if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
-    print(f"Saved the model in {out}")
+    print_lines(f"Saved the model in {out}")
     if "verdict" in model.report:
         _print_verdict(model.report["verdict"])
 

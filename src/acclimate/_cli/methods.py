@@ -4,6 +4,7 @@ from dataclasses import fields
 
 from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import Settings, show
+from acclimate._terminal import print_lines
 
 
 def _print_settings(kind: type[Settings], skipped: set[str]) -> None:
@@ -11,24 +12,24 @@ def _print_settings(kind: type[Settings], skipped: set[str]) -> None:
         if item.name not in skipped:
             choices = " | ".join(map(show, item.metadata["choices"]))
             meaning = item.metadata["meaning"] + (f" ({choices})" if choices else "")
-            print(f"    {f'{item.name}={show(item.default)}':<26}{meaning}")
+            print_lines(f"    {f'{item.name}={show(item.default)}':<26}{meaning}")
 
 
 def methods() -> None:
     """List each method, what it needs, and its settings with their defaults."""
     for name in REGISTRY:
         method = get_method(name)
-        print(f"{name}\n  {method.summary}")
+        print_lines(name, f"  {method.summary}")
         needs, uses = ([f"--{role}" for role in roles] for roles in (method.needs, method.uses))
         data = f"Needs {' and '.join(needs)}" if needs else f"Uses those given of {', '.join(uses)}"
-        print(f"  {data}. Tasks: {', '.join(method.tasks)}.")
+        print_lines(f"  {data}. Tasks: {', '.join(method.tasks)}.")
         common = {item.name: item.default for item in fields(Settings)}
         _print_settings(
             method.settings,
             {item.name for item in fields(method.settings) if (item.name, item.default) in common.items()},
         )
         if method.paper:
-            print(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}")
-        print()
-    print("Settings of every method")
+            print_lines(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}")
+        print_lines("")
+    print_lines("Settings of every method")
     _print_settings(Settings, set())

@@ -1,7 +1,6 @@
 """The commands that write one row for each example."""
 
 import json
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +14,8 @@ from acclimate._data.examples import TASKS, count_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, survey, write_predictions
 from acclimate._data.reading import Reader, read_examples
-from acclimate._data.writing import check_output, write_jsonl
+from acclimate._data.writing import check_output
+from acclimate._terminal import print_json
 
 _OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
 
@@ -46,7 +46,8 @@ def predict(
     model = api.load(folder, device=device)
     results = model._stream(reader.entries())
     if out is None:
-        write_jsonl((result.prediction for result in results), sys.stdout)
+        for result in results:
+            print_json(result.prediction)
     else:
         from acclimate._tasks.words import split_words  # Its package imports torch.
 
@@ -61,4 +62,5 @@ def convert(
     """Print the examples as they were read, as JSON Lines."""
     examples = read_examples(path, ReadOptions.parse(read))
     warn_of_odd_labels(count_labels(examples))
-    write_jsonl((example.to_json() for example in examples), sys.stdout)
+    for example in examples:
+        print_json(example.to_json())

@@ -1,6 +1,5 @@
 """The command that searches MSP-DA's settings."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from acclimate._cli.bench import run_stored
 from acclimate._cli.flags import Device, Many, key_values, reads
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._errors import InputError
+from acclimate._terminal import print_lines, say
 
 _DEV = "Labelled target examples to select on: an oracle. Without it, held-out source is used."
 
@@ -18,11 +18,15 @@ _DEV = "Labelled target examples to select on: an oracle. Without it, held-out s
 def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
     for row in summary["trials"]:
         score = "failed" if row["score"] is None else f"{row['score']:.1f}"
-        print(f"{row['trial']}: {score}", *(f"{name}={value}" for name, value in row["settings"].items()))
+        settings = " ".join(f"{name}={value}" for name, value in row["settings"].items())
+        print_lines(f"{row['trial']}: {score} {settings}")
     best = summary["best"]
-    print(f"\nBest: {best['trial']}, {summary['metric']} {best['score']:.1f} on {summary['examples']:,} examples.")
-    print(summary["statement"])
-    print(f"Its settings are in {out / 'best.toml'}, for `acclimate fit --method {summary['method']} --config`.")
+    print_lines(
+        "",
+        f"Best: {best['trial']}, {summary['metric']} {best['score']:.1f} on {summary['examples']:,} examples.",
+        summary["statement"],
+        f"Its settings are in {out / 'best.toml'}, for `acclimate fit --method {summary['method']} --config`.",
+    )
 
 
 @reads(roles=True)
@@ -54,7 +58,7 @@ def search(
         options_by_role(read),
     )
     inputs = read_inputs({"source": [*source], "target": [*target]}, options)
-    print(*inputs.summaries, sep="\n", file=sys.stderr)
+    say(*inputs.summaries)
     cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
     planned = searching.plan_trials(cell, setup, trials, seed, device)
     run_stored([trial.run for trial in planned], store)

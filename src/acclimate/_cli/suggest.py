@@ -1,6 +1,5 @@
 """The command that picks examples to label."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ from typer import Option
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.writing import check_output, write_rows
+from acclimate._terminal import say
 
 
 @reads()
@@ -27,8 +27,7 @@ def suggest(
     rows = model.suggest(path, count, read=read, seed=seed)
     write_rows(rows, out)
     field = "events" if model.task == "events" else "label"
-    print(
+    say(
         f"Wrote {len(rows)} examples to {out}. Fill in each {field!r} ({', '.join(model.labels)}) and keep "
         "'pick_weight'. Then give the file to `acclimate fit` with --shots, and this model with --from.",
-        file=sys.stderr,
     )

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from acclimate._export.checking import Agreement
 from acclimate._inference.member import Member
 from acclimate._methods.settings import show
+from acclimate._terminal import printable
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@]|:(?=//)|(?<=www)\.")
 
 
 def _as_text(value: object) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(str(value).split()))
+    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(str(value).split())))
 
 
 def render(template: str, **values: Any) -> str:

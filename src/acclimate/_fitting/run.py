@@ -1,6 +1,5 @@
 """From checked inputs to a fitted model: build the networks, settle the plan, train, and report."""
 
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from acclimate._methods.settings import show
 from acclimate._storage import model_folder
 from acclimate._storage.model_folder import Contents
 from acclimate._storage.run_folder import RunFolder, require_same_run
+from acclimate._terminal import say
 from acclimate._training.checkpoints import Checkpoints
 from acclimate._training.devices import own_randomness
 from acclimate._version import __version__
@@ -29,7 +29,7 @@ from acclimate._version import __version__
 
 def _say(job: Job, message: str) -> None:
     if job.progress:
-        print(message, file=sys.stderr)
+        say(message)
 
 
 def _record(builder: Builder, plan: dict[str, Any] | None) -> dict[str, Any]:
