@@ -17,6 +17,7 @@ from acclimate._fitting.validation import plan_job, require_roles
 from acclimate._methods import check_method, get_method
 from acclimate._storage.run_folder import RunFolder
 from acclimate._terminal import say
+from acclimate._training.stopping import Terminated, raising_on_sigterm
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
@@ -71,7 +72,7 @@ def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: flo
     from acclimate._storage import model_folder
 
     run_folder, on_main = RunFolder(out), job.processes.on_main
-    with ExitStack() as held:
+    with raising_on_sigterm(), ExitStack() as held:
         on_main(lambda: held.enter_context(run_folder.locked()))
         if resume and on_main(lambda: _is_model_folder(out)):
             contents = reopen(job, inputs, out)
@@ -80,7 +81,7 @@ def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: flo
             try:
                 contents = run(job, inputs, run_folder, resume=resume, began=began)
                 on_main(lambda: model_folder.save(contents, out, within=run_folder.checkpoints))
-            except (KeyboardInterrupt, OSError, TrainingError) as error:
+            except (KeyboardInterrupt, Terminated, OSError, TrainingError) as error:
                 if run_folder.has_checkpoints:
                     going_on = "" if isinstance(error, TrainingError) else " To go on, run it again with --resume."
                     error.add_note(f"The last good checkpoint is in {run_folder.folder}.{going_on}")

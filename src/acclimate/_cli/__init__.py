@@ -14,6 +14,7 @@ from acclimate._cli.repeats import Command
 from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
 from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import raising_on_sigterm
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -44,7 +45,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), raising_on_sigterm():
         warnings.simplefilter("always", AcclimateWarning)
         warnings.showwarning = _show_warning
         try:

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from acclimate._cli.flags import Device, Many, key_values
 from acclimate._errors import InputError, TrainingError
 from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import Terminated
 
 if TYPE_CHECKING:
     from acclimate._bench.grid import Run
     from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
 
-_INTERRUPTED = 130
 _SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
 _SET = "For each method that has the setting. It wins over the scale's."
 
@@ -36,9 +36,9 @@ def run_stored(runs: Sequence["Run"], store: "ResultStore", jobs: int = 1) -> in
 
     try:
         return run_all(runs, store, jobs)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Terminated):
         say("Stopped. The same command goes on from the runs that had ended.")
-        raise Exit(_INTERRUPTED) from None
+        raise
 
 
 def _print_tables(store: "ResultStore", setup: "Setup", runs: Sequence["Run"]) -> None:

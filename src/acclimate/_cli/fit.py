@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
@@ -15,8 +15,8 @@ from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
 from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import Terminated
 
-_INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
@@ -94,9 +94,9 @@ def fit(
             resume=resume,
             word_vectors=word_vectors,
         )
-    except KeyboardInterrupt as interrupt:
+    except (KeyboardInterrupt, Terminated) as interrupt:
         say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."])]))
-        raise Exit(_INTERRUPTED) from None
+        raise  # typer exits with 130 for Ctrl-C.
     if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
