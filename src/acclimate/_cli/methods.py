@@ -1,10 +1,16 @@
 """The command that lists the methods."""
 
 from dataclasses import fields
+from itertools import starmap
 
 from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import Settings, show
 from acclimate._terminal import print_lines
+
+
+def _assignment(name: str, value: object) -> str:
+    rounded = float(f"{value:.4g}") if isinstance(value, float) else value
+    return f"{name}={show(rounded)}"
 
 
 def _print_settings(kind: type[Settings], skipped: set[str]) -> None:
@@ -12,7 +18,7 @@ def _print_settings(kind: type[Settings], skipped: set[str]) -> None:
         if item.name not in skipped:
             choices = " | ".join(map(show, item.metadata["choices"]))
             meaning = item.metadata["meaning"] + (f" ({choices})" if choices else "")
-            print_lines(f"    {f'{item.name}={show(item.default)}':<26}{meaning}")
+            print_lines(f"    {_assignment(item.name, item.default):<24}  {meaning}")
 
 
 def methods() -> None:
@@ -29,7 +35,7 @@ def methods() -> None:
             {item.name for item in fields(method.settings) if (item.name, item.default) in common.items()},
         )
         if method.paper:
-            print_lines(f"  --preset paper: {' '.join(f'{key}={show(value)}' for key, value in method.paper.items())}")
+            print_lines(f"  --preset paper: {' '.join(starmap(_assignment, method.paper.items()))}")
         print_lines("")
     print_lines("Settings of every method")
     _print_settings(Settings, set())

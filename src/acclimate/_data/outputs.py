@@ -52,7 +52,9 @@ def _carried(value: Any) -> Any:
     return Decimal(value) if isinstance(value, str) and _NEGATIVE_NUMBER.fullmatch(value) else value
 
 
-def _write_table(results: Iterable[Result], path: Path, reader: Reader, task: str, given: set[str]) -> None:
+def _write_table(
+    results: Iterable[Result], path: Path, reader: Reader, task: str, labels: Sequence[str], given: set[str]
+) -> None:
     own = [name for name in _GIVEN if name in given] + (
         ["events"] if task == "events" else ["label", "score", "scores"]
     )
@@ -64,12 +66,18 @@ def _write_table(results: Iterable[Result], path: Path, reader: Reader, task: st
         for name, ours in zip(part.columns, ("text", "text_pair", "", "", "id", "doc_id"), strict=True)
         if name and ours in own and fold(name) == fold(ours)
     }
-    others = _other_columns((name for name in reader.names if name not in same), own)
+    # The prefix keeps a class named `text` or `=1+1` from passing for that column, or for a formula.
+    classes = {} if task == "events" else {label: f"score_{label}" for label in labels}
+    others = _other_columns((name for name in reader.names if name not in same), [*own, *classes.values()])
     rows = (
-        {**prediction, **{new: _carried(entry.fields.get(old)) for old, new in others.items()}}
+        {
+            **prediction,
+            **{new: _carried(entry.fields.get(old)) for old, new in others.items()},
+            **{name: prediction["scores"].get(label) for label, name in classes.items()},
+        }
         for entry, prediction, _ in results
     )
-    write_csv([*own, *others.values()], rows, path)
+    write_csv([*own, *others.values(), *classes.values()], rows, path)
 
 
 def _type_name(event: PredictedEvent) -> str:
@@ -162,6 +170,7 @@ def write_predictions(
     reader: Reader,
     given: set[str],
     task: str,
+    labels: Sequence[str],
     split_words: Callable[[str], list[Span]],
 ) -> None:
     """`given` is what `survey` found."""
@@ -169,7 +178,7 @@ def write_predictions(
     if suffix not in ROW_SUFFIXES and task != "events":
         raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")
     if suffix == ".csv":
-        _write_table(results, path, reader, task, given)
+        _write_table(results, path, reader, task, labels, given)
     elif suffix == ".ann":
         _write_brat_pair(results, path, reader)
     elif suffix == ".brat":
