@@ -122,5 +122,5 @@ def parse_settings(kind: type[_Settings], given: Mapping[str, object], method: s
     if unknown := [name for name in given if name not in declared]:
         problems.append(f"Unknown setting {listed(unknown)} for {method}. Its settings are {', '.join(declared)}.")
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError(" ".join(problems))
     return kind(**values)

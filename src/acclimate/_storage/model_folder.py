@@ -17,17 +17,17 @@ from acclimate._errors import InputError
 from acclimate._inference.member import Member
 from acclimate._meta import trainable
 from acclimate._models.architectures import ARCHITECTURES, build_network
-from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer
+from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import WordVectors
 from acclimate._models.network import Network, Shape
 from acclimate._models.transformer import TransformerNetwork
-from acclimate._tasks import build_task
+from acclimate._storage.manifest import MANIFEST, check_manifest
+from acclimate._tasks import Task, build_task
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 FORMAT_VERSION = 1
-_MANIFEST = "acclimate.json"
 _HISTORY = "history.jsonl"
 _REPORT = "report.json"
 _WEIGHTS = "weights.safetensors"
@@ -90,7 +90,7 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     page = render_report(contents.description, contents.report, contents.history)
     with staged(path, folder=True, within=within) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
-        _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / _MANIFEST)
+        _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
@@ -126,6 +126,19 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
         raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
+def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights: Mapping[str, torch.Tensor]) -> None:
+    """What only the built network can tell of a member's entry."""
+    folder, expected = entry["folder"], _stored_weights(network, with_encoder=entry["holds_encoder"])
+    if weights.keys() != expected.keys() or any(value.shape != expected[name].shape for name, value in weights.items()):
+        raise ValueError(f"{folder}/{_WEIGHTS} does not fit the network that {MANIFEST} describes")
+    if (found := len(entry["logit_offset"])) != task.tag_count:
+        raise ValueError(f"logit_offset of {folder} in {MANIFEST} must have {task.tag_count} numbers, not {found}")
+    if isinstance(network, TransformerNetwork) and task.max_length > (
+        longest := longest_input(network.encoder, task.tokenizer)
+    ):
+        raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {task.max_length}")
+
+
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
     if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
@@ -141,33 +154,28 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
     task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
     network = build_network(encoder, shape, task)
-    expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
-    if {name: value.shape for name, value in weights.items()} != {
-        name: value.shape for name, value in expected.items()
-    }:
-        raise ValueError(f"{folder.name}/{_WEIGHTS} does not fit the network that {_MANIFEST} describes")
+    _check_sizes(entry, network, task, weights)
     network.load_state_dict(weights, strict=False)
     network.to(device).eval()
     return Member(network, task, entry["backbone"], entry["revision"], tuple(entry["logit_offset"]), entry["weight"])
 
 
 def load(path: Path, device: torch.device) -> Contents:
-    if not (path / _MANIFEST).is_file():
-        raise InputError(f"{path} is not a model folder: it has no {_MANIFEST}. Give the --out folder of a fit.")
+    if not (path / MANIFEST).is_file():
+        raise InputError(f"{path} is not a model folder: it has no {MANIFEST}. Give the --out folder of a fit.")
     try:
-        manifest = _read_json(path / _MANIFEST)
+        manifest = _read_json(path / MANIFEST)
         if (version := manifest.pop("format_version")) != FORMAT_VERSION:
             raise InputError(
                 f"{path} has format_version {version}, and this Acclimate reads {FORMAT_VERSION}. Upgrade Acclimate."
             )
+        check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
-        if not members:
-            raise ValueError(f"{_MANIFEST} lists no member")
         optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD))
         files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
         return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
-        cause = f"{_MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
+        cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"The model folder {path} is damaged: {cause}.") from error

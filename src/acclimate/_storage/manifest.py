@@ -1,0 +1,104 @@
+"""What the values in `acclimate.json` may be. A bad one would give a traceback, or scores that mean nothing."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple
+
+from acclimate._data.examples import TASKS
+from acclimate._errors import listed
+from acclimate._models.architectures import ARCHITECTURES
+
+MANIFEST = "acclimate.json"
+_LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
+_WIDEST = 2**20  # A network is built before its weights are compared with it.
+
+
+class _Rule(NamedTuple):
+    expected: str
+    holds: Callable[[Any], bool]
+
+
+def _of_type(expected: str, *types: type) -> _Rule:
+    return _Rule(expected, lambda value: type(value) in types)
+
+
+def _one_of(choices: Collection[str]) -> _Rule:
+    return _Rule(f"one of {listed(choices)}", lambda value: isinstance(value, str) and value in choices)
+
+
+def _number(least: float) -> _Rule:
+    return _Rule(
+        f"a number from {least:g} to {_LARGEST:g}",
+        lambda value: type(value) in (int, float) and least <= value <= _LARGEST,
+    )
+
+
+def _whole(least: int) -> _Rule:
+    return _Rule(f"a whole number of at least {least}", lambda value: type(value) is int and value >= least)
+
+
+def _width(least: int) -> _Rule:
+    return _Rule(
+        f"a whole number from {least} to {_WIDEST:,}", lambda value: type(value) is int and least <= value <= _WIDEST
+    )
+
+
+def _list_of(item: _Rule) -> _Rule:
+    return _Rule(
+        f"a list with each item {item.expected}", lambda value: type(value) is list and all(map(item.holds, value))
+    )
+
+
+_TEXT, _OBJECT, _BOOLEAN = _of_type("a string", str), _of_type("an object", dict), _of_type("true or false", bool)
+_RUN = {
+    "task": _one_of(TASKS),
+    "labels": _Rule(
+        "a list of distinct strings", lambda value: _list_of(_TEXT).holds(value) and 0 < len(value) == len(set(value))
+    ),
+    "method": _TEXT,
+    "settings": _OBJECT,
+    "seed": _of_type("a whole number", int),
+    "inputs": _OBJECT,
+    "plan": _of_type("an object or null", dict, type(None)),
+    "seen_shots": _list_of(_TEXT),
+    "members": _list_of(_OBJECT),
+}
+_MEMBER = {
+    "folder": _TEXT,
+    "weight": _number(0),
+    "backbone": _TEXT,
+    "revision": _of_type("a string or null", str, type(None)),
+    "holds_encoder": _BOOLEAN,
+    "architecture": _one_of(ARCHITECTURES),
+    "tuning": _one_of(("adapters", "full", "frozen")),
+    "adapter_size": _width(1),
+    "pooling": _one_of(("mean", "first")),
+    "compares": _BOOLEAN,
+    "head": _list_of(_width(1)),
+    "max_length": _whole(8),
+    "domains": _width(0),
+    "logit_offset": _list_of(_number(-_LARGEST)),
+}
+_ADDED_LATER = ("plan", "seen_shots", "domains")  # The first folders lack them.
+
+
+def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:
+    for key, rule in rules.items():
+        if key not in values and key not in _ADDED_LATER:
+            raise ValueError(f"{place} lacks {key!r}")
+        if key in values and not rule.holds(values[key]):
+            raise ValueError(f"{key} in {place} must be {rule.expected}, not {values[key]!r:.80}")
+
+
+def check_manifest(manifest: Mapping[str, Any]) -> None:
+    """Raise `ValueError` for what is wrong whatever the other files hold."""
+    _check(manifest, _RUN, MANIFEST)
+    task, members = manifest["task"], manifest["members"]
+    if not members:
+        raise ValueError(f"{MANIFEST} lists no member")
+    for index, member in enumerate(members):
+        place = f"member {index} of {MANIFEST}"
+        _check(member, _MEMBER, place)
+        if task not in ARCHITECTURES[member["architecture"]].tasks or (member["compares"] and task != "match"):
+            raise ValueError(f"{place} is not a network for the task {task!r}")
+    if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
+        raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")
