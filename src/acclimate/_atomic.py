@@ -5,21 +5,29 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from acclimate._errors import InputError
 
+PARTIAL = ".partial"
+# What an empty folder may hold: a run's checkpoints, our scratch paths, and what a new ext4 volume comes with.
+_NOT_CONTENTS = re.compile(rf"{re.escape(PARTIAL)}|\..*\.[0-9a-f]{{8}}\.tmp|lost\+found")
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and all(_NOT_CONTENTS.fullmatch(entry.name) for entry in path.iterdir())
+
 
 def require_free(path: Path, *, folder: bool) -> None:
     """Refuse a path that holds something or cannot be written. An empty folder counts as free for a folder."""
-    if os.path.lexists(path) and not (folder and path.is_dir() and not any(path.iterdir())):
+    if os.path.lexists(path) and not (folder and _is_empty_folder(path)):
         raise InputError(f"{path} already exists and holds something. Choose another path, or remove it first.")
-    parent = next(parent for parent in path.resolve().parents if parent.exists())
-    if not parent.is_dir():
-        raise InputError(f"Cannot write {path}: {parent} is a file, not a folder.")
-    if not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write {path}: no permission to write in {parent}.")
+    nearest = next(place for place in (path.resolve(), *path.resolve().parents) if place.exists())
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write {path}: {nearest} is a file, not a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"Cannot write {path}: no permission to write in {nearest}.")
 
 
 def _cause_of_failed_write(error: Exception) -> str | None:
@@ -56,18 +64,33 @@ def _scratch_for(path: Path, within: Path, *, folder: bool) -> Iterator[Path]:
                 scratch.unlink()
 
 
+def _fill(folder: Path, scratch: Path, last: str | None) -> None:
+    """Move all that `scratch` holds into `folder`, or on an error none of it."""
+    with ExitStack() as undo:
+        for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == last):
+            undo.callback(entry.rename(folder / entry.name).rename, entry)
+        undo.pop_all()
+
+
 @contextmanager
-def staged(path: Path, *, folder: bool, within: Path | None = None) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, or `within` a folder, and move it there if the block ends with no error."""
+def staged(path: Path, *, folder: bool, within: Path | None = None, last: str | None = None) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, or `within` a folder, and move it there if the block ends with no error.
+
+    A folder that exists is filled, not replaced: it may be a shell's working directory, or a mounted volume. That
+    takes several moves, so `last` names the file without which nobody takes the folder for whole.
+    """
     require_free(path, folder=folder)
     path = path.resolve()
+    if path.is_dir() and not (within and within.is_relative_to(path)):
+        within = path  # Anywhere else may be read-only, or on another disk.
     with _scratch_for(path, within or path.parent, folder=folder) as scratch:
         yield scratch
         _flush(scratch)
         require_free(path, folder=folder)
-        if folder and path.is_dir():
-            path.rmdir()  # Windows does not rename onto an empty folder.
-        scratch.rename(path)
+        if path.is_dir():
+            _fill(path, scratch, last)
+        else:
+            scratch.rename(path)
 
 
 @contextmanager

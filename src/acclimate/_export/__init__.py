@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from acclimate._storage.model_folder import Contents
 
 FORMATS = ("onnx", "transformers")
+_READ_FIRST = {"onnx": "export.json", "transformers": "config.json"}  # Without it, an export does not load.
 
 
 def check_request(path: Path, to: str, *, int8: bool) -> None:
@@ -57,7 +58,7 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
 
     check_request(path, to, int8=int8)
     task, members = contents.description["task"], [_own_copy(member) for member in contents.members]
-    with staged(path, folder=True) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
+    with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx
 

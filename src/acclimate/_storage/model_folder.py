@@ -84,11 +84,11 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
 
 
 def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The folder is put together beside `path`, or `within` a folder on the same disk."""
+    """The model is put together under another name, if it can be `within` that folder."""
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
     page = render_report(contents.description, contents.report, contents.history)
-    with staged(path, folder=True, within=within) as folder:
+    with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)

@@ -1,14 +1,15 @@
-"""`OUT.partial/`: the lock on a model folder, the record of the run that is filling it, and its checkpoints."""
+"""`OUT.partial/` or `OUT/.partial/`: the lock on a model folder, the record of its run, and the checkpoints."""
 
 import itertools
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from acclimate._atomic import replacing
+from acclimate._atomic import PARTIAL, replacing
 from acclimate._errors import InputError, warn
 
 CHECKPOINT_VERSION = 1
@@ -44,10 +45,17 @@ def require_same_run(before: Mapping[str, Any], now: Mapping[str, Any], place: P
         )
 
 
+def _place(out: Path) -> Path:
+    """Where a run has begun. Else inside `out` if that exists, since of a mounted volume nothing beside it lasts."""
+    inside, beside = out / PARTIAL, out.parent / f"{out.name}{PARTIAL}"
+    begun = (folder for folder in (inside, beside) if folder.is_dir())
+    return next(begun, inside if os.access(out, os.W_OK) else beside)
+
+
 class RunFolder:
     def __init__(self, out: Path) -> None:
-        out = out.resolve()
-        self.folder = out.with_name(f"{out.name}.partial")
+        self._out = out.resolve()
+        self.folder = _place(self._out)
         self.checkpoints = self.folder / "checkpoints"
 
     @property
@@ -64,9 +72,7 @@ class RunFolder:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            raise InputError(
-                f"Another run is writing {self.folder.with_suffix('')}. Wait for it, or choose another --out."
-            ) from None
+            raise InputError(f"Another run is writing {self._out}. Wait for it, or choose another --out.") from None
         try:
             yield
         finally:
