@@ -1,21 +1,21 @@
 """The command that runs a grid of methods and prints its tables."""
 
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from acclimate._cli.flags import Device, Many, key_value
+from acclimate._cli.flags import Device, Many, key_values
 from acclimate._errors import InputError, TrainingError
+from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import Terminated
 
 if TYPE_CHECKING:
     from acclimate._bench.grid import Run
     from acclimate._bench.results import ResultStore
     from acclimate._bench.setup import Setup
 
-_INTERRUPTED = 130
 _SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
 _SET = "For each method that has the setting. It wins over the scale's."
 
@@ -36,15 +36,15 @@ def run_stored(runs: Sequence["Run"], store: "ResultStore", jobs: int = 1) -> in
 
     try:
         return run_all(runs, store, jobs)
-    except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the runs that had ended.", file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
+    except (KeyboardInterrupt, Terminated):
+        say("Stopped. The same command goes on from the runs that had ended.")
+        raise
 
 
 def _print_tables(store: "ResultStore", setup: "Setup", runs: Sequence["Run"]) -> None:
     from acclimate._bench.tables import write_tables
 
-    print(write_tables(store, setup, {run.key for run in runs}), end="")
+    print_lines(*write_tables(store, setup, {run.key for run in runs}).splitlines())
 
 
 def bench(
@@ -72,7 +72,7 @@ def bench(
     from acclimate._bench.suites import get_suite
 
     get_suite(suite)
-    chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    chosen = key_values(settings, "--set")
     setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:
@@ -84,7 +84,7 @@ def bench(
     if dry_run:
         from acclimate._bench.estimate import list_runs
 
-        return print(*list_runs(runs, store), sep="\n")
+        return print_lines(*list_runs(runs, store))
     failed = run_stored(runs, store, jobs)
     if not no_tables and failed < len(runs):
         _print_tables(store, setup, runs)

@@ -1,6 +1,5 @@
 """The command that searches MSP-DA's settings."""
 
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,9 +7,10 @@ from typing import Annotated, Any
 from typer import Option
 
 from acclimate._cli.bench import run_stored
-from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._cli.flags import Device, Many, key_values, reads
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._errors import InputError
+from acclimate._terminal import print_lines, say
 
 _DEV = "Labelled target examples to select on: an oracle. Without it, held-out source is used."
 
@@ -18,18 +18,22 @@ _DEV = "Labelled target examples to select on: an oracle. Without it, held-out s
 def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
     for row in summary["trials"]:
         score = "failed" if row["score"] is None else f"{row['score']:.1f}"
-        print(f"{row['trial']}: {score}", *(f"{name}={value}" for name, value in row["settings"].items()))
+        settings = " ".join(f"{name}={value}" for name, value in row["settings"].items())
+        print_lines(f"{row['trial']}: {score} {settings}")
     best = summary["best"]
-    print(f"\nBest: {best['trial']}, {summary['metric']} {best['score']:.1f} on {summary['examples']:,} examples.")
-    print(summary["statement"])
-    print(f"Its settings are in {out / 'best.toml'}, for `acclimate fit --method {summary['method']} --config`.")
+    print_lines(
+        "",
+        f"Best: {best['trial']}, {summary['metric']} {best['score']:.1f} on {summary['examples']:,} examples.",
+        summary["statement"],
+        f"Its settings are in {out / 'best.toml'}, for `acclimate fit --method {summary['method']} --config`.",
+    )
 
 
 @reads(roles=True)
 def search(
     read: dict[str, Any],
     source: Annotated[list[Path], Option(help="Labelled examples. Repeat for several domains.")],
-    target: Annotated[Path, Option(help="Target text. Labels in it are never read.")],
+    target: Annotated[list[Path], Option(help="Target text. Labels in it are never read. Repeat to pool.")],
     out: Annotated[Path, Option(help="Where trials are kept. A stopped search goes on.", metavar="DIR")],
     dev: Annotated[Path | None, Option(help=_DEV)] = None,
     trials: Annotated[int, Option(help="How many settings to draw.", min=1)] = 20,
@@ -47,14 +51,14 @@ def search(
     searching.require_optuna()
     if preset not in (None, "paper"):
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
-    given = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    given = key_values(settings, "--set")
     setup, store, options = (
         Setup("search", preset or "small", "dev", backbone, None, given),
         ResultStore(out),
         options_by_role(read),
     )
-    inputs = read_inputs({"source": [*source], "target": [target]}, options)
-    print(*inputs.summaries, sep="\n", file=sys.stderr)
+    inputs = read_inputs({"source": [*source], "target": [*target]}, options)
+    say(*inputs.summaries)
     cell = searching.selection_cell(inputs, dev, options["target"].for_model(inputs.task))
     planned = searching.plan_trials(cell, setup, trials, seed, device)
     run_stored([trial.run for trial in planned], store)
