@@ -81,7 +81,7 @@ def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder,
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=2)), "format_version 2"),
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=3)), "format_version 3"),
         (lambda folder: edit_manifest(folder, lambda manifest: manifest["labels"].append("x")), "does not fit"),
         (lambda folder: (folder / "member-0" / "weights.safetensors").write_bytes(b"cut"), "damaged"),
         (lambda folder: flip_last_byte(folder / "member-0" / "weights.safetensors"), "not the file that was saved"),

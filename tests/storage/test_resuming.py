@@ -167,7 +167,7 @@ def test_resuming_a_finished_run_trains_nothing(bert, stopped, steps):
     [
         ("warmup.safetensors", "cut", "warmup.safetensors is damaged"),
         ("run.json", "{", "run.json is damaged"),
-        ("run.json", '{"format_version": 2, "run": {}}', "format_version 2"),
+        ("run.json", '{"format_version": 3, "run": {}}', "format_version 3"),
     ],
 )
 def test_a_checkpoint_that_cannot_be_read_is_named(bert, stopped, name, text, message):

@@ -15,6 +15,7 @@ from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
+from acclimate._methods.settings import key_form
 from acclimate._seeds import digest
 from acclimate._terminal import say
 from acclimate._version import __version__
@@ -133,7 +134,7 @@ class Planner:
             **{"backbone": setup.encoder_name, "backbone_sha256": self._encoder_hash},
             "word_vectors": vectors if system.reads_word_vectors else None,
             "set": setup.settings_among(_setting_names(system)),
-            "settings": asdict(job.settings.resolved()),
+            "settings": key_form(asdict(job.settings.resolved())),
             "data": {name: part.sha256[:_HASH_LENGTH] for name, part in hashed.items()},
             "acclimate_version": __version__,
         }

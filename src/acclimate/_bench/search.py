@@ -113,7 +113,7 @@ def plan_trials(cell: Cell, setup: Setup, count: int, seed: int, device: str | N
 
 def _summarise(trial: Trial, result: Result | None) -> dict[str, Any]:
     record = trial.run.record
-    values = {name: record["settings"][name] for name in trial.names}
+    values = {name: record["settings"].get(name) for name in trial.names}
     score = result and round(100 * float(micro_f1([sum(column) for column in result["counts"]["target"].values()])), 4)
     settings = {name: "auto" if value is None else value for name, value in values.items()}
     return {"trial": record["system"], "score": score, "settings": settings}

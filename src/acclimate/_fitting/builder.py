@@ -11,6 +11,7 @@ import torch
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import warn
+from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
 from acclimate._inference.member import Member
@@ -20,10 +21,11 @@ from acclimate._methods.stage import Context
 from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
+from acclimate._models.dense import shape_of
 from acclimate._models.layers import HIDDEN
 from acclimate._models.network import Network, Shape
 from acclimate._seeds import derive_seed, digest
-from acclimate._tasks import build_task
+from acclimate._tasks import TASKS
 from acclimate._training.checkpoints import Lineage
 from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.learner import Learner
@@ -64,10 +66,12 @@ class NetworkSpec(NamedTuple):
     backbone: str
     architecture: str
     tuning: str
+    layers: int | None = None  # Keep only the encoder's first so many.
 
     @classmethod
     def of(cls, member: Member) -> Self:
-        return cls(member.backbone, member.network.shape.architecture, member.network.shape.tuning)
+        shape = member.network.shape
+        return cls(member.backbone, shape.architecture, shape.tuning, shape.layers)
 
     @property
     def frozen(self) -> bool:
@@ -82,19 +86,30 @@ class _Pretrained(NamedTuple):
     name: str
     revision: str | None
     max_length: int
+    conventions: Conventions
+    layers: int | None = None  # None if all are kept.
 
 
-def _load_pretrained(job: Job, inputs: Inputs, backbone: str, architecture: str) -> _Pretrained:
-    max_length = job.settings.max_length
+def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained:
+    backbone, max_length, conventions = spec.backbone, job.settings.max_length, plain_conventions(job.settings)
     if job.word_vectors:
         examples = [example for found in inputs.examples.values() for example in found]
         texts = [text for example in examples for text in (example.text, example.text_pair) if text]
-        return _Pretrained(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
-    revision = job.start.members[0].revision if job.start else find_revision(backbone)
-    if ARCHITECTURES[architecture].reads_words:
-        return _Pretrained(*borrow_word_vectors(backbone, revision), backbone, revision, max_length)
+        vectors = load_word_vectors(job.word_vectors, texts)
+        return _Pretrained(*vectors, job.word_vectors.name, None, max_length, conventions)
+    fitted = {member.backbone: member.revision for member in job.start.members} if job.start else {}
+    revision = fitted[backbone] if backbone in fitted else find_revision(backbone)
+    if ARCHITECTURES[spec.architecture].reads_words:
+        return _Pretrained(*borrow_word_vectors(backbone, revision), backbone, revision, max_length, conventions)
     encoder, tokenizer = load_encoder(backbone, revision), load_tokenizer(backbone, revision)
-    return _Pretrained(encoder, tokenizer, backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
+    cut = spec.layers is not None and spec.layers < encoder.config.num_hidden_layers
+    if not job.first_release:
+        unit = TASKS[inputs.task].unit
+        conventions = find_conventions(
+            job.settings, backbone, revision, encoder.config, unit=unit, architecture=spec.architecture, cut=cut
+        )
+    max_length = min(max_length, longest_input(encoder, tokenizer))
+    return _Pretrained(encoder, tokenizer, backbone, revision, max_length, conventions, spec.layers if cut else None)
 
 
 class Builder:
@@ -111,27 +126,37 @@ class Builder:
             if job.word_vectors:  # The same numbers under other words are other vectors.
                 self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
 
+    def _shape(self, spec: NetworkSpec, pretrained: _Pretrained) -> Shape:
+        settings, unit, conventions = self.job.settings, TASKS[self.inputs.task].unit, pretrained.conventions
+        return Shape(
+            architecture=spec.architecture,
+            tuning=spec.tuning,
+            adapter_size=settings.adapter_size,
+            pooling=conventions.pooling,
+            compares=unit == "pair" and (spec.architecture == "bi-encoder" or conventions.pooling == "mean"),
+            head=() if spec.frozen else HIDDEN[: settings.head_layers],
+            max_length=pretrained.max_length,
+            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
+            layers=pretrained.layers,
+            prompt=conventions.prompt,
+            projection=shape_of(conventions.projection),
+            own_head=shape_of(conventions.own_head),
+            whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
+        )
+
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:
         """An untrained member. Any but the first of a run has a `name`."""
-        job, settings, kind = self.job, self.job.settings, self.inputs.task
-        backbone, architecture, tuning = spec
+        job = self.job
         seed_torch(job.device, job.seed, "network")
-        encoder, tokenizer, backbone, revision, max_length = _load_pretrained(job, self.inputs, backbone, architecture)
-        if max_length < settings.max_length and not name:
-            warn(f"{backbone} reads at most {max_length} tokens, so that is the max_length used.")
-        task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
-        shape = Shape(
-            architecture=architecture,
-            tuning=tuning,
-            adapter_size=settings.adapter_size,
-            pooling=settings.pooling,
-            compares=task.unit == "pair" and (architecture == "bi-encoder" or settings.pooling == "mean"),
-            head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
-            max_length=max_length,
-            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
-        )
-        network = self._for_training(build_network(encoder, shape, task).to(job.device))
-        member = Member(network, task, backbone, revision, task.logit_offset)
+        pretrained = _load_pretrained(job, self.inputs, spec)
+        shape = self._shape(spec, pretrained)
+        if shape.max_length < job.settings.max_length and not name:
+            warn(f"{pretrained.name} reads at most {shape.max_length} tokens, so that is the max_length used.")
+        task = shape.build_task(self.inputs.task, self.inputs.labels, pretrained.tokenizer)
+        network = build_network(pretrained.encoder, shape, task)
+        network.load_state_dict(pretrained.conventions.weights, strict=False)
+        self._for_training(network.to(job.device))
+        member = Member(network, task, pretrained.name, pretrained.revision, task.logit_offset)
         context = self._encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
             network.start_at_prior(task.count_tags(labelled))

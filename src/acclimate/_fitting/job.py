@@ -1,7 +1,7 @@
 """What a run was asked to do, and the record by which it is known again."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ import torch
 from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
-from acclimate._methods.settings import Settings
+from acclimate._errors import InputError
+from acclimate._methods.settings import Settings, key_form
 from acclimate._models.architectures import ARCHITECTURES
 from acclimate._storage.model_folder import Contents
 
@@ -31,6 +32,18 @@ class Job:
     processes: ProcessGroup = ONE_PROCESS
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
+    first_release: bool = False  # It goes on with a run of that release, which must give the model that it would have.
+
+
+def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
+    """The job that goes on with the run of this record, if there is one."""
+    if record is None or "prompt" in record["settings"]:  # Every later run records that setting.
+        return job
+    if job.settings.prompt:
+        raise InputError(
+            "Cannot resume with a prompt a run that began without one. Leave it out, or choose another --out."
+        )
+    return replace(job, first_release=True, settings=replace(job.settings, prompt=None))
 
 
 def _vector_origin(job: Job) -> dict[str, str] | None:
@@ -44,12 +57,13 @@ def _vector_origin(job: Job) -> dict[str, str] | None:
 
 def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
     """All that decides the model. `weights_sha256` is of the backbone, or of the model that the run starts from."""
+    settings = asdict(job.settings.resolved())
     return {
         "task": inputs.task,
         "labels": inputs.labels,
         "method": job.method,
         "architecture": job.architecture,
-        "settings": asdict(job.settings.resolved()),
+        "settings": key_form(settings) if job.first_release else settings,
         "seed": job.seed,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,

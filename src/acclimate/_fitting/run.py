@@ -14,7 +14,7 @@ from acclimate._errors import InputError
 from acclimate._fitting.auto.plan import Auto
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
-from acclimate._fitting.job import Job, describe
+from acclimate._fitting.job import Job, describe, resuming
 from acclimate._fitting.plans import Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
@@ -71,6 +71,8 @@ def run(
 ) -> Contents:
     """Fit a model, with checkpoints in `run_folder`. A budget counts from `began`, a reading of `time.monotonic`."""
     began = began or time.monotonic()
+    if run_folder and resume:
+        job = resuming(job, job.processes.on_main(run_folder.read_record))
     with own_randomness(job.device), torch.enable_grad():
         builder = Builder(job, inputs)
         data = builder.summarise()
@@ -98,6 +100,7 @@ def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
     with own_randomness(job.device):
         contents = model_folder.load(out, job.device)
         earlier = contents.description
+        job = resuming(job, earlier)
         require_same_run(earlier, _record(Builder(job, inputs), earlier.get("plan") if job.budget else None), out)
     _say(job, f"The run in {out} had already finished.")
     return contents

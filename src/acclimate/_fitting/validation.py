@@ -114,11 +114,15 @@ def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dic
     member = max(start.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
     shape = member.network.shape
     fixed: dict[str, object] = {"backbone": member.backbone, "head_layers": len(shape.head)}
-    fixed |= {name: getattr(shape, name) for name in ("architecture", "adapter_size", "pooling", "max_length")}
+    fixed |= {name: getattr(shape, name) for name in ("architecture", "adapter_size", "max_length")}
+    # What the first run left to each encoder's makers is left to them again, for any network that this run adds.
+    for name in ("pooling", "prompt"):
+        if start.description["settings"].get(name) is not None or show(asked.get(name)) != "auto":
+            fixed[name] = getattr(shape, name) or "none"
     if "frozen" not in (shape.tuning, get_method(method).settings().tuning):
         fixed["tuning"] = shape.tuning
     for name, value in fixed.items():
-        if asked.get(name) is not None and show(asked[name]) != show(value):
+        if show(asked.get(name)) != "auto" and (show(asked[name]) or "none") != show(value):
             raise InputError(f"The model given with --from has {name} {value}, so it cannot be {asked[name]}.")
     return fixed
 

@@ -43,7 +43,10 @@ class Settings:
     max_length: int = setting(128, "tokens in a text, a pair or a window of a sentence", least=8)
     tuning: str = setting("adapters", "what is trained", choices=("adapters", "full"))
     adapter_size: int = setting(64, "width of each adapter's bottleneck", least=1)
-    pooling: str = setting("mean", "how a text's tokens become one vector", choices=("mean", "first"))
+    pooling: str | None = setting(
+        None, "how a text's tokens become one vector; auto: as the encoder's makers say", choices=("mean", "first")
+    )
+    prompt: str | None = setting(None, "text put before each input, or none; auto: as the encoder's makers say")
     head_layers: int = setting(0, "hidden layers in the head", choices=(0, 1, 2))
     dropout: bool = setting(False, "use the encoder's dropout in training")
     precision: str = setting(
@@ -82,11 +85,26 @@ def show(value: object) -> str:
     return "auto" if value is None else str(value).lower()
 
 
+def key_form(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as the keys of stages and benchmark runs hold them: what is left to the encoder changes no key."""
+    kept = {name: value for name, value in values.items() if name != "prompt" or value is not None}
+    return kept | {"pooling": values["pooling"] or "mean"}
+
+
+def _parse_prompt(value: object) -> str:
+    """Its letter case and its spaces count."""
+    if not isinstance(value, str):
+        raise ValueError("a text, none or auto")
+    return "" if show(value).strip() == "none" else value
+
+
 def _convert(value: object, declared: Field[Any]) -> Any:
     kind, *optional = get_args(declared.type) or (declared.type,)
     text = show(value).strip()
     if optional and text == "auto":
         return None
+    if declared.name == "prompt":
+        return _parse_prompt(value)
     if kind is bool:
         if text not in ("true", "false"):
             raise ValueError("true or false")

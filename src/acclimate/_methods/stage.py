@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
 from acclimate._methods.common.source_weights import SourceWeights
-from acclimate._methods.settings import Settings
+from acclimate._methods.settings import Settings, key_form
 from acclimate._models.network import Network
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
@@ -120,7 +120,7 @@ class Stage(ABC):
         """All that decides this stage's result, besides its parent, data and seed."""
         streams = {role: vars(stream) for role, stream in self.streams.items()}
         own = {name: value for name, value in asdict(self.settings).items() if not hasattr(Settings, name)}
-        settings = self.settings.common() | own
+        settings = key_form(self.settings.common()) | own
         return {"name": self.name, "steps": self.steps, "decay": self.decay, "streams": streams, "settings": settings}
 
     def setup(self, context: Context) -> None:

@@ -68,6 +68,20 @@ def _from_cache_first(loader: Any, name: str, revision: str | None, **options: A
     return load()
 
 
+def find_file(name: str, revision: str | None, file: str) -> str | None:
+    """The path of a file that a model may lack, or None if it cannot be had."""
+    from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
+
+    if revision is None:
+        return str(path) if (path := Path(name, file)).is_file() else None
+    if (cached := try_to_load_from_cache(name, file, revision=revision)) is not None:
+        return cached if isinstance(cached, str) else None  # The cache also knows what a commit lacks.
+    with suppress(Exception):  # The errors of the hub's HTTP library share no base with its own.
+        file_exists(name, file, revision=revision)  # With no network this fails at once, where a download retries.
+        return hf_hub_download(name, file, revision=revision)
+    return None
+
+
 def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer
 
@@ -90,6 +104,22 @@ def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
     return _without_pooler(encoder)
+
+
+def load_classifier(name: str, revision: str | None) -> "PreTrainedModel | None":
+    """The model with its own head, or None if that would be untrained."""
+    from transformers import AutoModelForSequenceClassification
+
+    with _loading(name):
+        model, report = _from_cache_first(
+            AutoModelForSequenceClassification,
+            name,
+            revision,
+            dtype=torch.float32,
+            output_loading_info=True,
+            **_ATTENTION,
+        )
+    return None if report["missing_keys"] else model
 
 
 def build_encoder(folder: Path) -> "PreTrainedModel":
@@ -124,3 +154,16 @@ def find_blocks(encoder: "PreTrainedModel") -> nn.ModuleList:
     if not lists:
         raise InputError(f"Found no list of layers in this {encoder.config.model_type} model, so it cannot be adapted.")
     return next((blocks for blocks in lists if len(blocks) == encoder.config.num_hidden_layers), lists[0])
+
+
+def keep_layers(encoder: "PreTrainedModel", count: int) -> None:
+    """Drop all but the first layers, so that the encoder's output is what was its `hidden_states[count]`."""
+    config = encoder.config
+    if not 1 <= count <= config.num_hidden_layers:
+        raise ValueError(f"layers must be from 1 to {config.num_hidden_layers}, not {count}")
+    del find_blocks(encoder)[count:]
+    config.num_hidden_layers = count
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[:count]
+    if hasattr(encoder, "final_norm"):  # ModernBERT's was trained on its last layer.
+        encoder.final_norm = nn.Identity()

@@ -4,17 +4,20 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._models.backbone import hash_weights
+from acclimate._models.dense import DenseShape
 from acclimate._seeds import digest
-from acclimate._tasks import Task
+from acclimate._tasks import Task, build_task
 from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
 from acclimate._tasks.batch import Batch, Chunk, Row, collate
+
+FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,26 @@ class Shape:
     head: tuple[int, ...]  # Widths of the hidden layers.
     max_length: int
     domains: int = 0  # That it was trained on, the target among them.
+    layers: int | None = None  # How many of the encoder's layers are kept, if not all.
+    prompt: str = ""  # Put before each text.
+    projection: DenseShape = ()  # The encoder's own Dense layers, on a pooled text.
+    own_head: DenseShape = ()  # A pretrained cross-encoder's classifier, whose logits are features.
+    whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
+
+    def stored(self) -> dict[str, Any]:
+        """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
+        return {name: value for name, value in asdict(self).items() if value or name not in FORMAT_2_FIELDS}
+
+    def build_task(self, name: str, labels: Sequence[str], tokenizer: Any) -> Task:
+        return build_task(
+            name,
+            labels,
+            tokenizer,
+            self.max_length,
+            self.architecture,
+            prompt=self.prompt,
+            whole_sentences=self.whole_sentences,
+        )
 
 
 class FrozenStates(dict[object, Tensor]):
@@ -84,7 +107,7 @@ class Network(ABC, nn.Module):
 
     def fingerprint(self) -> str:
         """A hash of its shape and of every weight. Checkpoints hold it, so what it covers must not change."""
-        shape = {name: value for name, value in asdict(self.shape).items() if name != "domains"}
+        shape = {name: value for name, value in self.shape.stored().items() if name != "domains"}
         return digest(shape, hash_weights(self))
 
     def train(self, mode: bool = True) -> Self:

@@ -10,7 +10,8 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from acclimate._models.backbone import find_blocks
+from acclimate._models.backbone import find_blocks, keep_layers
+from acclimate._models.dense import build_dense
 from acclimate._models.layers import Adapter, feed_forward, gelu
 from acclimate._models.network import Network, Shape
 from acclimate._models.packing import Block, Packing, Trace, find_layout, run_block
@@ -64,11 +65,15 @@ class TransformerNetwork(Network):
 
     def __init__(self, encoder: "PreTrainedModel", shape: Shape, task: Task) -> None:
         super().__init__(shape)
+        if shape.layers is not None:
+            keep_layers(encoder, shape.layers)
         self.width: int = encoder.config.hidden_size
         self.layer_count: int = encoder.config.num_hidden_layers
         self.layer_width = shape.adapter_size if shape.tuning == "adapters" else self.width
         self.encoder = encoder.requires_grad_(shape.tuning == "full").eval()
         self.adapters = self.new_adapters() if shape.tuning == "adapters" else nn.ModuleList()
+        self.projection = build_dense(self.width, shape.projection)
+        self.own_head = build_dense(self.width, shape.own_head)
         self.head = feed_forward([self._count_features(), *shape.head, task.tag_count])
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)
@@ -78,17 +83,24 @@ class TransformerNetwork(Network):
         self._layout = find_layout(encoder.config)
         self.packs = self._layout is not None and self._packing_agrees()
 
+    def _blocks_of_features(self) -> list[tuple[int, float]]:
+        shape = self.shape
+        width = shape.projection[-1][0] if shape.projection else self.width
+        if shape.compares:
+            return [(2 * width, 0.5), (width, 0.5), (width, 0.5), (1, 1.0)]
+        return [(width, 1.0), (shape.own_head[-1][0], 1.0)] if shape.own_head else [(width, 1.0)]
+
     def _count_features(self) -> int:
-        return 4 * self.width + 1 if self.shape.compares else self.width
+        return sum(width for width, _ in self._blocks_of_features())
 
     def new_adapters(self) -> nn.ModuleList:
         return nn.ModuleList(Adapter(self.width, self.shape.adapter_size) for _ in range(self.layer_count))
 
     @property
     def feature_blocks(self) -> list[tuple[int, float]]:
-        if self.shape.head or not self.shape.compares:
+        if self.shape.head or not (self.shape.compares or self.shape.own_head):
             return super().feature_blocks
-        return [(2 * self.width, 0.5), (self.width, 0.5), (self.width, 0.5), (1, 1.0)]
+        return self._blocks_of_features()
 
     @property
     def token_rows(self) -> tuple[int, Tensor] | None:
@@ -186,7 +198,7 @@ class TransformerNetwork(Network):
     def _read_places(self, chunk: Chunk, view: View) -> Tensor | None:
         if view.real is None or (chunk.unit_positions is None and self.shape.pooling == "mean"):
             return None
-        return chunk.unit_rows * view.ids.shape[1] + (0 if chunk.unit_positions is None else chunk.unit_positions)
+        return chunk.unit_rows * view.ids.shape[1] if chunk.unit_positions is None else chunk.word_places
 
     def _pool(self, chunk: Chunk, states: list[Tensor]) -> Tensor:
         units = [
@@ -194,6 +206,10 @@ class TransformerNetwork(Network):
             for item, view in zip(states, chunk.views, strict=True)
             for part in (view.halves() if self.shape.compares else [view])
         ]
+        if self.shape.projection:  # The first release's pickles have neither module.
+            units = [self.projection(unit) for unit in units]
+        if self.shape.own_head:
+            return torch.cat([units[0], self.own_head(units[0])], dim=-1)
         return _compare(*units) if self.shape.compares else units[0]
 
     def features(self, chunk: Chunk, adapters: nn.ModuleList | None = None) -> Tensor:

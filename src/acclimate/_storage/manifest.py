@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from acclimate._errors import listed
 from acclimate._models.architectures import ARCHITECTURES
+from acclimate._models.dense import ACTIVATIONS
+from acclimate._models.network import FORMAT_2_FIELDS
 from acclimate._tasks import TASKS
 
 MANIFEST = "acclimate.json"
@@ -49,6 +51,12 @@ def _list_of(item: _Rule) -> _Rule:
 
 
 _TEXT, _OBJECT, _BOOLEAN = _of_type("a string", str), _of_type("an object", dict), _of_type("true or false", bool)
+_DENSE = _Rule(
+    f"a width and one of {listed(ACTIVATIONS)}",
+    lambda value: (
+        type(value) is list and len(value) == 2 and _width(1).holds(value[0]) and _one_of(ACTIVATIONS).holds(value[1])
+    ),
+)
 _RUN = {
     "task": _one_of(TASKS),
     "labels": _Rule(
@@ -76,9 +84,14 @@ _MEMBER = {
     "head": _list_of(_width(1)),
     "max_length": _whole(8),
     "domains": _width(0),
+    "layers": _width(1),
+    "prompt": _TEXT,
+    "projection": _list_of(_DENSE),
+    "own_head": _list_of(_DENSE),
+    "whole_sentences": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
-_ADDED_LATER = ("plan", "seen_shots", "domains")  # The first folders lack them.
+_ADDED_LATER = ("plan", "seen_shots", "domains", *FORMAT_2_FIELDS)  # The first folders lack them.
 
 
 def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:

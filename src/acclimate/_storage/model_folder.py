@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +19,15 @@ from acclimate._meta import trainable
 from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import WordVectors
-from acclimate._models.network import Network, Shape
+from acclimate._models.network import FORMAT_2_FIELDS, Network, Shape
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._storage.manifest import MANIFEST, check_manifest
-from acclimate._tasks import Task, build_task
+from acclimate._tasks import Task
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HISTORY = "history.jsonl"
 _REPORT = "report.json"
 _WEIGHTS = "weights.safetensors"
@@ -55,7 +55,10 @@ def _sha256(path: Path) -> str:
 
 
 def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
-    return network.state_dict() if with_encoder else trainable(network)
+    state = network.state_dict()
+    # The pretrained layers after the encoder are small, and with them a folder needs no more than the encoder.
+    pretrained = {name: value for name, value in state.items() if name.startswith(("projection.", "own_head."))}
+    return state if with_encoder else {**trainable(network), **pretrained}
 
 
 def _save_member(member: Member, folder: Path) -> dict[str, Any]:
@@ -77,7 +80,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "backbone": member.backbone,
         "revision": member.revision,
         "holds_encoder": with_encoder,
-        **asdict(network.shape),
+        **network.shape.stored(),
         "logit_offset": member.logit_offset,
         "weights_sha256": _sha256(folder / _WEIGHTS),
     }
@@ -90,7 +93,9 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     page = render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
-        _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / MANIFEST)
+        # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
+        version = FORMAT_VERSION if any(name in entry for entry in members for name in FORMAT_2_FIELDS) else 1
+        _write_json({"format_version": version, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
@@ -139,20 +144,23 @@ def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights
         raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {task.max_length}")
 
 
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
     if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
-    stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.
-    shape = Shape(**{item.name: stored[item.name] for item in fields(Shape)})
+    shape = Shape(**{item.name: _as_tuples(entry[item.name]) for item in fields(Shape) if item.name in entry})
     reads_words = ARCHITECTURES[shape.architecture].reads_words
     encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
     try:
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
-    task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
+    task = shape.build_task(manifest["task"], manifest["labels"], tokenizer)
     network = build_network(encoder, shape, task)
     _check_sizes(entry, network, task, weights)
     network.load_state_dict(weights, strict=False)
@@ -165,9 +173,10 @@ def load(path: Path, device: torch.device) -> Contents:
         raise InputError(f"{path} is not a model folder: it has no {MANIFEST}. Give the --out folder of a fit.")
     try:
         manifest = _read_json(path / MANIFEST)
-        if (version := manifest.pop("format_version")) != FORMAT_VERSION:
+        if (version := manifest.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path} has format_version {version}, and this Acclimate reads {FORMAT_VERSION}. Upgrade Acclimate."
+                f"{path} has format_version {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
+                "Upgrade Acclimate."
             )
         check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]

@@ -12,7 +12,7 @@ from typing import Any
 from acclimate._atomic import PARTIAL, replacing
 from acclimate._errors import InputError, warn
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 _RECORD = "run.json"
 _LOCK = "acclimate.lock"
 
@@ -94,9 +94,9 @@ class RunFolder:
             raise InputError(
                 f"{self.checkpoints / _RECORD} is damaged ({error}). Start again without --resume."
             ) from error
-        if version != CHECKPOINT_VERSION:
+        if version not in range(1, CHECKPOINT_VERSION + 1):
             raise InputError(
-                f"{self.folder} has format_version {version}, and this Acclimate reads {CHECKPOINT_VERSION}. "
+                f"{self.folder} has format_version {version}, and this Acclimate reads up to {CHECKPOINT_VERSION}. "
                 "Upgrade Acclimate."
             )
         return run

@@ -16,6 +16,17 @@ TASKS: dict[str, type[Task]] = {"classify": TextTask, "match": PairTask, "events
 
 
 def build_task(
-    name: str, labels: Sequence[str], tokenizer: "PreTrainedTokenizerBase", max_length: int, architecture: str
+    name: str,
+    labels: Sequence[str],
+    tokenizer: "PreTrainedTokenizerBase",
+    max_length: int,
+    architecture: str,
+    *,
+    prompt: str = "",
+    whole_sentences: bool = False,
 ) -> Task:
-    return TASKS[name](labels, tokenizer, max_length, architecture)
+    task = TASKS[name](labels, tokenizer, max_length, architecture)
+    task.whole_sentences = whole_sentences
+    if prompt:
+        task.set_prompt(prompt)
+    return task

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.sentences import Span
+from acclimate._errors import InputError
 from acclimate._evaluation.scoring import Scoring
 from acclimate._report.terms import CLASS_TERMS, Terms
 from acclimate._tasks.batch import NO_LABEL, Row, to_device, unit_tags
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _Value = TypeVar("_Value")
+TEXTS_AT_ONCE = 1024
+_LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
 # A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
 _TOKENIZING = threading.Lock()
 
@@ -40,6 +43,9 @@ class Task(ABC):
     scoring: ClassVar[Scoring] = Scoring()
     losses = staticmethod(unit_losses)
     tag_groups: list[int]
+    # The first release's pickles have neither.
+    prompt = ""
+    whole_sentences = False
 
     usual_epochs = 1  # Passes over a source of ordinary size.
     shot_epochs = 5
@@ -122,13 +128,26 @@ class Task(ABC):
         """Offsets [tags] that keep the units with a label under that ceiling."""
         return torch.zeros(self.tag_count)
 
-    def tokenize(self, *texts: Sequence[str], **options: Any) -> Any:
+    def tokenize(self, *texts: Sequence[str], truncation: bool = True, **options: Any) -> Any:
         with _TOKENIZING:
-            return self.tokenizer(*map(list, texts), truncation=True, **options)
+            return self.tokenizer(*map(list, texts), truncation=truncation, **options)
+
+    def set_prompt(self, prompt: str) -> None:
+        length = len(self.tokenize([prompt], truncation=False, verbose=False)["input_ids"][0])
+        if length + _LEAST_ROOM > self.max_length:
+            raise InputError(
+                f"The prompt {prompt!r:.80} takes {length} of the {self.max_length} tokens that max_length allows. "
+                "Raise max_length, or give a shorter prompt or prompt=none."
+            )
+        self.prompt = prompt
 
     @property
     def pad_id(self) -> int:
         return int(self.tokenizer.pad_token_id or 0)
+
+    @property
+    def unknown_id(self) -> int:
+        return int(self.tokenizer.unk_token_id or 0)
 
     @property
     def blank_id(self) -> int:

@@ -78,6 +78,7 @@ class Chunk:
     labels: Tensor  # [units]
     unit_rows: Tensor  # [units], within the chunk
     unit_positions: Tensor | None  # [units]
+    word_places: Tensor | None = None  # The words' tokens in the flattened rows, each once: words may share one.
 
     def pool(self, states: Tensor, view: View, pooling: str) -> Tensor:
         """Token states [rows, tokens, width] to unit states [units, width]."""
@@ -170,11 +171,14 @@ def _unit_rows(rows: Sequence[Row], device: torch.device) -> Tensor:
 
 def _chunk(rows: Sequence[Row], pad_id: int, device: torch.device) -> Chunk:
     positions = [position for row in rows for position in row.positions or ()]
+    width = max(len(row.views[0].ids) for row in rows)
+    places = sorted({index * width + position for index, row in enumerate(rows) for position in row.positions or ()})
     return Chunk(
         views=tuple(_view(tokens, pad_id, device) for tokens in zip(*(row.views for row in rows), strict=True)),
         labels=to_device(unit_tags(rows), device),
         unit_rows=_unit_rows(rows, device),
         unit_positions=to_device(positions, device) if positions else None,
+        word_places=to_device(places, device) if places else None,
     )
 
 

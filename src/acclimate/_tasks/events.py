@@ -1,6 +1,7 @@
 """Event triggers: the unit is a word, and a sentence is encoded once for all its words."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
@@ -12,8 +13,9 @@ from acclimate._data.examples import Example, Prediction, count_labels
 from acclimate._data.sentences import split_sentences
 from acclimate._evaluation.scoring import SpanScoring
 from acclimate._report.terms import Terms
-from acclimate._tasks.base import Task
+from acclimate._tasks.base import TEXTS_AT_ONCE, Task
 from acclimate._tasks.batch import NO_LABEL, Row, Tokens
+from acclimate._tasks.offsets import Token, place_words
 from acclimate._tasks.words import Span, group_tags, split_windows, split_words, tag_words
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ if TYPE_CHECKING:
 _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not predicted as one, is in doubt.
 _MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
 _FLOOD = 4.0
+
+
+_Window = tuple[
+    list[int], list[int]
+]  # Some of a sentence's tokens, and the places among them of the words that it owns.
 
 
 def _spellings(text: str, words: Sequence[Span]) -> list[str]:
@@ -47,11 +54,29 @@ class EventTask(Task):
     ) -> None:
         super().__init__(labels, tokenizer, max_length, architecture)
         self.tag_groups = [(tag + 1) // 2 for tag in range(2 * len(labels) + 1)]
-        probe = tokenizer("a", return_special_tokens_mask=True)
-        special = probe["special_tokens_mask"]
-        self._prefix = probe["input_ids"][: special.index(0)]
-        self._suffix = probe["input_ids"][len(special) - special[::-1].index(0) :]
+        probe = self.tokenize(["a"], truncation=False, return_special_tokens_mask=True)
+        (ids,), (special,) = probe["input_ids"], probe["special_tokens_mask"]
+        self._prefix = ids[: special.index(0)]
+        self._suffix = ids[len(special) - special[::-1].index(0) :]
         self._budget = max_length - len(self._prefix) - len(self._suffix)
+
+    def set_prompt(self, prompt: str) -> None:
+        super().set_prompt(prompt)
+        (ids,) = self.tokenize([prompt.rstrip()], truncation=False, add_special_tokens=False)["input_ids"]
+        self._prefix = [*self._prefix, *ids]
+        self._budget -= len(ids)
+
+    @property
+    def frame(self) -> tuple[list[int], list[int]]:
+        """The tokens before and after each window."""
+        return self._prefix, self._suffix
+
+    @property
+    def reserved_ids(self) -> set[int]:
+        """The special tokens that no text may give. A Unigram model finds them even when told to split them."""
+        tokenizer = self.tokenizer
+        roles = ("bos", "eos", "cls", "sep", "pad", "mask")
+        return {getattr(tokenizer, f"{role}_token_id") for role in roles} - {None, tokenizer.unk_token_id}
 
     @property
     def logit_offset(self) -> tuple[float, ...]:
@@ -106,26 +131,59 @@ class EventTask(Task):
         ordered = list(spellings)
         encoded = self.tokenize(ordered, add_special_tokens=False, max_length=self._budget // 2)
         # A word the tokenizer drops, such as a zero-width space, still needs a token to be a unit.
-        unknown = [int(self.tokenizer.unk_token_id or 0)]
+        unknown = [self.unknown_id]
         return {spelling: ids or unknown for spelling, ids in zip(ordered, encoded["input_ids"], strict=True)}
 
-    def _windows(self, index: int, example: Example, words: list[Span], pieces: list[list[int]]) -> Iterator[Row]:
-        tags = [NO_LABEL] * len(words) if example.events is None else tag_words(words, example.events, self.labels)[0]
+    def _word_windows(self, pieces: list[list[int]]) -> Iterator[_Window]:
         sizes = [len(piece) for piece in pieces]
         for seen, owned in split_windows(sizes, self._budget):
-            ids = [*self._prefix, *(token for word in seen for token in pieces[word]), *self._suffix]
-            starts = list(accumulate((sizes[word] for word in seen), initial=len(self._prefix)))
-            positions = tuple(starts[word - seen.start] for word in owned)
-            yield Row((Tokens(ids),), index, tuple(tags[word] for word in owned), positions, example.domain)
+            starts = list(accumulate((sizes[word] for word in seen), initial=0))
+            yield [token for word in seen for token in pieces[word]], [starts[word - seen.start] for word in owned]
+
+    def _word_by_word(self, texts: Sequence[str], words: Sequence[list[Span]]) -> Iterator[Iterator[_Window]]:
+        """The way of the first release's models, and of a tokenizer that gives no offsets."""
+        spellings = [_spellings(text, spans) for text, spans in zip(texts, words, strict=True)]
+        subwords = self._subwords({spelling for sentence in spellings for spelling in sentence})
+        return (self._word_windows([subwords[word] for word in sentence]) for sentence in spellings)
+
+    def _token_windows(self, ids: list[int], places: list[int]) -> Iterator[_Window]:
+        for seen, owned in split_windows([1] * len(ids), self._budget):
+            if own := places[bisect_left(places, owned.start) : bisect_left(places, owned.stop)]:
+                yield ids[seen.start : seen.stop], [place - seen.start for place in own]
+
+    def _tokens(self, text: str, encoding: Any, reserved: set[int]) -> Iterator[Token]:
+        for token, spelling, (start, end) in zip(encoding.ids, encoding.tokens, encoding.offsets, strict=True):
+            if token not in reserved:
+                yield Token(token, spelling, start, end)
+                continue
+            for at in range(start, end):  # A "[SEP]" that a user wrote is text, so it is spelt out.
+                letter = self.tokenizer.backend_tokenizer.token_to_id(text[at])
+                yield Token(self.unknown_id if letter is None else letter, text[at], at, at + 1)
+
+    def _whole(self, texts: Sequence[str], words: Sequence[list[Span]]) -> Iterator[Iterator[_Window]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        reserved, unknown = self.reserved_ids, self.unknown_id
+        for start in range(0, len(texts), TEXTS_AT_ONCE):
+            some = slice(start, start + TEXTS_AT_ONCE)
+            encodings = self.tokenize(texts[some], truncation=False, **options).encodings
+            for text, spans, encoding in zip(texts[some], words[some], encodings, strict=True):
+                yield self._token_windows(*place_words(spans, list(self._tokens(text, encoding, reserved)), unknown))
+
+    def _rows(self, index: int, example: Example, words: list[Span], windows: Iterator[_Window]) -> Iterator[Row]:
+        tags = [NO_LABEL] * len(words) if example.events is None else tag_words(words, example.events, self.labels)[0]
+        done = 0
+        for ids, places in windows:
+            tokens = Tokens([*self._prefix, *ids, *self._suffix])
+            positions = tuple(len(self._prefix) + place for place in places)
+            yield Row((tokens,), index, tuple(tags[done : done + len(places)]), positions, example.domain)
+            done += len(places)
 
     def encode(self, examples: Sequence[Example]) -> list[Row]:
-        words = [split_words(example.text) for example in examples]
-        spellings = [_spellings(example.text, spans) for example, spans in zip(examples, words, strict=True)]
-        subwords = self._subwords({spelling for sentence in spellings for spelling in sentence})
+        texts = [example.text for example in examples]
+        words = [split_words(text) for text in texts]
+        windows = (self._whole if self.whole_sentences else self._word_by_word)(texts, words)
         return [
-            row
-            for index, example in enumerate(examples)
-            for row in self._windows(index, example, words[index], [subwords[word] for word in spellings[index]])
+            row for index, own in enumerate(windows) for row in self._rows(index, examples[index], words[index], own)
         ]
 
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:

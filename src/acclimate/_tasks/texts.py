@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from acclimate._data.examples import Example
-from acclimate._tasks.base import Task
+from acclimate._tasks.base import TEXTS_AT_ONCE, Task
 from acclimate._tasks.batch import NO_LABEL, Row, Tokens
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
-
-_TEXTS_AT_ONCE = 1024
 
 
 def _second_text_start(special: list[int]) -> int:
@@ -24,7 +22,8 @@ class TextTask(Task):
     unit = "text"
 
     def _tokenize(self, *columns: list[str]) -> list[tuple[Tokens, bool]]:
-        """Each text or pair as tokens, and whether it was cut."""
+        """Each text or pair as tokens, and whether it was cut. A joined pair has the prompt once, at its start."""
+        columns = ([self.prompt + text for text in columns[0]], *columns[1:])
 
         def run(max_length: int, *texts: list[str]) -> Any:
             # A "[SEP]" that a user wrote is text.
@@ -37,7 +36,7 @@ class TextTask(Task):
         if full := [index for index, item in enumerate(ids) if len(item) == self.max_length]:
             longer = run(self.max_length + 1, *([column[index] for index in full] for column in columns))["input_ids"]
             cut = {index for index, item in zip(full, longer, strict=True) if len(item) > self.max_length}
-        blank = [self.tokenizer.unk_token_id or 0]  # For a tokenizer that adds no special token to an empty text.
+        blank = [self.unknown_id]  # For a tokenizer that adds no special token to an empty text.
         tokens = [Tokens(item or blank) for item in ids]
         if len(columns) == 2:
             types = encoded.get("token_type_ids") or [None] * len(ids)
@@ -51,8 +50,8 @@ class TextTask(Task):
     def encode(self, examples: Sequence[Example]) -> list[Row]:
         tags: dict[str | None, int] = {label: index for index, label in enumerate(self.labels)}
         rows: list[Row] = []
-        for start in range(0, len(examples), _TEXTS_AT_ONCE):
-            some = examples[start : start + _TEXTS_AT_ONCE]
+        for start in range(0, len(examples), TEXTS_AT_ONCE):
+            some = examples[start : start + TEXTS_AT_ONCE]
             for example, views in zip(some, zip(*self._views(some), strict=True), strict=True):
                 tokens, cuts = zip(*views, strict=True)
                 label = tags.get(example.label, NO_LABEL)
