@@ -57,15 +57,15 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
     from acclimate._export.card import render_card
 
     check_request(path, to, int8=int8)
-    task, members = contents.description["task"], [_own_copy(member) for member in contents.members]
+    members = [_own_copy(member) for member in contents.members]
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx
 
-            agreement, script = write_onnx(members, task, folder, int8=int8)
+            agreement, script = write_onnx(members, contents.description["task"], folder, int8=int8)
         else:
             from acclimate._export.transformers_folder import write_transformers
 
-            agreement, script = write_transformers(members, task, folder)
+            agreement, script = write_transformers(members, folder)
         card = render_card(contents, to, agreement, script, int8=int8)
         (folder / "README.md").write_text(card, encoding="utf-8")

@@ -42,12 +42,12 @@ class Agreement(NamedTuple):
     same_share: float  # Of the units, those whose likeliest tag is the same.
 
 
-def sample_examples(task: str, members: Sequence[Member]) -> list[Example]:
+def sample_examples(members: Sequence[Member]) -> list[Example]:
     """Of many lengths, so that batches are padded, and one that is cut or needs several windows."""
     longest = max(member.task.max_length for member in members)
     texts = [" ".join(_SENTENCES[start : start + size]) for size in (1, 3) for start in range(len(_SENTENCES))]
     texts.append(" ".join(_SENTENCES * (1 + longest // 100)))
-    if task == "match":
+    if members[0].task.unit == "pair":
         return [Example(text, texts[index - index % 3]) for index, text in enumerate(texts)]
     return [Example(text) for text in texts]
 

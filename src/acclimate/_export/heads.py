@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._models.classifiers import CLASSIFIERS
+
 _SCALE = 2.0**-10
 
 
@@ -24,16 +26,9 @@ class Head(NamedTuple):
 
 _MODERNBERT = Head("classifier", "head.dense", norm="head.norm")
 SEQUENCE_HEADS = {
-    "albert": Head("classifier", "albert.pooler", 2.0),
-    "bert": Head("classifier", "bert.pooler.dense", 2.0),
-    "deberta-v2": Head("classifier", "pooler.dense"),
-    "distilbert": Head("classifier", "pre_classifier"),
-    "electra": Head("classifier.out_proj", "classifier.dense"),
-    "modernbert": _MODERNBERT,
-    **dict.fromkeys(
-        ("camembert", "mpnet", "roberta", "xlm-roberta"), Head("classifier.out_proj", "classifier.dense", 2.0)
-    ),
-}
+    kind: Head(place.last, place.first, 2.0 if place.activation == "tanh" else 1.0)
+    for kind, place in CLASSIFIERS.items()
+} | {"modernbert": _MODERNBERT}
 TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Head("classifier")) | {"modernbert": _MODERNBERT}
 
 

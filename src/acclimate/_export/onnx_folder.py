@@ -18,6 +18,7 @@ from acclimate._export.quantising import quantise
 from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
 from acclimate._inference.member import Member
+from acclimate._tasks.events import EventTask
 
 _SCRIPT = "predict.py"
 _LARGEST_FILE = 2_000_000_000  # A protobuf cannot pass 2 GiB.
@@ -32,22 +33,23 @@ def _save_graph(graph: onnx.ModelProto, folder: Path) -> None:
         onnx.load_external_data_for_model(graph, str(folder))
 
 
-def _save_tokenizer(member: Member, folder: Path, *, events: bool) -> dict[str, Any]:
+def _save_tokenizer(member: Member, folder: Path) -> dict[str, Any]:
     """Returns what else the script needs to know of the member."""
     task, own = member.task, member.task.tokenizer
     tokenizer = Tokenizer.from_str(own.backend_tokenizer.to_str())
     tokenizer.no_padding()
     entry: dict[str, Any] = {"folder": folder.name, "weight": member.weight, "max_length": task.max_length}
-    entry |= {"pad_id": task.pad_id, "unknown_id": own.unk_token_id or 0}
+    entry |= {"pad_id": task.pad_id, "unknown_id": task.unknown_id, "prompt": task.prompt}
     longest = task.max_length
-    if events:
-        (row,) = task.encode([Example("a")])
-        assert row.positions is not None
-        ids, first = list(row.views[0].ids), row.positions[0]
-        special = own.num_special_tokens_to_add()
-        entry |= {"prefix": ids[:first], "suffix": ids[len(ids) - special + first :]}
-        longest = (task.max_length - special) // 2  # Of one word.
-    tokenizer.enable_truncation(longest, direction=own.truncation_side)
+    if isinstance(task, EventTask):
+        prefix, suffix = task.frame
+        entry |= {"prefix": prefix, "suffix": suffix}
+        entry |= {"whole_sentences": task.whole_sentences, "reserved_ids": sorted(task.reserved_ids)}
+        longest = (task.max_length - len(prefix) - len(suffix)) // 2  # Of one word.
+    if task.whole_sentences:
+        tokenizer.no_truncation()
+    else:
+        tokenizer.enable_truncation(longest, direction=own.truncation_side)
     tokenizer.save(str(folder / "tokenizer.json"))
     return entry
 
@@ -61,19 +63,21 @@ def _run_script(folder: Path, examples: Sequence[Example]) -> list[Tensor]:
 
 def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool) -> tuple[Agreement, str]:
     """Returns how well the folder agrees with the members, and its script."""
-    examples = sample_examples(task, members)
+    examples = sample_examples(members)
     expected = expected_probabilities(members, examples)
     graphs, entries = {}, []
     for index, member in enumerate(members):
         (own := folder / f"member-{index}").mkdir()
         if int8:
             smooth(member, examples[::2])  # The check needs texts that this has not seen.
-        graphs[own] = trace(member, own, by_token=task == "events")
+        graphs[own] = trace(member, own)
         _save_graph(graphs[own], own)
-        entries.append(_save_tokenizer(member, own, events=task == "events"))
+        entries.append(_save_tokenizer(member, own))
     about = {"task": task, "labels": members[0].task.labels, "members": entries}
     (folder / "export.json").write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    script = render("predict.py.jinja", task=task)
+    script = render(
+        "predict.py.jinja", unit=members[0].task.unit, whole={member.task.whole_sentences for member in members}
+    )
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 _DOMAIN = "com.microsoft"
-_FLOAT32_MODULES = re.compile(r"/(adapters|head)[._/]")  # Small, so int8 would cost accuracy and save no time.
+_FLOAT32_MODULES = re.compile(
+    r"/(adapters|head|projection|own_head)[._/]"
+)  # Small, so int8 would cost accuracy and save no time.
 # Without VNNI, x86 adds the products of two neighbouring weights with their inputs (up to 255) in 16 bits, and
 # saturates. That cannot happen while the two add up to 128 at most, and rounding adds up to 1.
 _LARGEST_PAIR = 127

@@ -35,12 +35,12 @@ class _FixedNormWidths(TorchFunctionMode):
 
 
 class _Graph(nn.Module):
-    """Logits [batch, labels], or for events [batch, tokens, tags], from the inputs in the order of `names`."""
+    """Logits [batch, labels], or for words [batch, tokens, tags], from the inputs in the order of `names`."""
 
-    def __init__(self, member: Member, names: Sequence[str], *, by_token: bool) -> None:
+    def __init__(self, member: Member, names: Sequence[str]) -> None:
         super().__init__()
         assert isinstance(member.network, TransformerNetwork)
-        self.network, self.names, self.by_token = member.network, names, by_token
+        self.network, self.names, self.by_token = member.network, names, member.task.unit == "word"
         self.offset = torch.tensor(member.logit_offset)
 
     def forward(self, *values: Tensor) -> Tensor:
@@ -74,12 +74,12 @@ def _free_axes(name: str) -> dict[int, str]:
     return {0: "batch", 1: "pair_tokens" if name.startswith("pair_") else "tokens"}
 
 
-def trace(member: Member, within: Path, *, by_token: bool) -> onnx.ModelProto:
+def trace(member: Member, within: Path) -> onnx.ModelProto:
     """The trace takes the branches of one input, so the caller must check it on others."""
     inputs = _inputs(member)
-    graph = _Graph(member, list(inputs), by_token=by_token).eval()
+    graph = _Graph(member, list(inputs)).eval()
     axes = {name: _free_axes(name) for name in inputs}
-    axes["logits"] = {0: "batch", 1: "tokens"} if by_token else {0: "batch"}
+    axes["logits"] = {0: "batch", 1: "tokens"} if graph.by_token else {0: "batch"}
     options: dict[str, Any] = {"input_names": list(inputs), "output_names": ["logits"], "opset_version": _OPSET}
     with TemporaryDirectory(dir=within) as scratch, warnings.catch_warnings(action="ignore"), quietly():
         # Fused attention is traced with guards against NaN, which take a tenth of the time of an int8 graph.

@@ -13,7 +13,7 @@ from acclimate._data.examples import Example
 from acclimate._errors import InputError, listed
 from acclimate._export.card import render
 from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
-from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, most_tags, set_head
+from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, Head, most_tags, set_head
 from acclimate._export.quiet import quietly
 from acclimate._inference.member import Member
 
@@ -22,10 +22,14 @@ def _config(member: Member) -> Any:
     return member.network.encoder.config
 
 
-def _obstacles(member: Member, task: str) -> Iterator[tuple[str, str]]:
+def _head(member: Member) -> Head | None:
+    return (TOKEN_HEADS if member.task.unit == "word" else SEQUENCE_HEADS).get(_config(member).model_type)
+
+
+def _obstacles(member: Member) -> Iterator[tuple[str, str]]:
     """What transformers' classes cannot hold, each with the flag of `fit` that avoids it."""
     shape, kind = member.network.shape, _config(member).model_type
-    head = (TOKEN_HEADS if task == "events" else SEQUENCE_HEADS).get(kind)
+    head, unit = _head(member), member.task.unit
     if head is None:
         yield f"its encoder is a {kind}, not one of {listed(sorted(SEQUENCE_HEADS))}", "another --backbone"
     elif (most := most_tags(head, _config(member).hidden_size)) is not None and member.task.tag_count > most:
@@ -36,14 +40,22 @@ def _obstacles(member: Member, task: str) -> Iterator[tuple[str, str]]:
         yield "its head has hidden layers", "--set head_layers=0"
     if shape.architecture == "bi-encoder":
         yield "it reads the two texts apart", "--architecture cross-encoder"
-    if shape.pooling == "mean" and task == "match":
+    if shape.pooling == "mean" and unit == "pair":
         yield "it compares the means of the two texts' tokens", "--set pooling=first"
-    if shape.pooling == "mean" and task == "classify" and kind != "modernbert":
+    if shape.pooling == "mean" and unit == "text" and kind != "modernbert":
         yield f"it averages the tokens, and {kind}'s classifier reads the first", "--set pooling=first"
+    if shape.projection:
+        yield "its encoder ends in Dense layers", "--set pooling=first"
+    if shape.own_head:
+        yield "it also reads its encoder's own score", "--set pooling=first"
+    if shape.prompt:
+        yield "it puts a prompt before each text", "--set prompt=none"
+    if shape.layers and kind == "modernbert":
+        yield "it stops before its encoder's last norm", "a --method other than auto"
 
 
-def _require_plain(members: Sequence[Member], task: str) -> None:
-    found = dict(obstacle for member in members for obstacle in _obstacles(member, task))
+def _require_plain(members: Sequence[Member]) -> None:
+    found = dict(obstacle for member in members for obstacle in _obstacles(member))
     if len(members) > 1:
         found[f"it is an average of {len(members)} networks"] = "a --method other than auto"
     if found:
@@ -53,20 +65,21 @@ def _require_plain(members: Sequence[Member], task: str) -> None:
         )
 
 
-def _build(member: Member, task: str, loader: Any) -> Any:
+def _build(member: Member, loader: Any) -> Any:
     config, network, names = deepcopy(_config(member)), member.network, member.task.labels
-    if task == "events":
+    if by_token := member.task.unit == "word":
         names = ["O", *(f"{part}-{label}" for label in names for part in "BI")]
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     # A backbone that was once a classifier may ask for sigmoids.
-    config.problem_type = None if task == "events" else "single_label_classification"
+    config.problem_type = None if by_token else "single_label_classification"
     if config.model_type == "modernbert":
         config.classifier_bias, config.classifier_activation = True, "gelu"
         config.classifier_pooling = "mean" if network.shape.pooling == "mean" else "cls"
     model = loader.from_config(config, dtype=torch.float32, trust_remote_code=False)
     model.base_model.load_state_dict(network.encoder.state_dict(), strict=False)  # It has no pooler.
-    head = (TOKEN_HEADS if task == "events" else SEQUENCE_HEADS)[config.model_type]
+    head = _head(member)
+    assert head is not None
     set_head(model, head, network.last_layer.weight, network.last_layer.bias + torch.tensor(member.logit_offset))
     return model
 
@@ -96,21 +109,19 @@ def _read_words(model: Any, tokenizer: Any, member: Member, examples: Sequence[E
     return [torch.cat(windows) for windows in found]
 
 
-def write_transformers(members: Sequence[Member], task: str, folder: Path) -> tuple[Agreement, str]:
+def write_transformers(members: Sequence[Member], folder: Path) -> tuple[Agreement, str]:
     """Returns how well the folder agrees with the members, and a script that uses it."""
-    _require_plain(members, task)
-    (member,), examples = members, sample_examples(task, members)
-    loader = AutoModelForTokenClassification if task == "events" else AutoModelForSequenceClassification
+    _require_plain(members)
+    (member,), examples = members, sample_examples(members)
+    by_token = member.task.unit == "word"
+    loader = AutoModelForTokenClassification if by_token else AutoModelForSequenceClassification
     with quietly():
-        _build(member, task, loader).save_pretrained(folder)
+        _build(member, loader).save_pretrained(folder)
         _save_tokenizer(member, folder)
         for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
             file.chmod((folder / "config.json").stat().st_mode)
         model = loader.from_pretrained(folder, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if task == "events":
-            found = _read_words(model, tokenizer, member, examples)
-        else:
-            found = _read_texts(model, tokenizer, examples)
+        found = _read_words(model, tokenizer, member, examples) if by_token else _read_texts(model, tokenizer, examples)
     agreement = require_agreement(expected_probabilities(members, examples), found)
-    return agreement, render("pipeline.py.jinja", task=task)
+    return agreement, render("pipeline.py.jinja", unit=member.task.unit)
