@@ -1,7 +1,6 @@
 """From a suite and the filters to runs, refusing all that can be refused before the first one starts."""
 
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
 from acclimate._seeds import digest, hash_code
+from acclimate._terminal import say
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
@@ -55,10 +55,6 @@ class Run:
     def source_key(self) -> str:
         """Runs that differ in this cannot share a source stage."""
         return digest(self.record["data"].get("source", self.key), self.job.seed, self.job.architecture)
-
-
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
 
 
 def _load_cells(suite: Suite, asked: _Names) -> Iterator[Cell]:

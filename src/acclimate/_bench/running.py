@@ -13,15 +13,15 @@ from filelock import Timeout
 from joblib import Parallel, delayed
 
 from acclimate._api.model import Model
-from acclimate._bench.grid import Run, say
+from acclimate._bench.grid import Run
 from acclimate._bench.results import ResultStore, score_of
 from acclimate._bench.setup import Setup
 from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning, TrainingError
 from acclimate._evaluation.metrics import OUTCOMES
 from acclimate._fitting import run as fitting
-
-_INTERRUPTED = 130
+from acclimate._terminal import say
+from acclimate._training.stopping import Terminated
 
 
 def fit(run: Run, stages: Path) -> Model:
@@ -95,9 +95,9 @@ def run_all(runs: Sequence[Run], store: ResultStore, jobs: int = 1) -> int:
     parallel = Parallel(max(1, min(jobs, len(groups))), batch_size=1)
     try:
         return sum(parallel(delayed(_run_in_turn)(group, store) for group in groups.values()))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Terminated):
         say("Stopped. The same command goes on from the runs that had ended.")
-        raise SystemExit(_INTERRUPTED) from None
+        raise
     except BrokenExecutor as error:
         raise TrainingError(
             "A job's process died, most likely for lack of memory. Finished runs are kept. Try fewer --jobs."

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from acclimate._cli.flags import Device, Many, key_value
+from acclimate._cli.flags import Device, Many, key_values
 from acclimate._errors import InputError, TrainingError
+from acclimate._terminal import print_lines
 
 _SCALE = "small: MiniLM-L6 on part of the data. paper: the published model, settings and protocol, for a GPU."
 _SET = "For each method that has the setting. It wins over the scale's."
@@ -51,23 +52,23 @@ def bench(
     from acclimate._bench.tables import write_tables
 
     get_suite(suite)
-    chosen = dict(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    chosen = key_values(settings, "--set")
     setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen, flip, skew), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:
             raise InputError("--tables-only goes with neither --dry-run nor --no-tables.")
-        return print(write_tables(store, setup), end="")
+        return print_lines(*write_tables(store, setup).splitlines())
     if data is None:
         raise InputError("Give the folder of the suite's data with --data, or --tables-only for what is stored.")
     runs = plan_runs(data, setup, _names(methods), _names(cells), _seeds(seeds), device)
     if dry_run:
         from acclimate._bench.estimate import list_runs
 
-        return print(*list_runs(runs, store), sep="\n")
+        return print_lines(*list_runs(runs, store))
     from acclimate._bench.running import run_all
 
     failed = run_all(runs, store, jobs)
     if not no_tables and failed < len(runs):
-        print(write_tables(store, setup, {run.key for run in runs}), end="")
+        print_lines(*write_tables(store, setup, {run.key for run in runs}).splitlines())
     if failed:
         raise TrainingError(f"{failed} of {len(runs)} runs failed. The same command tries them again.")
