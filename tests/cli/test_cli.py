@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -144,6 +145,9 @@ def test_methods_lists_needs_and_defaults(cli):
     assert status == 0
     assert set(REGISTRY) <= set(out.splitlines())
     assert all(part in out for part in ("Needs --source and --target", "order=1", "max_length=128"))
+    settings = [line.split(maxsplit=1) for line in out.splitlines() if line.startswith("    ")]
+    assert ["keep_share=0.6667", "share of the source's units that is kept, nearest the target"] in settings
+    assert all(re.match(r"    \w+=\S+  ", line) for line in out.splitlines() if line.startswith("    "))
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 
 import pandas
 import pytest
@@ -107,6 +108,22 @@ def test_a_table_keeps_its_columns_and_every_row_and_runs_no_formula(run, name):
     ]
     assert [row["label"] in ("pos", "neg") for row in rows] == [True, False, False, True]
     assert [(row["text"], row["text_pair"]) for row in read_back(path)] == [("+1 great", "-fine"), ("the soup", "poor")]
+
+
+@pytest.mark.parametrize("labels", [["neg", "pos"], ["=1+1", "text"], ["Pos", "pos"], ["s", 'a,"b"\nc']])
+def test_a_table_has_a_column_for_each_class(run, tmp_path, labels):
+    folder = shutil.copytree(MATCH, tmp_path / "m")
+    manifest = json.loads((folder / "acclimate.json").read_text())
+    (folder / "acclimate.json").write_text(json.dumps(manifest | {"labels": labels}))
+    names = [f"score_{label}" for label in labels]
+    path = run(folder, {"a.csv": f"text,text_pair,{names[0]}\nthe soup,poor,mine\n,,empty\n"}, "out.csv")
+    row, empty = table(path)
+    (expected,) = acclimate.load(folder).predict([("the soup", "poor")])
+    assert list(row) == ["text", "text_pair", "label", "score", "scores", f"input_{names[0]}", *names]
+    assert [float(row[name]) for name in names] == [expected["scores"][label] for label in labels]
+    assert (json.loads(row["scores"]), row[f"input_{names[0]}"]) == (expected["scores"], "mine")
+    assert [empty[name] for name in names] == ["", ""]
+    assert [(item["text"], item["label"]) for item in read_back(path)] == [("the soup", expected["label"])]
 
 
 def test_a_frame_gets_a_prediction_for_every_row(model):

@@ -1,6 +1,7 @@
 """A run that is stopped goes on to the model that it would have given."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -113,19 +114,69 @@ def test_sigkill_frees_the_folder_and_the_run_goes_on(bert, tmp_path, cli):
     assert stored(tmp_path / "m") == stored(tmp_path / "whole")
 
 
-def test_ctrl_c_saves_the_step_and_says_how_to_go_on(bert, tmp_path, cli, steps, monkeypatch):
+@pytest.fixture
+def usual_handlers():
+    """A test runner may have set others."""
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+    before = {number: signal.signal(number, handler) for number, handler in usual.items()}
+    yield usual
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.parametrize(
+    ("signals", "expected"), [([signal.SIGINT], 130), ([signal.SIGTERM], 143), ([signal.SIGTERM] * 2, 143)]
+)
+def test_a_signal_saves_the_step_and_says_how_to_go_on(
+    bert, tmp_path, cli, steps, monkeypatch, usual_handlers, signals, expected
+):
     monkeypatch.setattr(Timer, "due", False)
     source = toys.write_jsonl(tmp_path / "source.jsonl", toys.examples("classify", "source", 40))
     flags = ("fit", "--source", source, "--backbone", bert, "--set", "warmup_steps=9", "--out", tmp_path / "m")
-    steps.left, steps.stop = 3, lambda: signal.raise_signal(signal.SIGINT)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A test runner may have set another.
-    try:
-        status, _, err = cli(*flags)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    assert (status, steps.taken) == (130, 4)
+    steps.left, steps.stop = 3, lambda: list(map(signal.raise_signal, signals))
+    status, _, err = cli(*flags)
+    assert (status, steps.taken) == (expected, 4)
     assert err.endswith(f"checkpoint is in {tmp_path / 'm.partial'}. To go on, run it again with --resume.\n")
+    assert {number: signal.getsignal(number) for number in usual_handlers} == usual_handlers
     assert (cli(*flags, "--resume")[0], steps.taken) == (0, 9)
+
+
+def test_a_second_ctrl_c_stops_at_once(bert, tmp_path, steps, usual_handlers):
+    steps.left, steps.stop = 3, lambda: list(map(signal.raise_signal, [signal.SIGINT] * 2))
+    with pytest.raises(KeyboardInterrupt):
+        fit(bert, tmp_path / "m")
+    assert (steps.taken, signal.getsignal(signal.SIGINT)) == (3, signal.default_int_handler)
+
+
+def test_sigterm_ends_a_program_unless_it_has_a_handler_of_its_own(bert, tmp_path, steps, usual_handlers):
+    steps.left, steps.stop = 3, lambda: signal.raise_signal(signal.SIGTERM)
+    with pytest.raises(SystemExit) as stopped:
+        fit(bert, tmp_path / "m")
+    assert (stopped.value.code, steps.taken, signal.getsignal(signal.SIGTERM)) == (143, 4, signal.SIG_DFL)
+    received, steps.left = [], 1
+    signal.signal(signal.SIGTERM, own := lambda number, frame: received.append(number))
+    fit(bert, tmp_path / "m", resume=True)
+    assert (received, steps.taken, signal.getsignal(signal.SIGTERM)) == ([signal.SIGTERM], 10, own)
+
+
+def test_a_run_in_an_existing_folder_keeps_its_lock_and_checkpoints_there(bert, tmp_path, steps, monkeypatch):
+    def start_another_and_die():
+        with pytest.raises(acclimate.InputError, match=r"Another run is writing .*m\. Wait"):
+            fit(bert, out, resume=True)
+        raise Killed
+
+    (out := tmp_path / "m").mkdir()
+    monkeypatch.chdir(out)
+    steps.left, steps.stop = 7, start_another_and_die
+    with pytest.raises(Killed):
+        fit(bert, ".")
+    assert (os.listdir(tmp_path), os.listdir()) == (["m"], [".partial"])
+    for _ in range(2):  # The second time it has finished.
+        fit(bert, ".", resume=True)
+    assert steps.taken == 10
+    fit(bert, tmp_path / "whole")
+    assert sorted(os.listdir()) == sorted(os.listdir(tmp_path / "whole"))
+    assert stored(out) == stored(tmp_path / "whole")
 
 
 @pytest.mark.parametrize(
@@ -196,12 +247,15 @@ def test_a_budget_that_cannot_be_met_warns(bert):
         fit(bert, None, budget=0.001)
 
 
-def test_a_stored_checkpoint_of_format_1_goes_on(tmp_path, steps):
+@pytest.mark.parametrize("out_exists", [False, True])
+def test_a_stored_checkpoint_of_format_1_goes_on(tmp_path, steps, out_exists):
     """The fixture stands for what users have stored: never write it again."""
     fixture = shutil.copytree(toys.FIXTURES / "checkpoint-1", tmp_path / "run")
+    if out_exists:
+        (fixture / "m").mkdir()
     arguments = json.loads((fixture / "arguments.json").read_text())
     model = acclimate.fit(**arguments, backbone=fixture / "backbone", out=fixture / "m", resume=True, device="cpu")
-    assert steps.taken == 3
+    assert (steps.taken, list(fixture.rglob("*.partial"))) == (3, [])
     expected = json.loads((fixture / "predictions.json").read_text())
     assert [row["score"] for row in model.predict(expected)] == pytest.approx(
         [row["score"] for row in expected], abs=1e-4

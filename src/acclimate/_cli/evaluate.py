@@ -1,5 +1,6 @@
 """The command that scores a model."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
-from acclimate._terminal import print_json, print_lines
+from acclimate._terminal import print_lines
 
 _HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
 _WIDEST_MATRIX = 100  # In columns of the terminal. A wider one wraps, and a list is easier to read.
@@ -106,6 +107,6 @@ def evaluate(
     other = None if against is None else api.load(against, device=device)
     scores = model.evaluate(path, read=read, against=other)
     if as_json:
-        print_json(scores)
+        print_lines(json.dumps(scores))
     else:
         print_evaluation(scores)
