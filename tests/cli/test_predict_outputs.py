@@ -118,7 +118,7 @@ def test_a_table_has_a_column_for_each_class(run, tmp_path, labels):
     names = [f"score_{label}" for label in labels]
     path = run(folder, {"a.csv": f"text,text_pair,{names[0]}\nthe soup,poor,mine\n,,empty\n"}, "out.csv")
     row, empty = table(path)
-    (expected,) = acclimate.load(folder).predict([("the soup", "poor")])
+    expected, _ = acclimate.load(folder).predict(tmp_path / "a.csv")
     assert list(row) == ["text", "text_pair", "label", "score", "scores", f"input_{names[0]}", *names]
     assert [float(row[name]) for name in names] == [expected["scores"][label] for label in labels]
     assert (json.loads(row["scores"]), row[f"input_{names[0]}"]) == (expected["scores"], "mine")

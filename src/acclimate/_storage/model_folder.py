@@ -84,7 +84,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
 
 
 def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The model is put together under another name, if it can be `within` that folder."""
+    """The model is put together under another name. `staged` says where, and what `within` does."""
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
     page = render_report(contents.description, contents.report, contents.history)
