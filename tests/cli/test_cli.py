@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shlex
 import subprocess
 import sys
 
@@ -167,9 +168,35 @@ def test_convert_prints_the_examples(cli, files):
     assert cli("convert", "pairs.jsonl")[1] == (files / "pairs.jsonl").read_text()
 
 
-def test_demo_prints_a_score_before_and_after(cli, bert):
-    status, out, _ = cli("demo", "--backbone", bert)
+def test_demo_prints_scores_and_commands_that_run(cli, bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mine = tmp_path / "acclimate-demo" / "source.csv"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    status, out, _ = cli("demo", "--backbone", bert, "--device", "cpu")
     assert status == 0
     assert "model-written" in out
-    assert [line.split()[0] for line in out.splitlines() if line.endswith("%")] == ["before", "after", "after"]
-    assert out.splitlines()[-1].startswith("Verdict")
+    assert "\nVerdict" in out
+    scores = [line.split() for line in out.splitlines() if line.endswith("%")]
+    assert [words[0] for words in scores] == ["before", "after", "after"]
+    assert list(mine.parent.iterdir()) == [mine]
+    assert mine.read_text() == "mine"
+    assert (tmp_path / "acclimate-demo-2" / "model" / "report.html").is_file()
+
+    predict, evaluate, fit = (shlex.split(line)[1:] for line in out.splitlines()[-3:])
+    assert len(cli(*predict)[1].splitlines()) == 300
+    assert f"{json.loads(cli(*evaluate, '--json')[1])['accuracy']:.1%}" == scores[-1][-1]
+    assert cli(*fit, "--method", "linear-probe")[0] == 0
+
+
+def test_demo_refuses_a_folder_it_cannot_use_before_training(cli, files, monkeypatch):
+    before = sorted(files.iterdir())
+    status, out, err = cli("demo", "--out", files)
+    assert (status, out) == (2, "")
+    assert "already exists" in err
+
+    monkeypatch.setattr("os.access", lambda *_: False)  # File modes do not bind root.
+    status, out, err = cli("demo")
+    assert (status, out) == (2, "")
+    assert "Pass --out" in err
+    assert sorted(files.iterdir()) == before

@@ -106,9 +106,14 @@ def fit(
 
 
 def demo(
-    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None, device: Device = None
+    out: Annotated[
+        Path | None,
+        Option(help="A new or empty folder for the sample and the model. By default acclimate-demo, or the next free."),
+    ] = None,
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None,
+    device: Device = None,
 ) -> None:
     """Adapt a pretrained model on a small bundled sample, and print the score before and after."""
     from acclimate._demo import run_demo
 
-    run_demo(backbone, device)
+    run_demo(out, backbone, device)
