@@ -1,6 +1,5 @@
 """Classify and match as a scikit-learn estimator."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from acclimate._api.fit import fit
 from acclimate._data.values import parse_label, parse_text
 from acclimate._errors import InputError, listed
+from acclimate._fitting.validation import Backbones
 
 _FIELDS = {1: ("text",), 2: ("text", "text_pair")}
 
@@ -63,7 +63,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         target: Any = None,
         shots: tuple[Any, Any] | None = None,
-        backbone: str | os.PathLike[str] | None = None,
+        backbone: Backbones = None,
         architecture: str | None = None,
         settings: Mapping[str, object] | None = None,
         target_prior: Mapping[Any, float] | None = None,

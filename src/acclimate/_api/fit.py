@@ -13,7 +13,7 @@ from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_s
 from acclimate._data.reading import Data
 from acclimate._distributed import connect, launched_processes
 from acclimate._errors import InputError, TrainingError, warn
-from acclimate._fitting.validation import plan_job, require_roles
+from acclimate._fitting.validation import Backbones, plan_job, require_roles
 from acclimate._methods import check_method, get_method
 from acclimate._storage.run_folder import RunFolder
 from acclimate._terminal import say
@@ -99,7 +99,7 @@ def fit(
     method: str | None = None,
     out: str | os.PathLike[str] | None = None,
     task: str | None = None,
-    backbone: str | os.PathLike[str] | None = None,
+    backbone: Backbones = None,
     architecture: str | None = None,
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
@@ -121,6 +121,7 @@ def fit(
     as `Path` objects, since strings are texts. The default `method`, `auto`, leaves its verdict in
     `model.report["verdict"]`.
 
+    With no `backbone`, `auto` chooses encoders from a short list; with a list of them, it chooses among those.
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
     one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,

@@ -10,9 +10,9 @@ from acclimate._bench.grid import SOURCE_STAGES, Run
 from acclimate._bench.results import ResultStore
 from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning
-from acclimate._fitting.auto.plan import Auto
 from acclimate._fitting.budget import seconds_per_token
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.run import make_plan
 from acclimate._methods import get_method
 from acclimate._methods.stage import FORWARD_COST
 from acclimate._seeds import digest, sample
@@ -38,10 +38,11 @@ class _Timer:
         few = {role: sample(found, _SAMPLE, "estimate") for role, found in inputs.examples.items()}
         began = time.perf_counter()
         builder = Builder(job, inputs if auto else replace(inputs, examples=few))
+        plan = make_plan(builder)
         self.loading = time.perf_counter() - began
-        self._auto_work = Auto(builder).work(job.settings) if auto else None
-        self._context = builder.learners[0].context
-        self._rate = seconds_per_token(builder.learners[0], job.settings.batch_size)
+        self._auto_work = plan.work(job.settings) if auto else None
+        self._context = plan.bases[0].context
+        self._rate = seconds_per_token(plan.bases[0], job.settings.batch_size)
         self._encoded: dict[str, list[Row]] = {}
 
     def _rows(self, sha256: str, examples: list[Example]) -> list[Row]:
@@ -56,7 +57,8 @@ class _Timer:
         rows = {role: self._rows(hashes[role], found) for role, found in run.inputs.examples.items()}
         context, key = replace(self._context, rows=rows), digest(run.source_key, run.inputs.labels)
         work: _Costs = []
-        for stage in get_method(run.job.method).recipe(run.job.settings, context):
+        solved = run.job.method == "auto" and context.network.shape.tuning == "frozen"
+        for stage in () if solved else get_method(run.job.method).recipe(run.job.settings, context):
             if stage.steps:
                 key = digest(key, stage.identity(), [hashes[role] for role in stage.roles])
                 work.append((key if stage.name in SOURCE_STAGES else None, stage.work(context)))

@@ -18,6 +18,10 @@ from acclimate._terminal import print_lines, say
 from acclimate._training.stopping import Terminated
 
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
+_BACKBONE = (
+    "An encoder's name or folder. Repeat it to let auto choose among several. Without it auto chooses from a short "
+    f"list, and the other methods use {DEFAULT_BACKBONE}."
+)
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -57,7 +61,7 @@ def fit(
     shots: Annotated[list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.")] = None,
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
     method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
-    backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {DEFAULT_BACKBONE}")] = None,
+    backbone: Annotated[Many, Option(help=_BACKBONE, metavar="NAME")] = None,
     architecture: Annotated[str | None, Option(help=_ARCHITECTURE)] = None,
     word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the networks that read words.")] = None,
     preset: Annotated[str | None, Option(help="paper: the method's model and settings as published.")] = None,

@@ -116,9 +116,7 @@ def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[s
     if task != "events" and len(labels) < 2:
         raise InputError(f"Found only one class in the {first}, {listed(labels)}. At least two are needed.")
     for role, found in counts.items():
-        # A few sentences cannot be expected to show every event type, nor a dev set every class.
-        whole = role == "shots" and task != "events"
-        if set(found) - set(labels) or (whole and set(labels) - set(found)):
+        if set(found) - set(labels):  # A few examples cannot be expected to show every class.
             raise _labels_differ(first, labels, role, found)
     return labels
 

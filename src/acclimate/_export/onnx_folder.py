@@ -75,9 +75,11 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         entries.append(_save_tokenizer(member, own))
     about = {"task": task, "labels": members[0].task.labels, "members": entries}
     (folder / "export.json").write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    script = render(
-        "predict.py.jinja", unit=members[0].task.unit, whole={member.task.whole_sentences for member in members}
+    whole, adds_logits = (
+        {member.task.whole_sentences for member in members},
+        members[0].adds_logits and len(members) > 1,
     )
+    script = render("predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits)
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))

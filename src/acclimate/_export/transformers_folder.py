@@ -36,6 +36,8 @@ def _obstacles(member: Member) -> Iterator[tuple[str, str]]:
         yield f"it has {member.task.tag_count} outputs, and the head has room for {most}", "a wider --backbone"
     if shape.tuning == "adapters":
         yield "it has adapters", "--set tuning=full"
+    if shape.unit_length:
+        yield "it scales each text's vector to length 1", "--set tuning=full"
     if shape.head:
         yield "its head has hidden layers", "--set head_layers=0"
     if shape.architecture == "bi-encoder":

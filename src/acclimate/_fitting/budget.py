@@ -1,15 +1,18 @@
 """From minutes to settings. The clock is read once, before training, so the run itself depends on steps alone."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import warn
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, mean_loss_gradient
 from acclimate._training.learner import Learner
+
+if TYPE_CHECKING:
+    from acclimate._fitting.plans import Plan
 
 # Few and far apart, so that one budget on one machine nearly always gives one plan.
 _STEP_SHARES = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.003, 0.001)
@@ -35,7 +38,7 @@ def seconds_per_token(base: Learner, batch_size: int) -> float:
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical
 
 
-def _checking_work(base: Learner, settings: Settings) -> float:
+def checking_work(base: Learner, settings: Settings) -> float:
     context, rows, watched = base.context, base.context.rows, base.loop.monitor.role
     tokens = _CHECKS * context.tokens(watched, _CHECKED_ROWS)
     if "source-dev" in rows:
@@ -45,18 +48,19 @@ def _checking_work(base: Learner, settings: Settings) -> float:
     return FORWARD_COST * tokens
 
 
-def plan_budget(
-    minutes: float, spent: float, settings: Settings, base: Learner, work: Callable[[Settings], float]
-) -> dict[str, Any]:
-    """The settings that fit in `minutes`, of which `spent` seconds are gone. Explaining goes before any step does."""
-    started = time.perf_counter()
+def shorter_runs(settings: Settings) -> Iterator[dict[str, Any]]:
+    """Changes of settings for ever shorter runs. Explaining goes before any step does."""
+    yield {"step_share": settings.step_share, "explain": settings.explain}
+    yield from ({"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES)
+
+
+def plan_budget(minutes: float, spent: float, settings: Settings, plan: "Plan") -> dict[str, Any]:
+    """The settings that fit in `minutes`, of which `spent` seconds are gone."""
+    started, base = time.perf_counter(), plan.bases[0]
     rate = seconds_per_token(base, settings.batch_size) / base.context.network.processes.size
     spent += time.perf_counter() - started + _SAVING_SECONDS
-    options = [{"step_share": settings.step_share, "explain": settings.explain}]
-    options += [{"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES]
-    for option in options:
-        planned = replace(settings, **option)  # type: ignore[arg-type]
-        expected = (spent + rate * (work(planned) + _checking_work(base, planned))) / 60
+    for option in plan.options(settings):
+        expected = (spent + rate * plan.work(replace(settings, **option))) / 60
         if expected <= minutes:
             break
     else:

@@ -1,9 +1,9 @@
 """The networks of one run, each with its encoded data and its loop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
@@ -24,9 +24,10 @@ from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_w
 from acclimate._models.dense import shape_of
 from acclimate._models.layers import HIDDEN
 from acclimate._models.network import Network, Shape
+from acclimate._models.states import FrozenStates
 from acclimate._seeds import derive_seed, digest, hash_code
 from acclimate._tasks import TASKS
-from acclimate._training.checkpoints import Lineage
+from acclimate._training.checkpoints import Checkpoints, Lineage
 from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.learner import Learner
 from acclimate._training.loop import Loop
@@ -66,11 +67,12 @@ class NetworkSpec(NamedTuple):
     architecture: str
     tuning: str
     layers: int | None = None  # Keep only the encoder's first so many.
+    unit_length: bool = False
 
     @classmethod
     def of(cls, member: Member) -> Self:
         shape = member.network.shape
-        return cls(member.backbone, shape.architecture, shape.tuning, shape.layers)
+        return cls(member.backbone, shape.architecture, shape.tuning, shape.layers, shape.unit_length)
 
     @property
     def frozen(self) -> bool:
@@ -112,18 +114,28 @@ def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained
 
 
 class Builder:
-    def __init__(self, job: Job, inputs: Inputs) -> None:
-        self.job, self.inputs = job, inputs
+    def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
+        self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
         self.examples = _split(job, inputs)
+
+    @cached_property
+    def learners(self) -> list[Learner]:
+        """The members of the model that the job starts from, or else a new one on its backbone."""
+        job = self.job
         if job.start:
-            self.learners = [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
-            self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
-        else:
-            self.learners = [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
-            member = self.learners[0].member
-            self.weights_sha256 = hash_weights(member.network.encoder)
-            if job.word_vectors:  # The same numbers under other words are other vectors.
-                self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
+            return [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
+        return [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
+
+    def hash_start(self, bases: Sequence[Learner]) -> str:
+        """Of the weights that the run starts from."""
+        job, member = self.job, bases[0].member
+        if job.start:
+            return digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
+        if bases[0].loop.branch_name:  # Encoders that will race.
+            return digest([hash_weights(base.member.network.encoder) for base in bases])
+        weights = hash_weights(member.network.encoder)
+        # The same numbers under other words are other vectors.
+        return digest(weights, member.task.tokenizer.get_vocab()) if job.word_vectors else weights
 
     def _shape(self, spec: NetworkSpec, pretrained: _Pretrained) -> Shape:
         settings, unit, conventions = self.job.settings, TASKS[self.inputs.task].unit, pretrained.conventions
@@ -141,6 +153,7 @@ class Builder:
             projection=shape_of(conventions.projection),
             own_head=shape_of(conventions.own_head),
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
+            unit_length=spec.unit_length,
         )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:
@@ -168,6 +181,15 @@ class Builder:
         self._for_training(member.network)
         return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
 
+    def unfreeze(self, learner: Learner) -> Learner:
+        """A frozen member with adapters, which start as the identity. So it predicts the same, and can be tuned."""
+        member, frozen = learner.member, learner.member.network.fork()
+        seed_torch(self.job.device, self.job.seed, "network")
+        network = build_network(frozen.encoder, replace(frozen.shape, tuning="adapters"), member.task)
+        network.load_state_dict(frozen.state_dict(), strict=False)
+        member = replace(member, network=self._for_training(network.to(self.job.device)))
+        return self._learner(member, replace(learner.context, network=network), "tuned")
+
     def _for_training(self, network: Network) -> Network:
         job = self.job
         network.uses_dropout, network.processes = job.settings.dropout, job.processes
@@ -181,11 +203,13 @@ class Builder:
         return replace(context, target_prior=complete_prior(prior, context)) if prior else context
 
     def _learner(self, member: Member, context: Context, name: str | None) -> Learner:
-        job = self.job
+        job, network, checkpoints = self.job, member.network, self._checkpoints
+        if network.shape.tuning == "frozen" and job.method == "auto":
+            network.states = FrozenStates(checkpoints and checkpoints.folder, network.fingerprint_states())
         key = digest(hash_code(), job.seed, job.device.type, member.network.fingerprint())
         evaluate = dict if name else partial(self._log_scores, member)
         lineage = Lineage((name,) if name else (), key)
-        return Learner(member, Loop(context, job.seed, evaluate, None, lineage, job.progress, name))
+        return Learner(member, Loop(context, job.seed, evaluate, checkpoints, lineage, job.progress, name))
 
     def _log_scores(self, member: Member) -> dict[str, float]:
         return {f"source_dev_{name}": value for name, value in self.score_on_source([member]).items()}
@@ -194,12 +218,11 @@ class Builder:
         dev = self.examples.get("source-dev")
         return members[0].task.scoring.headline(dev, predict(members, dev)[0]) if dev else {}
 
-    def summarise(self) -> dict[str, Any]:
+    def summarise(self, context: Context) -> dict[str, Any]:
         """The data by role, with a warning for what the model cannot see of it."""
-        return {role: self._summarise(role, found) for role, found in self.examples.items()}
+        return {role: self._summarise(context, role, found) for role, found in self.examples.items()}
 
-    def _summarise(self, role: str, examples: list[Example]) -> dict[str, Any]:
-        context = self.learners[0].context
+    def _summarise(self, context: Context, role: str, examples: list[Example]) -> dict[str, Any]:
         cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
         if cut:
             warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")

@@ -18,18 +18,19 @@ from torch.nn import functional
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.guard import guard
 from acclimate._inference.member import Member
-from acclimate._inference.units import map_units
-from acclimate._tasks.batch import Chunk, unit_examples, unit_tags
+from acclimate._inference.units import unit_features
+from acclimate._tasks.batch import Row, unit_examples, unit_tags
 
 _SHOWN = 5
 _LONGEST_QUOTE = 400
+_ROWS_AT_ONCE = 1024
 
 
 def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
     """[tags, features]: the way that the examples pull a new head. Where they have no labels, predictions stand in."""
     network, task = member.network, member.task
     rows = task.encode(examples)
-    features = map_units(network, task, rows, network.features)
+    features = unit_features(network, task, rows, keep=False)
     if examples[0].labelled:
         truths = functional.one_hot(unit_tags(rows), task.tag_count).to(features)
     else:
@@ -42,21 +43,19 @@ def align_source(member: Member, source: Sequence[Example], centre_on: Sequence[
     """[examples], from −1 to 1. Over the words of a sentence, products and lengths are summed before dividing."""
     network, task = member.network, member.task
     rows = task.encode(source)
-    centre = map_units(network, task, task.encode(centre_on), network.features).mean(0).to(network.device)
+    centre = unit_features(network, task, task.encode(centre_on), keep=False).mean(0)
     shares = (task.count_tags(rows) / len(unit_tags(rows))).to(centre)
     unit = (direction / direction.norm().clamp(min=1e-12)).to(centre)
 
-    def product_and_length(chunk: Chunk) -> Tensor:
-        residuals, features = (
-            functional.one_hot(chunk.labels, task.tag_count) - shares,
-            network.features(chunk) - centre,
-        )
+    def product_and_length(some: Sequence[Row]) -> Tensor:
+        residuals = functional.one_hot(unit_tags(some), task.tag_count) - shares
+        features = unit_features(network, task, some, keep=False) - centre
         return torch.stack(
             [((features @ unit.T) * residuals).sum(-1), residuals.norm(dim=-1) * features.norm(dim=-1)], -1
         )
 
-    owners = unit_examples(rows)
-    totals = torch.zeros(len(source), 2).index_add_(0, owners, map_units(network, task, rows, product_and_length))
+    parts = [product_and_length(rows[first : first + _ROWS_AT_ONCE]) for first in range(0, len(rows), _ROWS_AT_ONCE)]
+    totals = torch.zeros(len(source), 2).index_add_(0, unit_examples(rows), torch.cat(parts))
     return totals[:, 0] / totals[:, 1].clamp(min=1e-12)
 
 

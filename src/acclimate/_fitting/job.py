@@ -32,13 +32,18 @@ class Job:
     processes: ProcessGroup = ONE_PROCESS
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
+    backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
+    tunes: bool = False  # The user said how to tune, so `auto` does.
+    raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
     first_release: bool = False  # It goes on with a run of that release, which must give the model that it would have.
 
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
     """The job that goes on with the run of this record, if there is one."""
-    if record is None or "prompt" in record["settings"]:  # Every later run records that setting.
+    if record is None:
         return job
+    if "prompt" in record["settings"]:  # Every run after the first release records that setting.
+        return job if job.backbones else replace(job, raced=tuple(record.get("backbones", ())))
     if job.settings.prompt:
         raise InputError(
             "Cannot resume with a prompt a run that began without one. Leave it out, or choose another --out."

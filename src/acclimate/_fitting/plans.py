@@ -1,9 +1,11 @@
 """A plan says what a run will cost, and carries it out. This one follows a method's recipe; `auto` has another."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from acclimate._fitting.auto.selection import Choice
+from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder
 from acclimate._inference.member import Member
 from acclimate._inference.units import predict_logits
@@ -32,8 +34,11 @@ class Plan(Protocol):
     def bases(self) -> list[Learner]:
         """The networks that are trained first."""
 
+    def options(self, settings: Settings) -> Iterator[dict[str, Any]]:
+        """Changes of settings that a budget may choose from, the longest run first."""
+
     def work(self, settings: Settings) -> float:
-        """The expected time, counted in tokens of plain training."""
+        """The expected time, counted in tokens of plain training of the first base."""
 
     def carry_out(self, settings: Settings) -> Fitted: ...
 
@@ -55,8 +60,12 @@ class Recipe:
     def _stages(self, settings: Settings, learner: Learner) -> list[Stage]:
         return get_method(self._job.method).recipe(_for_member(settings, learner), learner.context)
 
+    def options(self, settings: Settings) -> Iterator[dict[str, Any]]:
+        return shorter_runs(settings)
+
     def work(self, settings: Settings) -> float:
-        return sum(work_of(self._stages(settings, base), base.context) for base in self.bases)
+        stages = sum(work_of(self._stages(settings, base), base.context) for base in self.bases)
+        return stages + checking_work(self.bases[0], settings)
 
     def carry_out(self, settings: Settings) -> Fitted:
         for base in self.bases:

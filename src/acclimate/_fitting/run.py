@@ -11,7 +11,8 @@ from acclimate._data.examples import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import InputError
-from acclimate._fitting.auto.plan import Auto
+from acclimate._fitting.auto.plan import Auto, plan_auto
+from acclimate._fitting.auto.shortlist import warn_of_language
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.job import Job, describe, resuming
@@ -33,10 +34,18 @@ def _say(job: Job, message: str) -> None:
         say(message)
 
 
-def _record(builder: Builder, plan: dict[str, Any] | None) -> dict[str, Any]:
+def make_plan(builder: Builder) -> Plan:
+    return plan_auto(builder) if builder.job.method == "auto" else Recipe(builder)
+
+
+def _record(builder: Builder, plan: Plan, budgeted: dict[str, Any] | None) -> dict[str, Any]:
     job = builder.job
-    planned = replace(job, settings=replace(job.settings, **plan["settings"])) if plan else job
-    return describe(planned, builder.inputs, builder.weights_sha256) | {"plan": plan}
+    planned = replace(job, settings=replace(job.settings, **budgeted["settings"])) if budgeted else job
+    backbones = list(dict.fromkeys(base.member.backbone for base in plan.bases))
+    return describe(planned, builder.inputs, builder.hash_start(plan.bases)) | {
+        "backbones": backbones,
+        "plan": budgeted,
+    }
 
 
 def _settle(
@@ -45,16 +54,16 @@ def _settle(
     """The record of this run: an unfinished one's if it is resumed, so that a budget is never measured twice."""
     job = builder.job
     if run_folder and resume and (earlier := run_folder.read_record()):
-        record = _record(builder, earlier["plan"] if job.budget else None)
+        record = _record(builder, plan, earlier["plan"] if job.budget else None)
         require_same_run(earlier, record, run_folder.folder)
         _say(job, f"Going on from the checkpoints in {run_folder.folder}.")
         return record
     budgeted = None
     if job.budget:
-        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan.bases[0], plan.work)
+        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan)
         flags = " ".join(f"--set {name}={show(value)}" for name, value in budgeted["settings"].items())
         _say(job, f"Planned for about {budgeted['expected_minutes']} minutes. {flags} gives the same run anywhere.")
-    record = _record(builder, budgeted)
+    record = _record(builder, plan, budgeted)
     if run_folder:
         run_folder.begin(record)
     return record
@@ -74,23 +83,27 @@ def run(
     if run_folder and resume:
         job = resuming(job, job.processes.on_main(run_folder.read_record))
     with own_randomness(job.device), torch.enable_grad():
-        builder = Builder(job, inputs)
-        data = builder.summarise()
-        plan: Plan = Auto(builder) if job.method == "auto" else Recipe(builder)
-        if job.processes.size > 1 and not job.processes.agrees_on(_record(builder, None)):
+        folder = run_folder.checkpoints if run_folder else job.stage_cache
+        builder = Builder(
+            job, inputs, folder and Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
+        )
+        plan = make_plan(builder)
+        data = builder.summarise(plan.bases[0].context)
+        if not isinstance(plan, Auto):  # Which warns of the encoder that wins.
+            warn_of_language(builder, plan.bases[0])
+        if job.processes.size > 1 and not job.processes.agrees_on(_record(builder, plan, None)):
             raise InputError(
                 f"The {job.processes.size} processes train one model together, but their data, settings or seeds "
                 "differ. Make the same call in each, or unset WORLD_SIZE to let each train alone."
             )
         record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
-        if folder := run_folder.checkpoints if run_folder else job.stage_cache:
-            for base in plan.bases:
-                base.loop.checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
         fitted = plan.carry_out(settings)
         report, files = build_report(builder, fitted, explain=settings.explain)
     for member in (*fitted.members, *fitted.baseline):
-        member.network.processes, member.network.states = ONE_PROCESS, None  # Each process predicts for itself.
+        member.network.processes = ONE_PROCESS  # Each process predicts for itself.
+        if not job.stage_cache:  # Runs that share their stages also share the states of the test set.
+            member.network.states = None
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
     return Contents(
         description, fitted.members, gather_history(fitted), report | {"data": data}, files, fitted.baseline
@@ -103,6 +116,9 @@ def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
         contents = model_folder.load(out, job.device)
         earlier = contents.description
         job = resuming(job, earlier)
-        require_same_run(earlier, _record(Builder(job, inputs), earlier.get("plan") if job.budget else None), out)
+        builder = Builder(job, inputs)
+        require_same_run(
+            earlier, _record(builder, make_plan(builder), earlier.get("plan") if job.budget else None), out
+        )
     _say(job, f"The run in {out} had already finished.")
     return contents

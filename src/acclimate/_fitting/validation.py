@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from acclimate._data.inputs import Inputs
 from acclimate._data.values import parse_label
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, listed, warn
 from acclimate._methods import REGISTRY, get_method
-from acclimate._methods.settings import parse_settings, show
+from acclimate._methods.settings import TUNING_SETTINGS, parse_settings, show
 from acclimate._models.architectures import ARCHITECTURES, PLAIN_ENCODERS
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_BACKBONE = "google-bert/bert-base-uncased"
+Backbones = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 _ROUNDING = 0.011  # Three shares of 0.33 mean thirds.
 _ROLE_MEANINGS = {
     "source": "labelled text from the source domain",
@@ -109,6 +110,15 @@ def _check_word_vectors(path: str | os.PathLike[str], architecture: str, *, fitt
     return Path(path)
 
 
+def _name_backbones(given: Backbones, method: str) -> tuple[str, ...]:
+    several = [given] if isinstance(given, str | os.PathLike) else given or ()
+    named = tuple(dict.fromkeys(os.fspath(name) for name in several if name))
+    if len(named) > 1 and method != "auto":
+        warn(f"Only auto chooses among backbones. The method {method} uses the last that was given, {named[-1]}.")
+        return named[-1:]
+    return named
+
+
 def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dict[str, object]:
     """The backbone, the architecture and the settings that shaped a fitted model. They cannot be changed."""
     member = max(start.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
@@ -131,7 +141,7 @@ def plan_job(
     inputs: Inputs,
     method: str,
     *,
-    backbone: str | os.PathLike[str] | None = None,
+    backbone: Backbones = None,
     architecture: str | None = None,
     preset: str | None = None,
     settings: Mapping[str, object] | None = None,
@@ -152,7 +162,13 @@ def plan_job(
     _check_choices(inputs, method, preset, budget, processes)
     chosen, task = get_method(method), TASKS[inputs.task]
     values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
+    named = _name_backbones(backbone, method)
+    tunes = architecture is not None or any(show(values.get(name)) != "auto" for name in TUNING_SETTINGS)
+    backbone = named[0] if named else None
     if start:
+        # A model with several encoders goes on with them all.
+        backbone = next((name for name in named if name not in [item.backbone for item in start.members]), None)
+        named = ()
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
     architecture = _pick_architecture(inputs.task, task.unit, method, architecture, inherited=start is not None)
@@ -169,4 +185,6 @@ def plan_job(
         budget and float(budget),
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,
+        backbones=named,
+        tunes=tunes,
     )

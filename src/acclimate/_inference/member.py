@@ -20,6 +20,7 @@ class Member:
     revision: str | None  # None for a backbone that came from a folder.
     logit_offset: tuple[float, ...]  # Added to the logit of each tag.
     weight: float = 1.0
+    adds_logits: bool = False  # Its model averages the members' logits, and not their probabilities.
 
     def logits(self, examples: Sequence[Example]) -> Tensor:
         """[units, tags], without the offset."""

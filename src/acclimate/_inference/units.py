@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from acclimate._models.network import FrozenStates, Network
+from acclimate._models.network import Network
+from acclimate._seeds import digest
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Chunk, Row
 
@@ -44,22 +45,22 @@ def map_units(network: Network, task: Task, rows: Sequence[Row], function: Calla
     return torch.cat([found[index] for index in range(len(rows))])
 
 
-def unit_features(network: Network, task: Task, rows: Sequence[Row]) -> Tensor:
-    """[units, features], as the head reads them."""
+def unit_features(network: Network, task: Task, rows: Sequence[Row], *, keep: bool = True) -> Tensor:
+    """[units, features], as the head reads them. A frozen network's are looked up, and new ones added if `keep`."""
     if (states := network.states) is None:
         return map_units(network, task, rows, network.features)
-    keys = [(tuple(tuple(view.ids) for view in row.views), row.positions) for row in rows]
-    if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in states}:
-        found = map_units(network, task, list(new.values()), network.features)
-        states.update(zip(new, found.split([len(row.labels) for row in new.values()]), strict=True))
-    return torch.cat([states[key] for key in keys])
-
-
-def keep_states(network: Network, task: Task, rows: Sequence[Row]) -> None:
-    """Have a frozen network encode no row twice. It reads `rows` now, so that a resumed run batches them alike."""
-    network.states = network.states or FrozenStates()
-    if rows:
-        unit_features(network, task, rows)
+    keys = [digest([view.ids for view in row.views], row.positions)[:24] for row in rows]
+    new = {key: row for key, row in zip(keys, rows, strict=True) if key not in states}
+    found = network.processes.on_main(lambda: states.read(new.keys())) if new else {}
+    if unread := {key: row for key, row in new.items() if key not in found}:
+        features = map_units(network, task, list(unread.values()), network.features)
+        encoded = dict(zip(unread, features.split([len(row.labels) for row in unread.values()]), strict=True))
+        if keep and network.processes.is_main:
+            states.write(encoded)
+        found |= encoded
+    if keep:
+        states.update(found)
+    return torch.cat([found[key] if key in found else states[key] for key in keys])
 
 
 @torch.no_grad()

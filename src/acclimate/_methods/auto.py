@@ -10,7 +10,8 @@ from acclimate._methods.stage import Context, Stage
 
 @dataclass(frozen=True)
 class AutoSettings(Settings):
-    candidates: str | None = setting(None, "methods to try, as a,b+c (b, then c), or all; auto: by task and data")
+    candidates: str | None = setting(None, "methods to try on one tuned backbone, as a,b+c (b, then c), or all")
+    tune: bool | None = setting(None, "also tune the best encoder; auto: where heads on frozen states may fall short")
     folds: int = setting(3, "parts that the shots are cut into for cross-validation", least=2)
 
 
@@ -19,7 +20,7 @@ def _recipe(settings: AutoSettings, context: Context) -> list[Stage]:
 
 
 AUTO = Method(
-    summary="Train the source model once, try ways to adapt it, keep the best and say whether that helped.",
+    summary="Choose the encoders, try ways to adapt, keep the best and say whether that helped.",
     needs=(),
     uses=("source", "target", "shots"),
     settings=AutoSettings,

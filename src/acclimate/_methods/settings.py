@@ -11,6 +11,11 @@ _Value = TypeVar("_Value")
 _LEARNING_RATES = {"adapters": 1e-3, "full": 1e-4, "frozen": 1e-3}
 _HEAD_RATE_FACTORS = {"adapters": 2.0, "full": 20.0, "frozen": 2.0}
 _PRECISIONS = ("auto", "float32", "bfloat16")
+# Those that mean nothing to a frozen encoder with a solved head.
+TUNING_SETTINGS = (
+    *("epochs", "max_steps", "warmup_steps", "batch_size", "learning_rate", "head_rate_factor", "schedule"),
+    *("weight_decay", "tuning", "adapter_size", "head_layers", "dropout", "candidates"),
+)
 _PLANNING = ("epochs", "max_steps", "warmup_steps", "step_share", "dev_share", "explain")
 
 

@@ -59,6 +59,20 @@ def find_revision(name: str) -> str | None:
     return Path(str(config)).parent.name  # The cache keeps files under snapshots/COMMIT/.
 
 
+def is_cached(name: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+
+
+def load_config(name: str) -> Any:
+    from transformers import AutoConfig
+
+    revision = find_revision(name)
+    with _loading(name):
+        return _from_cache_first(AutoConfig, name, revision)
+
+
 def _from_cache_first(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
     """A commit never changes, so a cached one needs no network, and no wait for one that is down."""
     load = partial(loader.from_pretrained, name, revision=revision, trust_remote_code=False, **options)

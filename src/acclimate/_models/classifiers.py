@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from acclimate._errors import warn
-from acclimate._models.backbone import load_classifier
+from acclimate._models.backbone import load_classifier, load_config
 from acclimate._models.dense import ACTIVATIONS, Dense
 
 
@@ -27,9 +27,17 @@ CLASSIFIERS = {
 }
 
 
+def _is_classifier(config: Any) -> bool:
+    return any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ())
+
+
+def has_classifier(name: str) -> bool:
+    return _is_classifier(load_config(name))
+
+
 def read_classifier(name: str, revision: str | None, config: Any) -> tuple[Dense, ...]:
     """The layers that give the model's own logits, or none if it has no such head or one that is not supported."""
-    if not any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ()):
+    if not _is_classifier(config):
         return ()
     place = CLASSIFIERS.get(config.model_type)
     if place and config.model_type == "deberta-v2":

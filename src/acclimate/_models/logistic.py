@@ -1,5 +1,6 @@
 """Logistic regression on fixed features, regularised toward an existing head."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -11,23 +12,70 @@ _BIAS_PENALTY = 0.01  # Only so that a class with no example keeps a finite logi
 _FOLDS = 3
 _ENOUGH_FOR_ONE_FOLD = 3000
 _ITERATIONS = 100
+_ITERATIONS_FROM_START = 25
+_LOG_FACTORS = (-3, 6)
 
 
-def solve(features: Tensor, offsets: Tensor, tags: Tensor, penalty: float) -> tuple[Tensor, Tensor]:
-    """W [tags, features] and b [tags] that minimise Σ cross-entropy(offsets + W x + b) + penalty ‖W‖² / 2."""
-    weight = features.new_zeros(offsets.shape[1], features.shape[1], requires_grad=True)
-    bias = features.new_zeros(offsets.shape[1], requires_grad=True)
-    optimiser = torch.optim.LBFGS([weight, bias], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
+Head = tuple[Tensor, Tensor]  # W [tags, features] and b [tags]
+
+
+@torch.enable_grad()
+def solve(
+    features: Tensor,
+    offsets: Tensor,
+    tags: Tensor,
+    penalty: float,
+    weights: Tensor | None = None,
+    start: Head | None = None,
+) -> Head:
+    """The head that minimises Σ weights · cross-entropy(offsets + W x + b) + penalty ‖W‖² / 2.
+
+    A `start` near the answer needs few iterations, so it gets few.
+    """
+    zeros = features.new_zeros(offsets.shape[1], features.shape[1]), features.new_zeros(offsets.shape[1])
+    weight, bias = (part.clone().requires_grad_() for part in start or zeros)
+    iterations = _ITERATIONS_FROM_START if start else _ITERATIONS
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        fit = functional.cross_entropy(offsets + functional.linear(features, weight, bias), tags, reduction="sum")
+        logits = offsets + functional.linear(features, weight, bias)
+        losses = functional.cross_entropy(logits, tags, reduction="sum" if weights is None else "none")
+        fit = losses if weights is None else losses @ weights
         total = fit + (penalty * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()) / 2
         total.backward()
         return total
 
     optimiser.step(loss)
     return weight.detach(), bias.detach()
+
+
+def calibrate(logits: Tensor, tags: Tensor, weights: Tensor) -> tuple[float, float]:
+    """The factor on held-out `logits` [units, tags] that gives the least weighted log loss, and that loss."""
+    from scipy.optimize import minimize_scalar
+
+    def loss(log_factor: float) -> float:
+        return float(
+            functional.cross_entropy(logits * math.exp(log_factor), tags, reduction="none") @ weights / weights.sum()
+        )
+
+    # The prior keeps the factor finite when every one of a few units is right.
+    best = minimize_scalar(lambda at: loss(at) + at**2 / len(tags), bounds=_LOG_FACTORS, method="bounded").x
+    return math.exp(best), loss(best)
+
+
+def standardise(features: Tensor, scales: Sequence[tuple[int, float]]) -> tuple[Tensor, Tensor]:
+    """The mean and the factors [features] that centre each block of (width, spread) and bring it to its spread.
+
+    One penalty then serves every encoder.
+    """
+    mean = features.mean(0)
+    blocks = (features - mean).split([width for width, _ in scales], dim=1)
+    factors = [
+        (spread / block.square().sum(1).mean().sqrt().clamp(min=1e-4)).expand(width)
+        for block, (width, spread) in zip(blocks, scales, strict=True)
+    ]
+    return mean, torch.cat(factors)
 
 
 def _pick_penalty(features: Tensor, offsets: Tensor, tags: Tensor) -> float:
@@ -54,19 +102,8 @@ def _pick_penalty(features: Tensor, offsets: Tensor, tags: Tensor) -> float:
 def fit_change(
     features: Tensor, offsets: Tensor, tags: Tensor, scales: Sequence[tuple[int, float]], penalty: float | None
 ) -> tuple[Tensor, Tensor]:
-    """What to add to the weight and bias of a head that now gives the logits `offsets` [units, tags].
-
-    `scales` cuts `features` [units, features] into blocks of (width, spread). Each is centred and brought to its
-    spread, so that one penalty serves every encoder.
-    """
-    mean = features.mean(0)
-    blocks = (features - mean).split([width for width, _ in scales], dim=1)
-    factors = torch.cat(
-        [
-            (spread / block.square().sum(1).mean().sqrt().clamp(min=1e-4)).expand(width)
-            for block, (width, spread) in zip(blocks, scales, strict=True)
-        ]
-    )
+    """What to add to the weight and bias of a head that now gives the logits `offsets` [units, tags]."""
+    mean, factors = standardise(features, scales)
     scaled = (features - mean) * factors
     weight, bias = solve(scaled, offsets, tags, penalty or _pick_penalty(scaled, offsets, tags))
     return weight * factors, bias - (weight * factors) @ mean

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -12,12 +12,13 @@ from torch import Tensor, nn
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._models.backbone import hash_weights
 from acclimate._models.dense import DenseShape
-from acclimate._seeds import digest
+from acclimate._models.states import FrozenStates
+from acclimate._seeds import digest, hash_code
 from acclimate._tasks import Task, build_task
 from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
 from acclimate._tasks.batch import Batch, Chunk, Row, collate
 
-FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences")
+FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences", "unit_length")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Shape:
     projection: DenseShape = ()  # The encoder's own Dense layers, on a pooled text.
     own_head: DenseShape = ()  # A pretrained cross-encoder's classifier, whose logits are features.
     whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
+    unit_length: bool = False  # Each pooled text is scaled to length 1.
 
     def stored(self) -> dict[str, Any]:
         """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
@@ -54,13 +56,6 @@ class Shape:
         )
 
 
-class FrozenStates(dict[object, Tensor]):
-    """The features [units, features] of each row that a frozen encoder has read. Copies of a network share them."""
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-
 class Network(ABC, nn.Module):
     """A subclass is built from (encoder, shape, task), and sets `encoder` and `head`."""
 
@@ -69,7 +64,7 @@ class Network(ABC, nn.Module):
     epoch_factor = 1  # Multiplies the usual passes over the data: what starts from nothing needs more.
     packs = False  # Only attention sees the padding.
     unit_losses = staticmethod(unit_losses)  # `build_network` sets the task's own.
-    states: "FrozenStates | None" = None  # Kept while a frozen network is being fitted.
+    states: FrozenStates | None = None  # Kept while a frozen network is being fitted.
     processes = ONE_PROCESS  # That train it together.
 
     def __init__(self, shape: Shape) -> None:
@@ -98,6 +93,12 @@ class Network(ABC, nn.Module):
         """The width of each kind of input to the last layer, and the spread that it deserves beside the others."""
         return [(self.last_layer.in_features, 1.0)]
 
+    @property
+    def cost(self) -> int:
+        """Of reading a token: the encoder's weights outside its embedding tables."""
+        tables = (module.weight for module in self.encoder.modules() if isinstance(module, nn.Embedding))
+        return sum(value.numel() for value in self.encoder.parameters()) - sum(table.numel() for table in tables)
+
     def collate(self, task: Task, rows: Sequence[Row], processes: ProcessGroup | None = None) -> Batch:
         return collate(rows, task.pad_id, self.device, processes or self.processes, cheap_padding=self.packs)
 
@@ -109,6 +110,11 @@ class Network(ABC, nn.Module):
         """A hash of its shape and of every weight. Checkpoints hold it, so what it covers must not change."""
         shape = {name: value for name, value in self.shape.stored().items() if name != "domains"}
         return digest(shape, hash_weights(self))
+
+    def fingerprint_states(self) -> str:
+        """A hash of all that decides its features, given the tokens."""
+        frozen = [hash_weights(module) for module in self.children() if module is not self.head]
+        return digest(hash_code(), self.device.type, replace(self.shape, domains=0).stored(), frozen)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

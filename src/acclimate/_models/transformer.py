@@ -86,6 +86,8 @@ class TransformerNetwork(Network):
     def _blocks_of_features(self) -> list[tuple[int, float]]:
         shape = self.shape
         width = shape.projection[-1][0] if shape.projection else self.width
+        if shape.compares and shape.unit_length:  # What each text is about carries over to no other domain.
+            return [(2 * width, 0.0), (width, 0.7), (width, 0.7), (1, 1.0)]
         if shape.compares:
             return [(2 * width, 0.5), (width, 0.5), (width, 0.5), (1, 1.0)]
         return [(width, 1.0), (shape.own_head[-1][0], 1.0)] if shape.own_head else [(width, 1.0)]
@@ -208,6 +210,8 @@ class TransformerNetwork(Network):
         ]
         if self.shape.projection:  # The first release's pickles have neither module.
             units = [self.projection(unit) for unit in units]
+        if self.shape.unit_length:
+            units = [functional.normalize(unit, dim=-1) for unit in units]
         if self.shape.own_head:
             return torch.cat([units[0], self.own_head(units[0])], dim=-1)
         return _compare(*units) if self.shape.compares else units[0]

@@ -89,9 +89,11 @@ _MEMBER = {
     "projection": _list_of(_DENSE),
     "own_head": _list_of(_DENSE),
     "whole_sentences": _BOOLEAN,
+    "unit_length": _BOOLEAN,
+    "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
-_ADDED_LATER = ("plan", "seen_shots", "domains", *FORMAT_2_FIELDS)  # The first folders lack them.
+_ADDED_LATER = ("plan", "seen_shots", "domains", "adds_logits", *FORMAT_2_FIELDS)  # The first folders lack them.
 
 
 def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:

@@ -81,6 +81,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "holds_encoder": with_encoder,
         **network.shape.stored(),
         "logit_offset": member.logit_offset,
+        **({"adds_logits": True} if member.adds_logits else {}),
         "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
@@ -93,7 +94,7 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
-        version = FORMAT_VERSION if any(name in entry for entry in members for name in FORMAT_2_FIELDS) else 1
+        version = FORMAT_VERSION if any(entry.keys() & {*FORMAT_2_FIELDS, "adds_logits"} for entry in members) else 1
         _write_json({"format_version": version, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
@@ -164,7 +165,15 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     _check_sizes(entry, network, task, weights)
     network.load_state_dict(weights, strict=False)
     network.to(device).eval()
-    return Member(network, task, entry["backbone"], entry["revision"], tuple(entry["logit_offset"]), entry["weight"])
+    return Member(
+        network,
+        task,
+        entry["backbone"],
+        entry["revision"],
+        tuple(entry["logit_offset"]),
+        entry["weight"],
+        entry.get("adds_logits", False),
+    )
 
 
 def load(path: Path, device: torch.device) -> Contents:

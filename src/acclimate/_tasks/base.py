@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _Value = TypeVar("_Value")
+_RARE = 2  # Examples.
+_SMOOTHING, _SMOOTHING_STEPS = 0.7, 5
+_SUREST = 0.6
 TEXTS_AT_ONCE = 1024
 _LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
 # A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
@@ -53,6 +56,8 @@ class Task(ABC):
     usual_drift = 0.1  # How far a shift alone moves the predicted class shares from the source's.
     replay_share = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength = 1.0  # That suits a domain classifier on the final features.
+    shot_weight = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
+    probe_rounds = 3  # Of such a head's self-training. With shots it takes one fewer.
     averages_with_baseline = True  # Whether the unadapted model is a useful part of an average.
 
     def __init__(
@@ -119,6 +124,25 @@ class Task(ABC):
             (peers,) = (tags == tag).nonzero(as_tuple=True)
             kept[peers[sureness[peers].topk(math.ceil(share * len(peers))).indices]] = tag
         return kept
+
+    def balance(self, tags: Tensor) -> Tensor:
+        """Weights [units] for a head on frozen states. Every class counts about the same, but for the very rarest."""
+        weights = 1 / (torch.bincount(tags)[tags] + _RARE)
+        return weights / weights.mean()
+
+    def share_offsets(self, shares: Tensor) -> Tensor:
+        """[tags], to add to such a head's logits in a domain with these `shares` [groups].
+
+        For two classes that is Bayes' rule. It is ever weaker for more, whose shares are ever less well known.
+        """
+        return shares.log() / (len(shares) - 1)
+
+    def probe_labels(self, logits: Tensor, neighbours: Callable[[], Tensor]) -> Tensor:
+        """Pseudo-labels for such a head, which would learn nothing from its own unless alike units corrected them."""
+        smoothed, nearest = (own := self.probabilities(logits)), neighbours()
+        for _ in range(_SMOOTHING_STEPS):
+            smoothed = own.lerp(smoothed[nearest].mean(1), _SMOOTHING)
+        return self.pseudo_labels(smoothed.log(), _SUREST)
 
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""

@@ -110,7 +110,7 @@ class Loop:
         with stage_progress(title, steps, shown=self.progress) as advance, deferred_interrupt() as interrupted:
             for step in steps:
                 loss = self._step(stage, samplers, step)
-                advance(step + 1, loss)
+                advance(step + 1, f"loss {loss:.3f}")
                 stop = interrupted.is_set()
                 if stop or timer.due or step + 1 == stage.steps:
                     with timer.saving():

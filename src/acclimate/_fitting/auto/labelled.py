@@ -14,13 +14,10 @@ from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_
 from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.folds import deal, weigh
-from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average, average_name
-from acclimate._inference.ensemble import probabilities
+from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, Trained, average, average_name
+from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
 from acclimate._seeds import derive_seed
-from acclimate._training.learner import Learner
-
-_MOST_AVERAGED = 3  # Each one more is another pass through an encoder for every prediction.
 
 Probabilities = list[Tensor]  # [units, tags] for each judged shot.
 
@@ -29,14 +26,14 @@ def _cross_validate(selection: Selection, name: str, folds: Sequence[Sequence[in
     shots = selection.examples["shots"]
     found: dict[int, Tensor] = {}
     for number, fold in enumerate(folds):
-        member = selection.train(name, fold=number, without=set(fold)).member
-        found |= dict(zip(fold, member.probabilities([shots[index] for index in fold])[0], strict=True))
+        members = selection.train(name, fold=number, without=set(fold)).members
+        found |= dict(zip(fold, probabilities(members, [shots[index] for index in fold])[0], strict=True))
     return found
 
 
 def _gather(
     selection: Selection, judged: list[int], folds: Sequence[Sequence[int]]
-) -> tuple[dict[str, Probabilities], dict[str, Learner]]:
+) -> tuple[dict[str, Probabilities], dict[str, Trained]]:
     """What each candidate makes of shots that it has not trained on, and the candidates that needed no folds."""
     shots = [selection.examples["shots"][index] for index in judged]
     found = {SOURCE: probabilities(selection.baseline, shots)[0]} if selection.baseline else {}
@@ -47,16 +44,15 @@ def _gather(
             found[name] = [by_index[index] for index in judged]
         else:
             trained[name] = selection.train(name)
-            found[name] = trained[name].member.probabilities(shots)[0]
+            found[name] = probabilities(trained[name].members, shots)[0]
     return found, trained
 
 
 def _list_options(selection: Selection, names: list[str]) -> list[tuple[str, ...]]:
     """Each candidate alone, the baseline first, and then their averages."""
     mixed = names if selection.context.task.averages_with_baseline else list(selection.candidates)
-    averages = (some for size in range(2, _MOST_AVERAGED + 1) for some in combinations(mixed, size))
-    more = len(selection.baseline) - 1  # A model given with --from may be an average already.
-    return [*zip(names), *(some for some in averages if len(some) + more * (SOURCE in some) <= _MOST_AVERAGED)]
+    averages = (some for size in range(2, len(mixed) + 1) for some in combinations(mixed, size))
+    return [*zip(names), *(some for some in averages if selection.count_passes(some) <= selection.most_passes)]
 
 
 def _decode(selection: Selection, shots: Sequence[Example], found: Probabilities) -> list[Prediction]:
@@ -66,7 +62,7 @@ def _decode(selection: Selection, shots: Sequence[Example], found: Probabilities
 def _weigh_evidence(
     selection: Selection, shots: Sequence[Example], options: Sequence[Sequence[Probabilities]], weights: Array
 ) -> tuple[Evidence, float]:
-    """The evidence on each option, which is an average of some found, and the weight of all the units."""
+    """The evidence on each option, which is an average of some candidates, and the weight of all the units."""
     task = selection.context.task
     tags: list[list[int]] = [[] for _ in shots]
     for row in task.encode(shots):
@@ -74,7 +70,10 @@ def _weigh_evidence(
     truths = [functional.one_hot(torch.tensor(own, dtype=torch.long), task.tag_count) for own in tags]
     outcomes, errors = [], []
     for parts in options:
-        means = [torch.stack(views).mean(0) for views in zip(*parts, strict=True)]
+        means = [
+            combine(views, [1.0] * len(views), task, adds_logits=selection.adds_logits)
+            for views in zip(*parts, strict=True)
+        ]
         outcomes.append(task.scoring.metric.counts(shots, _decode(selection, shots, means)))
         errors.append([float((mean - truth).square().sum()) / 2 for mean, truth in zip(means, truths, strict=True)])
     units = float(weights @ np.array([len(own) for own in tags]))
@@ -104,18 +103,18 @@ def _out_of_fold_rows(
 
 
 def _refit(
-    selection: Selection, names: Sequence[str], trained: Mapping[str, Learner]
-) -> tuple[list[Member], dict[str, Learner]]:
+    selection: Selection, names: Sequence[str], trained: Mapping[str, Trained]
+) -> tuple[list[Member], dict[str, Trained]]:
     """The average of the named candidates, each trained on all the shots, and every branch that is kept."""
     chosen = {name: trained.get(name) or selection.train(name) for name in names if name != SOURCE}
-    members = average(selection.baseline if name == SOURCE else [chosen[name].member] for name in names)
+    members = average(selection.baseline if name == SOURCE else chosen[name].members for name in names)
     return members, {**trained, **chosen}
 
 
 def _average_all(selection: Selection, judged: int) -> Choice:
     """Too few shots to compare candidates on: an average of them all risks least."""
     names = _list_options(selection, [*[SOURCE] * bool(selection.baseline), *selection.candidates])[-1]
-    members, learners = _refit(selection, names, {})
+    members, trained = _refit(selection, names, {})
     verdict = {
         "outcome": "unclear" if selection.baseline else "unverified",
         "chosen": average_name(names),
@@ -123,7 +122,7 @@ def _average_all(selection: Selection, judged: int) -> Choice:
         "summary": wording.too_few(judged, FEWEST_JUDGED),
         "notes": wording.shot_notes(selection, judged),
     }
-    return Choice(members, verdict, [{"name": verdict["chosen"], "chosen": True, "signals": {}}], learners, names)
+    return Choice(members, verdict, [{"name": verdict["chosen"], "chosen": True, "signals": {}}], trained, names)
 
 
 def _judge(selection: Selection, evidence: Evidence, best: int, score: float) -> dict[str, Any]:
@@ -154,7 +153,7 @@ def choose_with_shots(selection: Selection) -> Choice:
         {"name": average_name(names), "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
         for at, names in enumerate(options)
     ]
-    members, learners = _refit(selection, options[best], trained)
+    members, trained = _refit(selection, options[best], trained)
     verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": average_name(options[best])}
     rows = _out_of_fold_rows(selection, judged, folds, found, weights)
-    return Choice(members, verdict, candidates, learners, options[best], rows)
+    return Choice(members, verdict, candidates, trained, options[best], rows)

@@ -24,6 +24,13 @@ def agreement(first: Tensor, second: Tensor, task: Task) -> float:
     return float((ours == theirs)[labelled].float().mean()) if labelled.any() else 1.0
 
 
+def describe(probabilities: Tensor, baseline: Tensor, task: Task) -> dict[str, float]:
+    return {
+        "information": information(probabilities),
+        "agreement_with_source": agreement(probabilities, baseline, task),
+    }
+
+
 def spread(logits: Tensor) -> float:
     """How much the logits [units, tags] vary with the text, whatever their offsets."""
     centred = logits - logits.mean(0)

@@ -1,4 +1,4 @@
-"""Choosing with no target labels: refuse what has collapsed, take the surest, and blend in a frozen view."""
+"""Choosing among tuned candidates with no target labels: refuse what has collapsed, take the surest, and blend in a frozen view."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +10,10 @@ from acclimate._data.examples import Example
 from acclimate._fitting.auto import signals, wording
 from acclimate._fitting.auto.candidates import PROBE
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average_name
+from acclimate._inference.ensemble import combine
 from acclimate._inference.member import Member
 from acclimate._methods.common.shares import offsets_from_training, offsets_toward, shares_to_aim_at
 from acclimate._seeds import sample
-from acclimate._training.learner import Learner
 
 TARGET_SAMPLE = 320
 SOURCE_SAMPLE = 128
@@ -36,12 +36,9 @@ class _Sampled:
 
     @property
     def probabilities(self) -> Tensor:
-        pairs = list(zip(self.members, self.logits, strict=True))
-        parts = [
-            member.weight * member.task.probabilities(logits + torch.tensor(member.logit_offset))
-            for member, logits in pairs
-        ]
-        return torch.stack(parts).sum(0) / sum(member.weight for member in self.members)
+        first, pairs = self.members[0], zip(self.members, self.logits, strict=True)
+        views = [first.task.probabilities(logits + torch.tensor(member.logit_offset)) for member, logits in pairs]
+        return combine(views, [member.weight for member in self.members], first.task, adds_logits=first.adds_logits)
 
     def adjust(self, at: int, factor: float, offsets: Tensor) -> None:
         """Change a copy of a member, since the baseline and other candidates may share it."""
@@ -102,31 +99,24 @@ def _choose_among(selection: Selection, seen: dict[str, _Sampled], expected: Ten
 
 
 def _signals(selection: Selection, candidate: _Sampled, baseline: _Sampled) -> dict[str, float]:
-    found = {
-        "information": signals.information(candidate.probabilities),
-        "agreement_with_source": signals.agreement(
-            candidate.probabilities, baseline.probabilities, selection.context.task
-        ),
-    }
+    found = signals.describe(candidate.probabilities, baseline.probabilities, selection.context.task)
     return found if candidate.retention is None else found | {"retention": candidate.retention}
 
 
-def _keep_baseline(selection: Selection) -> Choice:
-    members, context = selection.baseline, selection.context
-    if context.target_prior:
-        for member in members:
-            member.network.rescale(1, offsets_from_training(context, "source"))
+def keep_baseline(members: list[Member]) -> Choice:
     verdict: dict[str, Any] = {"outcome": "unverified", "chosen": SOURCE, "summary": wording.NOTHING_TO_ADAPT_TO}
     return Choice(members, verdict | {"notes": [], "signals": {}}, [{"name": SOURCE, "chosen": True, "signals": {}}])
 
 
 def choose_without_labels(selection: Selection) -> Choice:
     if "target" not in selection.examples:
-        return _keep_baseline(selection)
+        for member in selection.baseline if selection.context.target_prior else ():
+            member.network.rescale(1, offsets_from_training(selection.context, "source"))
+        return keep_baseline(selection.baseline)
     context, target = selection.context, _sample(selection, "target", TARGET_SAMPLE)
-    trained: dict[str, Learner] = {name: selection.train(name) for name in selection.candidates}
+    trained = {name: selection.train(name) for name in selection.candidates}
     seen = {SOURCE: _run_on(SOURCE, selection.baseline, target)}
-    seen |= {name: _run_on(name, [learner.member], target) for name, learner in trained.items()}
+    seen |= {name: _run_on(name, own.members, target) for name, own in trained.items()}
     unadapted = [context.task.won_shares(seen[name].probabilities) for name in (SOURCE, PROBE) if name in seen]
     expected = shares_to_aim_at(context, torch.stack(unadapted).mean(0))
     best = _choose_among(selection, seen, expected)

@@ -1,9 +1,13 @@
 """The verdict in words."""
 
+from torch import Tensor
+
 from acclimate._evaluation.gain import LEVEL, Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.selection import Selection
+from acclimate._methods.stage import Context
 
+_NAMED_SHARES = 3
 HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
 
@@ -45,6 +49,17 @@ def unverified(baseline: str, *, kept_baseline: bool) -> str:
     if kept_baseline:
         return f"No candidate looked safer and surer on the target than {baseline}, so that is the one kept."
     return f"With no target labels, nothing can show that this model beats {baseline}. {HOW_TO_VERIFY}"
+
+
+def estimated_shares(context: Context, probabilities: Tensor) -> str:
+    if context.target_prior:
+        return shares_note(aimed=True, prior=True)
+    task = context.task
+    shares = sorted(task.by_label(task.won_shares(probabilities).tolist()).items(), key=lambda item: -item[1])
+    commonest = ", ".join(f"{label!r} for {share:.0%}" for label, share in shares[:_NAMED_SHARES])
+    return (
+        f"On the target's {task.unit}s it predicts {commonest}. If you know the shares, give them with --target-prior."
+    )
 
 
 def shares_note(*, aimed: bool, prior: bool) -> str:

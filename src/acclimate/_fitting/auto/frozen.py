@@ -1,0 +1,130 @@
+"""Adapting heads on frozen encoders: pool the shots with the source, then self-train on the target.
+
+The encoders' logits are added, so each head learns from what they make of the target together.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from acclimate._fitting.auto.probe import PENALTY, Labelled
+from acclimate._fitting.auto.race import Standing
+from acclimate._fitting.auto.selection import Trained
+from acclimate._fitting.builder import NetworkSpec
+from acclimate._inference.member import Member
+from acclimate._methods.common.shares import estimate_shares, group_membership, offsets_toward
+from acclimate._models.logistic import Head, calibrate
+from acclimate._tasks.batch import NO_LABEL
+
+_FOLDS = 4
+_NEIGHBOURS = 10
+_LEAST_UNITS = 50  # Of the target, to self-train on it.
+_LEAST_UNITS_PER_CLASS = 10
+
+Heads = Sequence[Head | None]
+
+
+class FrozenHeads:
+    reads_shots = True
+
+    def __init__(self, standing: Standing) -> None:
+        self._probes, self._weights = standing
+        self._first = first = standing.probes[0]  # Units and their tags are the same for every encoder.
+        self._context, self._task = first.base.context, first.task
+        self._membership = group_membership(self._task.tag_groups)
+        self._source = [first.labelled("source")] if "source" in first.tags else []
+        self._total = len(next(iter(first.tags.values())))  # The units that the source, or else the shots, count as.
+        self.networks = [NetworkSpec.of(probe.base.member) for probe in self._probes]
+
+    @property
+    def self_trains(self) -> bool:
+        """Whether there is enough target text to tell its classes apart by."""
+        least = max(_LEAST_UNITS, _LEAST_UNITS_PER_CLASS * self._task.group_count)
+        return len(self._first.tags.get("target", ())) >= least
+
+    def _fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Heads:
+        if not (groups := [group for group in groups if len(group.tags)]):
+            return [probe.source_head for probe in self._probes]
+        return [probe.fit([*self._source, *groups], penalty) for probe in self._probes]
+
+    def _logits(self, heads: Heads, role: str) -> Tensor:
+        parts = zip(self._probes, self._weights, heads, strict=True)
+        return torch.stack([weight * probe.logits(head, role) for probe, weight, head in parts]).sum(0)
+
+    def _members(self, heads: Heads, factor: float, offsets: Tensor) -> list[Member]:
+        parts = zip(self._probes, heads, self._weights, strict=True)
+        return [probe.member(head, weight, factor, offsets) for probe, head, weight in parts]
+
+    def _offsets_for(self, tags: Tensor) -> Tensor:
+        """[tags], for a domain whose classes are as common as among these."""
+        counts = torch.bincount(self._task.groups(tags), minlength=self._task.group_count) + 1
+        return self._task.share_offsets(counts / counts.sum())
+
+    def _offsets_for_prior(self, groups: Sequence[Labelled]) -> Tensor:
+        """[tags]: Bayes' rule, from the shares that the heads trained on to the user's."""
+        count = self._task.group_count
+        trained = sum((torch.bincount(self._task.groups(item.tags), item.weights, count) for item in groups), 0.5)
+        assert isinstance(trained, Tensor)
+        return self._membership @ (torch.tensor(self._context.target_prior) * trained.sum() / trained).log().float()
+
+    @cached_property
+    def _neighbours(self) -> Tensor:
+        """[units, neighbours] of the target, by the encoders' states side by side."""
+        parts = zip(self._probes, self._weights, strict=True)
+        states = torch.cat([weight**0.5 * probe.features["target"] for probe, weight in parts], dim=1)
+        states = functional.normalize(states - states.mean(0))
+        return (states @ states.T).fill_diagonal_(-torch.inf).topk(_NEIGHBOURS).indices
+
+    def _self_train(self, logits: Tensor, shots: Sequence[Labelled]) -> Heads:
+        """One round. A stronger penalty keeps a head from learning its own mistakes by heart."""
+        tags = self._task.probe_labels(logits, lambda: self._neighbours)
+        return self._fit([*shots, self._first.labelled("target", tags, self._total)], 2 * PENALTY)
+
+    def unadapted(self, *, with_prior: bool = False) -> list[Member]:
+        """The heads that saw the source alone."""
+        with_prior = with_prior and bool(self._context.target_prior)
+        offsets = self._offsets_for_prior(self._source) if with_prior else self._offsets_for(self._first.tags["source"])
+        return self._members(self._fit([]), 1, offsets)
+
+    def _without_shots(self) -> list[Member]:
+        heads, prior = self._fit([]), self._context.target_prior
+
+        def offsets_of(logits: Tensor) -> Tensor:
+            if prior:
+                return offsets_toward(self._context, logits, torch.tensor(prior))
+            return self._task.share_offsets(estimate_shares(logits, self._membership))
+
+        logits = self._logits(heads, "target")
+        offsets = offsets_of(logits) if prior else torch.zeros(self._task.tag_count)
+        for _ in range(self._task.probe_rounds if self.self_trains else 0):
+            heads = self._self_train(logits + offsets, [])
+            logits = self._logits(heads, "target")
+            offsets = offsets_of(logits)
+        return self._members(heads, 1, offsets)
+
+    def _calibrate(self, shots: Labelled) -> float:
+        if len(shots.tags) < 2 * _FOLDS:
+            return 1.0
+        held_out = torch.zeros(len(shots.tags), self._task.tag_count)
+        for out in shots.split(_FOLDS):
+            held_out[out] = self._logits(self._fit([shots.take(~out)]), "shots")[shots.places[out]]
+        return calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
+
+    def _with_shots(self, without: Collection[int]) -> list[Member]:
+        held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
+        tags = self._first.tags["shots"].masked_fill(held_out, NO_LABEL)
+        shots = self._first.labelled("shots", tags, self._task.shot_weight * self._total)
+        heads, factor = self._fit([shots]), self._calibrate(shots)
+        if self._context.target_prior:
+            offsets = self._offsets_for_prior([*self._source, shots])
+        else:
+            offsets = self._offsets_for(shots.tags)
+        for _ in range(self._task.probe_rounds - 1 if self.self_trains else 0):
+            heads = self._self_train(factor * self._logits(heads, "target") + offsets, [shots])
+        return self._members(heads, factor, offsets)
+
+    def train(self, fold: int | None = None, without: Collection[int] = ()) -> Trained:
+        return Trained(self._with_shots(without) if "shots" in self._first.tags else self._without_shots())

@@ -1,0 +1,76 @@
+"""Which encoders to keep, and their weights: by how well a linear head on each does on held-out source examples."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+
+from acclimate._data.examples import Example
+from acclimate._fitting.auto.probe import Probe
+from acclimate._training.learner import Learner
+
+FIRST_ROUND = {"source": 400, "target": 200}  # Examples. An encoder that is far behind on these reads no more.
+MOST_COST = 2.0  # Of predicting, as a multiple of the largest encoder's pass.
+_SHARPNESS = 3
+_LEAST_WEIGHT = 0.25  # A lighter member does not pay for its pass.
+_LEAST_TO_GO_ON = 0.15
+
+Examples = Mapping[str, Sequence[Example]]
+
+
+class Standing(NamedTuple):
+    probes: list[Probe]
+    weights: list[float]  # 0 for those that are out.
+
+    def leaders(self) -> "Standing":
+        """Those that are still in, the heaviest first."""
+        order = sorted((at for at, weight in enumerate(self.weights) if weight), key=lambda at: -self.weights[at])
+        return Standing([self.probes[at] for at in order], [self.weights[at] for at in order])
+
+
+def weigh_by_loss(losses: Sequence[float], least: float = _LEAST_WEIGHT) -> list[float]:
+    weights = torch.tensor(losses).clamp(min=1e-3) ** -_SHARPNESS
+    weights = weights * (weights >= min(least * weights.sum(), weights.max()))
+    return (weights / weights.sum()).tolist()
+
+
+def _winner_stands_alone(probes: Sequence[Probe]) -> bool:
+    """Whether the source's winner is the one that agrees least with the others on the target.
+
+    An encoder that was pretrained on the source's corpus wins there, and that says little of the target.
+    """
+    role = next((role for role in ("target", "shots") if role in probes[0].features), None)
+    if len(probes) < 3 or role is None or probes[0].source_head is None:
+        return False
+    logits = [probe.logits(probe.source_head, role) for probe in probes]
+    centred = torch.stack([(own - own.mean(0) - own.mean(1, keepdim=True) + own.mean()).flatten() for own in logits])
+    return int(centred.corrcoef().nan_to_num().sum(1).argmin()) == min(
+        range(len(probes)), key=lambda at: probes[at].loss
+    )
+
+
+def _run_round(bases: Sequence[Learner], examples: Examples, least: float) -> Standing:
+    probes = [Probe(base, examples) for base in bases]
+    for probe in probes:
+        probe.cross_validate("source" if "source" in examples else "shots")
+    if _winner_stands_alone(probes):
+        return Standing(probes, [1 / len(probes)] * len(probes))
+    return Standing(probes, weigh_by_loss([probe.loss for probe in probes], least))
+
+
+def _affordable(standing: Standing) -> Standing:
+    probes, weights = standing.leaders()
+    costs = [probe.base.context.network.cost for probe in probes]
+    count = max(count for count in range(1, len(costs) + 1) if sum(costs[:count]) <= MOST_COST * max(costs[:count]))
+    return Standing(probes[:count], [weight / sum(weights[:count]) for weight in weights[:count]])
+
+
+def race(bases: Sequence[Learner], examples: Examples) -> tuple[Standing, Standing]:
+    """The first round, in which every encoder read the same examples, and the winners on all of them."""
+    if len(bases) == 1 or len(examples.get("source", ())) < 2 * FIRST_ROUND["source"]:
+        first = _run_round(bases, examples, _LEAST_WEIGHT)
+        return first, _affordable(first)
+    first = _run_round(
+        bases, {role: found[: FIRST_ROUND.get(role)] for role, found in examples.items()}, _LEAST_TO_GO_ON
+    )
+    return first, _affordable(_run_round([probe.base for probe in first.leaders().probes], examples, _LEAST_WEIGHT))
