@@ -205,7 +205,7 @@ class Builder:
     def _learner(self, member: Member, context: Context, name: str | None) -> Learner:
         job, network, checkpoints = self.job, member.network, self._checkpoints
         if network.shape.tuning == "frozen" and job.method == "auto":
-            network.states = FrozenStates(checkpoints and checkpoints.folder, network.fingerprint_states())
+            network.states = FrozenStates(checkpoints.folder if checkpoints else None, network.fingerprint_states())
         key = digest(hash_code(), job.seed, job.device.type, member.network.fingerprint())
         evaluate = dict if name else partial(self._log_scores, member)
         lineage = Lineage((name,) if name else (), key)

@@ -84,9 +84,8 @@ def run(
         job = resuming(job, job.processes.on_main(run_folder.read_record))
     with own_randomness(job.device), torch.enable_grad():
         folder = run_folder.checkpoints if run_folder else job.stage_cache
-        builder = Builder(
-            job, inputs, folder and Checkpoints(folder, shared=run_folder is None, only=job.shared_stages)
-        )
+        kept = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
+        builder = Builder(job, inputs, kept)
         plan = make_plan(builder)
         data = builder.summarise(plan.bases[0].context)
         if not isinstance(plan, Auto):  # Which warns of the encoder that wins.

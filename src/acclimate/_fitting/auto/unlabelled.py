@@ -1,4 +1,4 @@
-"""Choosing among tuned candidates with no target labels: refuse what has collapsed, take the surest, and blend in a frozen view."""
+"""Choosing among tuned candidates with no labels: refuse what has collapsed, take the surest, and blend in a probe."""
 
 from dataclasses import dataclass, replace
 from typing import Any
