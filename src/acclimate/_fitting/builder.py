@@ -182,12 +182,9 @@ class Builder:
         return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
 
     def unfreeze(self, learner: Learner) -> Learner:
-        """A frozen member with adapters, which start as the identity. So it predicts the same, and can be tuned."""
-        member, frozen = learner.member, learner.member.network.fork()
         seed_torch(self.job.device, self.job.seed, "network")
-        network = build_network(frozen.encoder, replace(frozen.shape, tuning="adapters"), member.task)
-        network.load_state_dict(frozen.state_dict(), strict=False)
-        member = replace(member, network=self._for_training(network.to(self.job.device)))
+        network = learner.context.transformer.with_adapters()
+        member = replace(learner.member, network=network)
         return self._learner(member, replace(learner.context, network=network), "tuned")
 
     def _for_training(self, network: Network) -> Network:

@@ -1,8 +1,8 @@
 """A Hugging Face encoder with adapters and a head."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -97,6 +97,13 @@ class TransformerNetwork(Network):
 
     def new_adapters(self) -> nn.ModuleList:
         return nn.ModuleList(Adapter(self.width, self.shape.adapter_size) for _ in range(self.layer_count))
+
+    def with_adapters(self) -> Self:
+        """A copy of a frozen network that predicts the same, since adapters start as the identity, and can be tuned."""
+        network = self.fork()
+        network.shape, network.layer_width = replace(self.shape, tuning="adapters"), self.shape.adapter_size
+        network.adapters, network.states = self.new_adapters().to(self.device), None
+        return network
 
     @property
     def feature_blocks(self) -> list[tuple[int, float]]:

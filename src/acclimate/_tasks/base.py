@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import torch
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 _Value = TypeVar("_Value")
 _RARE = 2  # Examples.
-_SMOOTHING, _SMOOTHING_STEPS = 0.7, 5
-_SUREST = 0.6
 TEXTS_AT_ONCE = 1024
 _LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
 # A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
@@ -57,7 +55,7 @@ class Task(ABC):
     replay_share = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength = 1.0  # That suits a domain classifier on the final features.
     shot_weight = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
-    probe_rounds = 3  # Of such a head's self-training. With shots it takes one fewer.
+    probe_rounds = 4  # Of such a head's self-training. With shots it takes half as many.
     averages_with_baseline = True  # Whether the unadapted model is a useful part of an average.
 
     def __init__(
@@ -135,14 +133,7 @@ class Task(ABC):
 
         For two classes that is Bayes' rule. It is ever weaker for more, whose shares are ever less well known.
         """
-        return shares.log() / (len(shares) - 1)
-
-    def probe_labels(self, logits: Tensor, neighbours: Callable[[], Tensor]) -> Tensor:
-        """Pseudo-labels for such a head, which would learn nothing from its own unless alike units corrected them."""
-        smoothed, nearest = (own := self.probabilities(logits)), neighbours()
-        for _ in range(_SMOOTHING_STEPS):
-            smoothed = own.lerp(smoothed[nearest].mean(1), _SMOOTHING)
-        return self.pseudo_labels(smoothed.log(), _SUREST)
+        return (shares.log() - shares.log().mean()) / (len(shares) - 1)
 
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,6 @@ _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not 
 _MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
 _FLOOD = 4.0
 _THINNING = 6
-_CLEARLY_OUTSIDE = 0.75
 
 
 _Window = tuple[
@@ -50,7 +49,7 @@ class EventTask(Task):
     replay_share = 0.25
     reversal_strength = 0.01  # Any stronger, and the domains are made alike by erasing triggers.
     shot_weight = 0.5
-    probe_rounds = 1
+    probe_rounds = 0  # On words it does harm more often than good, and no signal tells which.
     averages_with_baseline = False  # One that misses the target's triggers lowers the squared error, and the F1 too.
 
     def __init__(
@@ -119,16 +118,11 @@ class EventTask(Task):
         return tags.index_fill(0, nearest, NO_LABEL)
 
     def balance(self, tags: Tensor) -> Tensor:
-        """Every word of a span, and one in six of the others."""
+        """Every word of a span, and one in six of the others. That leans toward recall, which F1 rewards."""
         return ((tags > 0) | ((tags == 0).cumsum(0) % _THINNING == 1)).float()
 
     def share_offsets(self, shares: Tensor) -> Tensor:
         return torch.zeros(self.tag_count)
-
-    def probe_labels(self, logits: Tensor, neighbours: Callable[[], Tensor]) -> Tensor:
-        """Every predicted span, and the words that are clearly in none."""
-        tags = logits.argmax(-1)
-        return tags.masked_fill((tags == 0) & (logits.softmax(-1)[:, 0] < _CLEARLY_OUTSIDE), NO_LABEL)
 
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.

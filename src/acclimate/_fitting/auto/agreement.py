@@ -8,21 +8,23 @@ from torch import Tensor
 from acclimate._fitting.auto import signals, wording
 from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average, average_name
-from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE
+from acclimate._fitting.auto.unlabelled import keep_baseline
 from acclimate._inference.ensemble import probabilities
 from acclimate._inference.member import Member
 from acclimate._methods.common.shares import offsets_toward
-from acclimate._seeds import sample
 from acclimate._training.learner import Learner
 
 FROZEN_SELF_TRAIN = "self-trained-probe"
 _TUNED_SELF_TRAIN = "self-train"
 
 
-def choose_by_agreement(selection: Selection, heads: FrozenHeads, tuned: Learner | None, shares: list[float]) -> Choice:
+def choose_by_agreement(
+    selection: Selection, heads: FrozenHeads, tuned: Learner | None, shares: list[float], target: list[Example]
+) -> Choice:
     """`shares` are those of the heads and of the tuned network in the baseline. The adapted model keeps them."""
     context, task = selection.context, selection.context.task
-    target = sample(selection.examples["target"], TARGET_SAMPLE, selection.seed, "probe")
+    if not (heads.rounds or context.target_prior or any(shares[1:])):
+        return keep_baseline(selection.baseline, wording.cannot_self_train(task, selection.baseline_title))
 
     def predict(members: list[Member]) -> Tensor:
         return torch.cat(probabilities(members, target)[0])
@@ -44,8 +46,8 @@ def choose_by_agreement(selection: Selection, heads: FrozenHeads, tuned: Learner
     adapted, rejected = predict(members), None
     if not context.target_prior:  # Under a lopsided prior, a model may rightly stop predicting a class.
         rejected = signals.find_collapse(adapted, baseline, None, task)
-        if not (heads.self_trains or _TUNED_SELF_TRAIN in names):
-            rejected = "there is too little target text to learn from"
+        if not (heads.rounds or _TUNED_SELF_TRAIN in names):
+            rejected = "self-training moved the tuned network away from the frozen heads"
     found: dict[str, dict[str, Any]] = {
         name: {"name": name, "chosen": chosen, "rejected": cause, "signals": signals.describe(own, baseline, task)}
         for name, own, chosen, cause in (

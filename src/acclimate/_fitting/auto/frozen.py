@@ -21,8 +21,11 @@ from acclimate._tasks.batch import NO_LABEL
 
 _FOLDS = 4
 _NEIGHBOURS = 10
-_LEAST_UNITS = 50  # Of the target, to self-train on it.
-_LEAST_UNITS_PER_CLASS = 10
+_SMOOTHING, _SMOOTHING_STEPS = 0.7, 5
+_SUREST = 0.6
+_LARGEST_MOVE = 0.5  # Of a logit, for class shares that are only estimated.
+_LEAST_UNITS = 200  # Of the target, to self-train on it.
+_LEAST_UNITS_PER_CLASS = 20
 
 Heads = Sequence[Head | None]
 
@@ -40,10 +43,10 @@ class FrozenHeads:
         self.networks = [NetworkSpec.of(probe.base.member) for probe in self._probes]
 
     @property
-    def self_trains(self) -> bool:
-        """Whether there is enough target text to tell its classes apart by."""
+    def rounds(self) -> int:
+        """Of self-training: none, with too little target text to tell its classes apart by."""
         least = max(_LEAST_UNITS, _LEAST_UNITS_PER_CLASS * self._task.group_count)
-        return len(self._first.tags.get("target", ())) >= least
+        return self._task.probe_rounds if len(self._first.tags.get("target", ())) >= least else 0
 
     def _fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Heads:
         if not (groups := [group for group in groups if len(group.tags)]):
@@ -79,30 +82,42 @@ class FrozenHeads:
         return (states @ states.T).fill_diagonal_(-torch.inf).topk(_NEIGHBOURS).indices
 
     def _self_train(self, logits: Tensor, shots: Sequence[Labelled]) -> Heads:
-        """One round. A stronger penalty keeps a head from learning its own mistakes by heart."""
-        tags = self._task.probe_labels(logits, lambda: self._neighbours)
+        """One round. A head would learn nothing from its own predictions, so those of alike texts correct them."""
+        smoothed = own = self._task.probabilities(logits)
+        for _ in range(_SMOOTHING_STEPS):
+            smoothed = own.lerp(smoothed[self._neighbours].mean(1), _SMOOTHING)
+        tags = self._task.pseudo_labels(smoothed.log(), _SUREST)
         return self._fit([*shots, self._first.labelled("target", tags, self._total)], 2 * PENALTY)
 
     def unadapted(self, *, with_prior: bool = False) -> list[Member]:
-        """The heads that saw the source alone."""
-        with_prior = with_prior and bool(self._context.target_prior)
-        offsets = self._offsets_for_prior(self._source) if with_prior else self._offsets_for(self._first.tags["source"])
+        """The heads that saw the source alone, or that came fitted."""
+        if self._context.fitted:
+            offsets = torch.zeros(self._task.tag_count)
+        elif with_prior and self._context.target_prior:
+            offsets = self._offsets_for_prior(self._source)
+        else:
+            offsets = self._offsets_for(self._first.tags["source"])
         return self._members(self._fit([]), 1, offsets)
 
     def _without_shots(self) -> list[Member]:
         heads, prior = self._fit([]), self._context.target_prior
+        if "target" not in self._first.tags:
+            return self.unadapted()
+        logits = self._logits(heads, "target")
+        usual = self._offsets_for(self._first.tags["source"] if self._source else logits.argmax(-1))
 
-        def offsets_of(logits: Tensor) -> Tensor:
+        def offsets_for(logits: Tensor) -> Tensor:
             if prior:
                 return offsets_toward(self._context, logits, torch.tensor(prior))
-            return self._task.share_offsets(estimate_shares(logits, self._membership))
+            estimated = self._task.share_offsets(estimate_shares(logits, self._membership))
+            return usual + (estimated - usual).clamp(-_LARGEST_MOVE, _LARGEST_MOVE)
 
-        logits = self._logits(heads, "target")
-        offsets = offsets_of(logits) if prior else torch.zeros(self._task.tag_count)
-        for _ in range(self._task.probe_rounds if self.self_trains else 0):
+        # A head that came fitted has its shares in it until it is fitted again.
+        offsets = offsets_for(logits) if prior else usual * (not self._context.fitted)
+        for _ in range(self.rounds):
             heads = self._self_train(logits + offsets, [])
             logits = self._logits(heads, "target")
-            offsets = offsets_of(logits)
+            offsets = offsets_for(logits)
         return self._members(heads, 1, offsets)
 
     def _calibrate(self, shots: Labelled) -> float:
@@ -122,7 +137,7 @@ class FrozenHeads:
             offsets = self._offsets_for_prior([*self._source, shots])
         else:
             offsets = self._offsets_for(shots.tags)
-        for _ in range(self._task.probe_rounds - 1 if self.self_trains else 0):
+        for _ in range(self.rounds // 2):
             heads = self._self_train(factor * self._logits(heads, "target") + offsets, [shots])
         return self._members(heads, factor, offsets)
 

@@ -18,7 +18,7 @@ from acclimate._fitting.auto.race import Standing, race, weigh_by_loss
 from acclimate._fitting.auto.selection import Branch, Choice, Trainer, average
 from acclimate._fitting.auto.shortlist import Entrants, enter, warn_of_language
 from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, select
-from acclimate._fitting.auto.unlabelled import keep_baseline
+from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
 from acclimate._fitting.budget import shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.plans import Fitted, Plan, work_of
@@ -94,6 +94,12 @@ class Auto:
             role: found[: max(_FEWEST_READ[role], min(settings.share_of(most := self._most_read(role)), most))]
             for role, found in self._shuffled.items()
         }
+        context = self.bases[0].context
+        if not (context.task.probe_rounds or context.target_prior) and self._builder.examples.keys() & {
+            "source",
+            "shots",
+        }:
+            read.pop("target", None)
         every = read | {"shots": self._builder.examples.get("shots", [])}
         return {role: every[role] for role in ("source", "shots", "target") if every.get(role)}
 
@@ -179,7 +185,7 @@ class Auto:
         if "shots" in examples:
             choice = choose_with_shots(selection)
         elif "target" in examples:
-            choice = choose_by_agreement(selection, heads, tuned, shares)
+            choice = choose_by_agreement(selection, heads, tuned, shares, self._shuffled["target"][:TARGET_SAMPLE])
         else:
             choice = self._keep_source(heads, tuned, shares)
         return conclude(choice, [*([tuned] if tuned else []), *bases], baseline)

@@ -34,8 +34,8 @@ def weigh_by_loss(losses: Sequence[float], least: float = _LEAST_WEIGHT) -> list
     return (weights / weights.sum()).tolist()
 
 
-def _winner_stands_alone(probes: Sequence[Probe]) -> bool:
-    """Whether the source's winner is the one that agrees least with the others on the target.
+def _winner_is_doubtful(probes: Sequence[Probe]) -> bool:
+    """Whether, of three or more, another than the source's winner agrees best with the rest on the target.
 
     An encoder that was pretrained on the source's corpus wins there, and that says little of the target.
     """
@@ -44,7 +44,7 @@ def _winner_stands_alone(probes: Sequence[Probe]) -> bool:
         return False
     logits = [probe.logits(probe.source_head, role) for probe in probes]
     centred = torch.stack([(own - own.mean(0) - own.mean(1, keepdim=True) + own.mean()).flatten() for own in logits])
-    return int(centred.corrcoef().nan_to_num().sum(1).argmin()) == min(
+    return int(centred.corrcoef().nan_to_num().sum(1).argmax()) != min(
         range(len(probes)), key=lambda at: probes[at].loss
     )
 
@@ -53,7 +53,7 @@ def _run_round(bases: Sequence[Learner], examples: Examples, least: float) -> St
     probes = [Probe(base, examples) for base in bases]
     for probe in probes:
         probe.cross_validate("source" if "source" in examples else "shots")
-    if _winner_stands_alone(probes):
+    if _winner_is_doubtful(probes):
         return Standing(probes, [1 / len(probes)] * len(probes))
     return Standing(probes, weigh_by_loss([probe.loss for probe in probes], least))
 

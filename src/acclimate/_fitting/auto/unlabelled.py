@@ -103,8 +103,8 @@ def _signals(selection: Selection, candidate: _Sampled, baseline: _Sampled) -> d
     return found if candidate.retention is None else found | {"retention": candidate.retention}
 
 
-def keep_baseline(members: list[Member]) -> Choice:
-    verdict: dict[str, Any] = {"outcome": "unverified", "chosen": SOURCE, "summary": wording.NOTHING_TO_ADAPT_TO}
+def keep_baseline(members: list[Member], why: str = wording.NOTHING_TO_ADAPT_TO) -> Choice:
+    verdict: dict[str, Any] = {"outcome": "unverified", "chosen": SOURCE, "summary": why}
     return Choice(members, verdict | {"notes": [], "signals": {}}, [{"name": SOURCE, "chosen": True, "signals": {}}])
 
 
