@@ -78,7 +78,7 @@ def test_when_adapting_hurts_the_source_model_is_saved(bert, source_model, monke
         return {"loss": 0.0}
 
     monkeypatch.setattr(SelfTrainStage, "step", ruin)
-    monkeypatch.setattr("acclimate._fitting.auto.labelled._MOST_AVERAGED", 1)
+    monkeypatch.setattr(Selection, "count_passes", lambda self, names: 9)  # No averages.
     model = fit(bert, settings={"candidates": "self-train", "max_steps": 1}, target=TARGET, shots=SHOTS)
     assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("hurt", "source")
     assert model.predict(TEST) == source_model.predict(TEST)
@@ -220,8 +220,8 @@ def test_a_frozen_model_goes_on_as_a_probe(bert):
     start = acclimate.fit(toys.examples("events", "source", 40), method="linear-probe", backbone=bert, progress=False)
     arguments = {"shots": toys.examples("events", "target", 12), "from_model": start, "progress": False}
     assert [row["name"] for row in acclimate.fit(**arguments).report["candidates"]] == ["source", "linear-probe"]
-    with pytest.raises(acclimate.InputError, match="fine-tune cannot go on from"):
-        acclimate.fit(**arguments, settings={"candidates": "fine-tune"})
+    tuned = acclimate.fit(**arguments, settings={"candidates": "fine-tune"})
+    assert [row["name"] for row in tuned.report["candidates"]] == ["source", "fine-tune"]
 
 
 def test_evaluate_tests_one_model_against_another(cli, bert, source_model, tmp_path):

@@ -25,6 +25,7 @@ _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not 
 _MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
 _FLOOD = 4.0
 _THINNING = 6
+_MANY_WORDS = 10_000
 
 
 _Window = tuple[
@@ -118,8 +119,11 @@ class EventTask(Task):
         return tags.index_fill(0, nearest, NO_LABEL)
 
     def balance(self, tags: Tensor) -> Tensor:
-        """Every word of a span, and one in six of the others. That leans toward recall, which F1 rewards."""
-        return ((tags > 0) | ((tags == 0).cumsum(0) % _THINNING == 1)).float()
+        """Words outside a span count a sixth, which leans toward recall. Of many, five in six are left out instead."""
+        outside = tags == 0
+        if len(tags) < _MANY_WORDS:
+            return torch.where(outside, 1 / _THINNING, 1.0)
+        return (~outside | (outside.cumsum(0) % _THINNING == 0)).float()
 
     def share_offsets(self, shares: Tensor) -> Tensor:
         return torch.zeros(self.tag_count)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from acclimate._data.examples import Example
 from acclimate._fitting.auto import signals, wording
 from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, average, average_name

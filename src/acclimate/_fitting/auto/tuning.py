@@ -59,8 +59,8 @@ class Tuning:
         self._bases = {NetworkSpec.of(learner.member): learner for learner in by_weight}
         asked = list_methods(job.settings, unit, builder.examples.keys(), fitted=job.start is not None)
         if not self._find(frozen=False):
-            if job.first_release and not job.settings.candidates:
-                asked = [[PROBE]]
+            if not job.settings.candidates:
+                asked = [[PROBE]] if asked else []  # A frozen model goes on as a probe, unless more is asked for.
             elif not job.first_release and any(methods != [PROBE] for methods in asked):
                 tunable = builder.unfreeze(by_weight[-1])
                 self._bases = {NetworkSpec.of(tunable.member): tunable, **self._bases}
