@@ -10,8 +10,11 @@ import typer
 from typer import Option
 
 from acclimate._cli import bench, evaluate, export, fit, methods, rows, search, suggest
+from acclimate._cli.repeats import Command
 from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
+from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import raising_on_sigterm
 from acclimate._version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -19,12 +22,12 @@ for _command in (
     *(fit.fit, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, export.export),
     *(bench.bench, search.search, methods.methods, fit.demo),
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(__version__)
+        print_lines(__version__)
         raise typer.Exit
 
 
@@ -35,18 +38,18 @@ def _root(version: Annotated[bool, Option("--version", callback=_print_version, 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
     if launched_processes().is_main:
-        print(f"warning: {message}", file=sys.stderr)
+        say(f"warning: {message}")
 
 
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), raising_on_sigterm():
         warnings.simplefilter("always", AcclimateWarning)
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="acclimate")
         except (InputError, TrainingError, OSError) as error:
-            print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
+            say(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
             sys.exit(2 if isinstance(error, InputError) else 1)

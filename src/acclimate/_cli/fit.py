@@ -1,22 +1,27 @@
 """The commands that train."""
 
-import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option
+from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
-from acclimate._cli.flags import Device, Many, key_value, reads
+from acclimate._cli.flags import Device, Many, key_values, reads
+from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
+from acclimate._terminal import print_lines, say
+from acclimate._training.stopping import Terminated
 
-_INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 _ARCHITECTURE = "For match: cross-encoder (the default), bi-encoder, siamese-lstm or match-pyramid."
+_BACKBONE = (
+    "An encoder's name or folder. Repeat it to let auto choose among several. Without it auto chooses from a short "
+    f"list, and the other methods use {DEFAULT_BACKBONE}."
+)
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -28,23 +33,23 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _read_prior(items: list[str]) -> dict[str, float]:
-    prior = {}
+    shares = []
     for item in items:
         label, _, share = item.rpartition("=")  # A label may hold "=", as ">=50K" does.
         try:
-            prior[label] = float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)
+            shares.append((label, float(share.removesuffix("%")) / (100 if share.endswith("%") else 1)))
         except ValueError:
             label = ""
         if not label or ("=" in label and "," in label):
             raise InputError(
                 f"--target-prior takes one LABEL=SHARE, such as pos=0.8, not {item!r}. Repeat it for more."
             )
-    return prior
+    return last_values("--target-prior", shares)
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:
-    print(f"\nChosen: {verdict['chosen']}", *verdict["notes"], sep="\n")
-    print(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
+    print_lines("", f"Chosen: {verdict['chosen']}", *verdict["notes"])
+    print_lines(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
 
 
 @reads(roles=True)
@@ -52,11 +57,11 @@ def fit(
     read: dict[str, Any],
     out: Annotated[Path, Option(help="The model folder to write. It must be new or empty.")],
     source: Annotated[list[Path] | None, Option(help="Labelled examples. Repeat for several domains.")] = None,
-    target: Annotated[Path | None, Option(help="Target text. Labels in it are never read.")] = None,
-    shots: Annotated[Path | None, Option(help="A few labelled target examples.")] = None,
+    target: Annotated[list[Path] | None, Option(help="Target text. Its labels are never read. Repeat to pool.")] = None,
+    shots: Annotated[list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.")] = None,
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
     method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
-    backbone: Annotated[str | None, Option(help=f"An encoder's name or folder. {DEFAULT_BACKBONE}")] = None,
+    backbone: Annotated[Many, Option(help=_BACKBONE, metavar="NAME")] = None,
     architecture: Annotated[str | None, Option(help=_ARCHITECTURE)] = None,
     word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the networks that read words.")] = None,
     preset: Annotated[str | None, Option(help="paper: the method's model and settings as published.")] = None,
@@ -70,14 +75,13 @@ def fit(
     device: Device = None,
 ) -> None:
     """Train a model for the target domain. A role limits a reading flag to one input: --text-column target:body."""
-    chosen = _read_config(config) if config else {}
-    chosen.update(key_value(item, "--set", "KEY=VALUE") for item in settings or [])
+    chosen = (_read_config(config) if config else {}) | key_values(settings, "--set")
     prior = _read_prior(target_prior or [])
     try:
         model = api.fit(
             source or None,
-            target=target,
-            shots=shots,
+            target=target or None,
+            shots=shots or None,
             source_dev=source_dev,
             method=method,
             out=out,
@@ -94,21 +98,26 @@ def fit(
             resume=resume,
             word_vectors=word_vectors,
         )
-    except KeyboardInterrupt as interrupt:
-        print("Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."]), file=sys.stderr)
-        raise Exit(_INTERRUPTED) from None
+    except (KeyboardInterrupt, Terminated) as interrupt:
+        say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."])]))
+        raise  # typer exits with 130 for Ctrl-C.
     if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
-    print(f"Saved the model in {out}")
+    print_lines(f"Saved the model in {out}")
     if "verdict" in model.report:
         _print_verdict(model.report["verdict"])
 
 
 def demo(
-    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None, device: Device = None
+    out: Annotated[
+        Path | None,
+        Option(help="A new or empty folder for the sample and the model. By default acclimate-demo, or the next free."),
+    ] = None,
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None,
+    device: Device = None,
 ) -> None:
     """Adapt a pretrained model on a small bundled sample, and print the score before and after."""
     from acclimate._demo import run_demo
 
-    run_demo(backbone, device)
+    run_demo(out, backbone, device)

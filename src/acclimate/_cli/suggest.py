@@ -1,7 +1,6 @@
 """The command that picks examples to label."""
 
 import json
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +12,7 @@ from acclimate._atomic import require_free
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.tools import doccano, label_studio
 from acclimate._data.writing import ROW_SUFFIXES, check_output, new_file, write_rows
+from acclimate._terminal import say
 
 if TYPE_CHECKING:
     from acclimate._api.model import Model
@@ -63,8 +63,7 @@ def suggest(
         step = f"Fill in each {model._task.field!r} ({', '.join(model.labels)}) and keep 'pick_weight'."
     else:
         step = _write_for(to, model, rows, out)
-    print(
+    say(
         f"Wrote {len(rows)} examples to {out}. {step} "
         f"Then give the {'export' if to else 'file'} to `acclimate fit` with --shots, and this model with --from.",
-        file=sys.stderr,
     )

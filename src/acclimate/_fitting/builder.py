@@ -1,9 +1,9 @@
 """The networks of one run, each with its encoded data and its loop."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
@@ -11,6 +11,7 @@ import torch
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import warn
+from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
 from acclimate._inference.member import Member
@@ -20,15 +21,16 @@ from acclimate._methods.stage import Context
 from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
+from acclimate._models.dense import shape_of
 from acclimate._models.layers import HIDDEN
 from acclimate._models.network import Network, Shape
-from acclimate._seeds import derive_seed, digest
-from acclimate._tasks import build_task
-from acclimate._training.checkpoints import Lineage
+from acclimate._models.states import FrozenStates
+from acclimate._seeds import derive_seed, digest, hash_code
+from acclimate._tasks import TASKS
+from acclimate._training.checkpoints import Checkpoints, Lineage
 from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.learner import Learner
 from acclimate._training.loop import Loop
-from acclimate._version import __version__
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -64,10 +66,13 @@ class NetworkSpec(NamedTuple):
     backbone: str
     architecture: str
     tuning: str
+    layers: int | None = None  # Keep only the encoder's first so many.
+    unit_length: bool = False
 
     @classmethod
     def of(cls, member: Member) -> Self:
-        return cls(member.backbone, member.network.shape.architecture, member.network.shape.tuning)
+        shape = member.network.shape
+        return cls(member.backbone, shape.architecture, shape.tuning, shape.layers, shape.unit_length)
 
     @property
     def frozen(self) -> bool:
@@ -82,56 +87,88 @@ class _Pretrained(NamedTuple):
     name: str
     revision: str | None
     max_length: int
+    conventions: Conventions
+    layers: int | None = None  # None if all are kept.
 
 
-def _load_pretrained(job: Job, inputs: Inputs, backbone: str, architecture: str) -> _Pretrained:
-    max_length = job.settings.max_length
+def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained:
+    backbone, max_length, conventions = spec.backbone, job.settings.max_length, plain_conventions(job.settings)
     if job.word_vectors:
         examples = [example for found in inputs.examples.values() for example in found]
         texts = [text for example in examples for text in (example.text, example.text_pair) if text]
-        return _Pretrained(*load_word_vectors(job.word_vectors, texts), job.word_vectors.name, None, max_length)
-    revision = job.start.members[0].revision if job.start else find_revision(backbone)
-    if ARCHITECTURES[architecture].reads_words:
-        return _Pretrained(*borrow_word_vectors(backbone, revision), backbone, revision, max_length)
+        vectors = load_word_vectors(job.word_vectors, texts)
+        return _Pretrained(*vectors, job.word_vectors.name, None, max_length, conventions)
+    fitted = {member.backbone: member.revision for member in job.start.members} if job.start else {}
+    revision = fitted[backbone] if backbone in fitted else find_revision(backbone)
+    if ARCHITECTURES[spec.architecture].reads_words:
+        return _Pretrained(*borrow_word_vectors(backbone, revision), backbone, revision, max_length, conventions)
     encoder, tokenizer = load_encoder(backbone, revision), load_tokenizer(backbone, revision)
-    return _Pretrained(encoder, tokenizer, backbone, revision, min(max_length, longest_input(encoder, tokenizer)))
+    cut = spec.layers is not None and spec.layers < encoder.config.num_hidden_layers
+    if not job.first_release:
+        unit = TASKS[inputs.task].unit
+        conventions = find_conventions(
+            job.settings, backbone, revision, encoder.config, unit=unit, architecture=spec.architecture, cut=cut
+        )
+    max_length = min(max_length, longest_input(encoder, tokenizer))
+    return _Pretrained(encoder, tokenizer, backbone, revision, max_length, conventions, spec.layers if cut else None)
 
 
 class Builder:
-    def __init__(self, job: Job, inputs: Inputs) -> None:
-        self.job, self.inputs = job, inputs
+    def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
+        self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
         self.examples = _split(job, inputs)
+
+    @cached_property
+    def learners(self) -> list[Learner]:
+        """The members of the model that the job starts from, or else a new one on its backbone."""
+        job = self.job
         if job.start:
-            self.learners = [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
-            self.weights_sha256 = digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
-        else:
-            self.learners = [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
-            member = self.learners[0].member
-            self.weights_sha256 = hash_weights(member.network.encoder)
-            if job.word_vectors:  # The same numbers under other words are other vectors.
-                self.weights_sha256 = digest(self.weights_sha256, member.task.tokenizer.get_vocab())
+            return [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
+        return [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
+
+    def hash_start(self, bases: Sequence[Learner]) -> str:
+        """Of the weights that the run starts from."""
+        job, member = self.job, bases[0].member
+        if job.start:
+            return digest([(item.weight, item.network.fingerprint()) for item in job.start.members])
+        if bases[0].loop.branch_name:  # Encoders that will race.
+            return digest([hash_weights(base.member.network.encoder) for base in bases])
+        weights = hash_weights(member.network.encoder)
+        # The same numbers under other words are other vectors.
+        return digest(weights, member.task.tokenizer.get_vocab()) if job.word_vectors else weights
+
+    def _shape(self, spec: NetworkSpec, pretrained: _Pretrained) -> Shape:
+        settings, unit, conventions = self.job.settings, TASKS[self.inputs.task].unit, pretrained.conventions
+        return Shape(
+            architecture=spec.architecture,
+            tuning=spec.tuning,
+            adapter_size=settings.adapter_size,
+            pooling=conventions.pooling,
+            compares=unit == "pair" and (spec.architecture == "bi-encoder" or conventions.pooling == "mean"),
+            head=() if spec.frozen else HIDDEN[: settings.head_layers],
+            max_length=pretrained.max_length,
+            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
+            layers=pretrained.layers,
+            prompt=conventions.prompt,
+            projection=shape_of(conventions.projection),
+            own_head=shape_of(conventions.own_head),
+            whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
+            unit_length=spec.unit_length,
+        )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:
         """An untrained member. Any but the first of a run has a `name`."""
-        job, settings, kind = self.job, self.job.settings, self.inputs.task
-        backbone, architecture, tuning = spec
+        job = self.job
         seed_torch(job.device, job.seed, "network")
-        encoder, tokenizer, backbone, revision, max_length = _load_pretrained(job, self.inputs, backbone, architecture)
-        if max_length < settings.max_length and not name:
-            warn(f"{backbone} reads at most {max_length} tokens, so that is the max_length used.")
-        task = build_task(kind, self.inputs.labels, tokenizer, max_length, architecture)
-        shape = Shape(
-            architecture=architecture,
-            tuning=tuning,
-            adapter_size=settings.adapter_size,
-            pooling=settings.pooling,
-            compares=task.unit == "pair" and (architecture == "bi-encoder" or settings.pooling == "mean"),
-            head=() if tuning == "frozen" else HIDDEN[: settings.head_layers],
-            max_length=max_length,
-            domains=2 + max((example.domain for example in self.examples.get("source", ())), default=0),
-        )
-        network = self._for_training(build_network(encoder, shape, task).to(job.device))
-        member = Member(network, task, backbone, revision, task.logit_offset)
+        pretrained = _load_pretrained(job, self.inputs, spec)
+        shape = self._shape(spec, pretrained)
+        if shape.max_length < job.settings.max_length and not name:
+            warn(f"{pretrained.name} reads at most {shape.max_length} tokens, so that is the max_length used.")
+        task = shape.build_task(self.inputs.task, self.inputs.labels, pretrained.tokenizer)
+        network = build_network(pretrained.encoder, shape, task)
+        network.load_state_dict(pretrained.conventions.weights, strict=False)
+        self._for_training(network.to(job.device))
+        member = Member(network, task, pretrained.name, pretrained.revision, task.logit_offset)
         context = self._encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
             network.start_at_prior(task.count_tags(labelled))
@@ -143,6 +180,12 @@ class Builder:
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
         self._for_training(member.network)
         return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+
+    def unfreeze(self, learner: Learner) -> Learner:
+        seed_torch(self.job.device, self.job.seed, "network")
+        network = learner.context.transformer.with_adapters()
+        member = replace(learner.member, network=network)
+        return self._learner(member, replace(learner.context, network=network), "tuned")
 
     def _for_training(self, network: Network) -> Network:
         job = self.job
@@ -157,11 +200,13 @@ class Builder:
         return replace(context, target_prior=complete_prior(prior, context)) if prior else context
 
     def _learner(self, member: Member, context: Context, name: str | None) -> Learner:
-        job = self.job
-        key = digest(__version__, job.seed, job.device.type, member.network.fingerprint())
+        job, network, checkpoints = self.job, member.network, self._checkpoints
+        if network.shape.tuning == "frozen" and job.method == "auto":
+            network.states = FrozenStates(checkpoints.folder if checkpoints else None, network.fingerprint_states())
+        key = digest(hash_code(), job.seed, job.device.type, member.network.fingerprint())
         evaluate = dict if name else partial(self._log_scores, member)
         lineage = Lineage((name,) if name else (), key)
-        return Learner(member, Loop(context, job.seed, evaluate, None, lineage, job.progress, name))
+        return Learner(member, Loop(context, job.seed, evaluate, checkpoints, lineage, job.progress, name))
 
     def _log_scores(self, member: Member) -> dict[str, float]:
         return {f"source_dev_{name}": value for name, value in self.score_on_source([member]).items()}
@@ -170,12 +215,11 @@ class Builder:
         dev = self.examples.get("source-dev")
         return members[0].task.scoring.headline(dev, predict(members, dev)[0]) if dev else {}
 
-    def summarise(self) -> dict[str, Any]:
+    def summarise(self, context: Context) -> dict[str, Any]:
         """The data by role, with a warning for what the model cannot see of it."""
-        return {role: self._summarise(role, found) for role, found in self.examples.items()}
+        return {role: self._summarise(context, role, found) for role, found in self.examples.items()}
 
-    def _summarise(self, role: str, examples: list[Example]) -> dict[str, Any]:
-        context = self.learners[0].context
+    def _summarise(self, context: Context, role: str, examples: list[Example]) -> dict[str, Any]:
         cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
         if cut:
             warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")

@@ -1,9 +1,8 @@
 """The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
 
-import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,17 +16,18 @@ from acclimate._errors import InputError
 from acclimate._inference.member import Member
 from acclimate._meta import trainable
 from acclimate._models.architectures import ARCHITECTURES, build_network
-from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer
+from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import WordVectors
-from acclimate._models.network import Network, Shape
+from acclimate._models.network import FORMAT_2_FIELDS, Network, Shape
 from acclimate._models.transformer import TransformerNetwork
-from acclimate._tasks import build_task
+from acclimate._seeds import hash_file
+from acclimate._storage.manifest import MANIFEST, check_manifest
+from acclimate._tasks import Task
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-FORMAT_VERSION = 1
-_MANIFEST = "acclimate.json"
+FORMAT_VERSION = 2
 _HISTORY = "history.jsonl"
 _REPORT = "report.json"
 _WEIGHTS = "weights.safetensors"
@@ -43,19 +43,21 @@ class Contents:
     history: list[dict[str, Any]]
     report: dict[str, Any]
     files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
+    baseline: list[Member] = field(default_factory=list)  # What auto's verdict compares with. It is never saved.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"baseline": []}
 
 
 def _write_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
-    return network.state_dict() if with_encoder else trainable(network)
+    state = network.state_dict()
+    # The pretrained layers after the encoder are small, and with them a folder needs no more than the encoder.
+    pretrained = {name: value for name, value in state.items() if name.startswith(("projection.", "own_head."))}
+    return state if with_encoder else {**trainable(network), **pretrained}
 
 
 def _save_member(member: Member, folder: Path) -> dict[str, Any]:
@@ -77,20 +79,23 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "backbone": member.backbone,
         "revision": member.revision,
         "holds_encoder": with_encoder,
-        **asdict(network.shape),
+        **network.shape.stored(),
         "logit_offset": member.logit_offset,
-        "weights_sha256": _sha256(folder / _WEIGHTS),
+        **({"adds_logits": True} if member.adds_logits else {}),
+        "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
 
 def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The folder is put together beside `path`, or `within` a folder on the same disk."""
+    """The model is put together under another name. `staged` says where, and what `within` does."""
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
     page = render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
-    with staged(path, folder=True, within=within) as folder:
+    with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
-        _write_json({"format_version": FORMAT_VERSION, **contents.description, "members": members}, folder / _MANIFEST)
+        # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
+        version = FORMAT_VERSION if any(entry.keys() & {*FORMAT_2_FIELDS, "adds_logits"} for entry in members) else 1
+        _write_json({"format_version": version, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
@@ -126,48 +131,68 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
         raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
+def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights: Mapping[str, torch.Tensor]) -> None:
+    """What only the built network can tell of a member's entry."""
+    folder, expected = entry["folder"], _stored_weights(network, with_encoder=entry["holds_encoder"])
+    if weights.keys() != expected.keys() or any(value.shape != expected[name].shape for name, value in weights.items()):
+        raise ValueError(f"{folder}/{_WEIGHTS} does not fit the network that {MANIFEST} describes")
+    if (found := len(entry["logit_offset"])) != task.tag_count:
+        raise ValueError(f"logit_offset of {folder} in {MANIFEST} must have {task.tag_count} numbers, not {found}")
+    if isinstance(network, TransformerNetwork) and task.max_length > (
+        longest := longest_input(network.encoder, task.tokenizer)
+    ):
+        raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {task.max_length}")
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
-    if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
+    if entry.get("weights_sha256") not in (None, hash_file(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
-    stored = {"domains": 0, **entry, "head": tuple(entry["head"])}  # The first folders have no `domains`.
-    shape = Shape(**{item.name: stored[item.name] for item in fields(Shape)})
+    shape = Shape(**{item.name: _as_tuples(entry[item.name]) for item in fields(Shape) if item.name in entry})
     reads_words = ARCHITECTURES[shape.architecture].reads_words
     encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
     try:
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
-    task = build_task(manifest["task"], manifest["labels"], tokenizer, shape.max_length, shape.architecture)
+    task = shape.build_task(manifest["task"], manifest["labels"], tokenizer)
     network = build_network(encoder, shape, task)
-    expected = _stored_weights(network, with_encoder=entry["holds_encoder"])
-    if {name: value.shape for name, value in weights.items()} != {
-        name: value.shape for name, value in expected.items()
-    }:
-        raise ValueError(f"{folder.name}/{_WEIGHTS} does not fit the network that {_MANIFEST} describes")
+    _check_sizes(entry, network, task, weights)
     network.load_state_dict(weights, strict=False)
     network.to(device).eval()
-    return Member(network, task, entry["backbone"], entry["revision"], tuple(entry["logit_offset"]), entry["weight"])
+    return Member(
+        network,
+        task,
+        entry["backbone"],
+        entry["revision"],
+        tuple(entry["logit_offset"]),
+        entry["weight"],
+        entry.get("adds_logits", False),
+    )
 
 
 def load(path: Path, device: torch.device) -> Contents:
-    if not (path / _MANIFEST).is_file():
-        raise InputError(f"{path} is not a model folder: it has no {_MANIFEST}. Give the --out folder of a fit.")
+    if not (path / MANIFEST).is_file():
+        raise InputError(f"{path} is not a model folder: it has no {MANIFEST}. Give the --out folder of a fit.")
     try:
-        manifest = _read_json(path / _MANIFEST)
-        if (version := manifest.pop("format_version")) != FORMAT_VERSION:
+        manifest = _read_json(path / MANIFEST)
+        if (version := manifest.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                f"{path} has format_version {version}, and this Acclimate reads {FORMAT_VERSION}. Upgrade Acclimate."
+                f"{path} has format_version {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
+                "Upgrade Acclimate."
             )
+        check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
-        if not members:
-            raise ValueError(f"{_MANIFEST} lists no member")
         optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD))
         files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
         return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
-        cause = f"{_MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
+        cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"The model folder {path} is damaged: {cause}.") from error

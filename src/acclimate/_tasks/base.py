@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.sentences import Span
+from acclimate._errors import InputError
 from acclimate._evaluation.scoring import Scoring
 from acclimate._report.terms import CLASS_TERMS, Terms
 from acclimate._tasks.batch import NO_LABEL, Row, to_device, unit_tags
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _Value = TypeVar("_Value")
+_RARE = 2  # Examples.
+TEXTS_AT_ONCE = 1024
+_LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
 # A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
 _TOKENIZING = threading.Lock()
 
@@ -40,6 +44,9 @@ class Task(ABC):
     scoring: ClassVar[Scoring] = Scoring()
     losses = staticmethod(unit_losses)
     tag_groups: list[int]
+    # The first release's pickles have neither.
+    prompt = ""
+    whole_sentences = False
 
     usual_epochs = 1  # Passes over a source of ordinary size.
     shot_epochs = 5
@@ -47,6 +54,8 @@ class Task(ABC):
     usual_drift = 0.1  # How far a shift alone moves the predicted class shares from the source's.
     replay_share = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength = 1.0  # That suits a domain classifier on the final features.
+    shot_weight = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
+    probe_rounds = 4  # Of such a head's self-training. With shots it takes half as many.
     averages_with_baseline = True  # Whether the unadapted model is a useful part of an average.
 
     def __init__(
@@ -114,6 +123,18 @@ class Task(ABC):
             kept[peers[sureness[peers].topk(math.ceil(share * len(peers))).indices]] = tag
         return kept
 
+    def balance(self, tags: Tensor) -> Tensor:
+        """Weights [units] for a head on frozen states. Every class counts about the same, but for the very rarest."""
+        weights = 1 / (torch.bincount(tags)[tags] + _RARE)
+        return weights / weights.mean()
+
+    def share_offsets(self, shares: Tensor) -> Tensor:
+        """[tags], to add to such a head's logits in a domain with these `shares` [groups].
+
+        For two classes that is Bayes' rule. It is ever weaker for more, whose shares are ever less well known.
+        """
+        return (shares.log() - shares.log().mean()) / (len(shares) - 1)
+
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
         return None
@@ -122,13 +143,26 @@ class Task(ABC):
         """Offsets [tags] that keep the units with a label under that ceiling."""
         return torch.zeros(self.tag_count)
 
-    def tokenize(self, *texts: Sequence[str], **options: Any) -> Any:
+    def tokenize(self, *texts: Sequence[str], truncation: bool = True, **options: Any) -> Any:
         with _TOKENIZING:
-            return self.tokenizer(*map(list, texts), truncation=True, **options)
+            return self.tokenizer(*map(list, texts), truncation=truncation, **options)
+
+    def set_prompt(self, prompt: str) -> None:
+        length = len(self.tokenize([prompt], truncation=False, verbose=False)["input_ids"][0])
+        if length + _LEAST_ROOM > self.max_length:
+            raise InputError(
+                f"The prompt {prompt!r:.80} takes {length} of the {self.max_length} tokens that max_length allows. "
+                "Raise max_length, or give a shorter prompt or prompt=none."
+            )
+        self.prompt = prompt
 
     @property
     def pad_id(self) -> int:
         return int(self.tokenizer.pad_token_id or 0)
+
+    @property
+    def unknown_id(self) -> int:
+        return int(self.tokenizer.unk_token_id or 0)
 
     @property
     def blank_id(self) -> int:
