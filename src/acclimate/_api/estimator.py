@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from acclimate._api.fit import fit
 from acclimate._data.values import parse_label, parse_text
+from acclimate._data.weights import WeightedRows
 from acclimate._errors import InputError, listed
 from acclimate._fitting.validation import Backbones
 
@@ -44,6 +45,16 @@ def _labelled(texts: Any, classes: Any, name: str) -> list[dict[str, str]]:
     return rows
 
 
+def _weights(given: Any, count: int) -> NDArray[np.float64]:
+    try:
+        weights = np.broadcast_to(np.asarray(1 if given is None else given, dtype=np.float64), count)
+    except (ValueError, TypeError):
+        raise InputError(f"sample_weight must be a number for each of the {count} rows of X.") from None
+    if count and not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise InputError("sample_weight must be finite and not negative, and above zero for some rows.")
+    return weights
+
+
 def _name(value: Any) -> str:
     """What the model calls a class."""
     return str(parse_label(value, "y"))
@@ -57,6 +68,8 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     parameters are those of `acclimate.fit`. After `fit`, `model_` is the `acclimate.Model`.
     """
 
+    metric: str | None = None  # The first release's pickles lack it.
+
     def __init__(
         self,
         method: str | None = None,
@@ -67,6 +80,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         architecture: str | None = None,
         settings: Mapping[str, object] | None = None,
         target_prior: Mapping[Any, float] | None = None,
+        metric: str | None = None,
         seed: int = 0,
         device: str | None = None,
     ) -> None:
@@ -77,6 +91,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.architecture = architecture
         self.settings = settings
         self.target_prior = target_prior
+        self.metric = metric
         self.seed = seed
         self.device = device
 
@@ -92,15 +107,17 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("shots must be a pair (X, y): some target texts, and their labels.")
         return _labelled(self.shots[0], self.shots[1], "shots")
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` says how much each row of `X` counts beside the others."""
         source = _labelled(X, y, "X")
+        weights = _weights(sample_weight, len(source))
         y = column_or_1d(y, warn=True)
         check_classification_targets(y)
-        classes, counts = np.unique(y, return_counts=True)
+        classes, places = np.unique(y, return_inverse=True)
         if len(set(map(_name, classes))) < len(classes):
             raise InputError(f"Some of the classes {listed(classes.tolist())} read as the same label. Rename them.")
         self.model_ = fit(
-            source,
+            WeightedRows(source, weights.tolist()),
             target=None if self.target is None else _rows(self.target, "target"),
             shots=self._shots(),
             method=self.method,
@@ -109,11 +126,12 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             architecture=self.architecture,
             settings={"explain": False, **(self.settings or {})},  # A search would pay for weights.csv in every fold.
             target_prior={_name(value): share for value, share in (self.target_prior or {}).items()},
+            metric=self.metric,
             seed=self.seed,
             device=self.device,
             progress=False,
         )
-        self.classes_, self._shares = classes, counts / counts.sum()
+        self.classes_, self._shares = classes, np.bincount(places, weights) / weights.sum()
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

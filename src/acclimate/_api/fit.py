@@ -11,6 +11,7 @@ from acclimate._api.model import Model
 from acclimate._atomic import require_free
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
 from acclimate._data.reading import Data
+from acclimate._data.weights import WeightedRows
 from acclimate._distributed import connect, launched_processes
 from acclimate._errors import InputError, TrainingError, warn
 from acclimate._fitting.validation import Backbones, plan_job, require_roles
@@ -112,6 +113,7 @@ def fit(
     budget: float | None = None,
     resume: bool = False,
     word_vectors: str | os.PathLike[str] | None = None,
+    metric: str | None = None,
 ) -> Model:
     """Train a model for the target domain, and save it to `out` if that is given.
 
@@ -126,6 +128,7 @@ def fit(
     one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
     and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
+    `metric` is what `auto` aims at: `accuracy`, `macro-f1`, `balanced-accuracy`, `f1` or `f1:LABEL`.
 
     Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
 
@@ -140,6 +143,7 @@ def fit(
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
+    inputs = source.weigh(inputs) if isinstance(source, WeightedRows) else inputs
     if progress:
         say(*inputs.summaries)
     shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}
@@ -152,6 +156,7 @@ def fit(
         progress=progress,
         word_vectors=word_vectors,
         processes=processes,
+        metric=metric,
         **shape,
         **aims,
     )

@@ -12,6 +12,7 @@ from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._data.reading import Data, Reader, describe, read_labelled
 from acclimate._errors import InputError, listed, warn
+from acclimate._inference.sure import check_precision, mark_sure, sure_threshold
 
 if TYPE_CHECKING:
     from acclimate._storage.model_folder import Contents
@@ -47,16 +48,20 @@ class Model:
         """The contents of report.json."""
         return self._contents.report
 
-    def predict(self, data: Data, *, read: Mapping[str, Any] | None = None) -> list[Prediction]:
+    def predict(
+        self, data: Data, *, read: Mapping[str, Any] | None = None, precision: float | None = None
+    ) -> list[Prediction]:
         """One row for each example, in order.
 
         `data` is a path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
-        `read` holds reading options, such as `{"text_column": "body"}`.
+        `read` holds reading options, such as `{"text_column": "body"}`. With `precision`, such as 0.95, each row
+        gains `sure`: the rows that are sure can be trusted to be right at that rate.
         """
+        check_precision(precision)
         if isinstance(data, str) and not os.path.exists(data):
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
         reader = Reader(data, self._options(read), labels=False)
-        return [result.prediction for result in self._stream(reader.entries())]
+        return [result.prediction for result in self._stream(reader.entries(), precision)]
 
     def evaluate(
         self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
@@ -119,10 +124,13 @@ class Model:
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
         return ReadOptions.parse(read).for_model(self.task)
 
-    def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
+    def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
         from acclimate._inference.streaming import stream_predictions
 
-        return stream_predictions(self._contents.members, entries)
+        results, scoring = stream_predictions(self._contents.members, entries), self._task.scoring
+        if precision is None:
+            return results
+        return mark_sure(results, sure_threshold(precision, scoring, self.report, self._contents.files), scoring)
 
     def _predict(self, examples: Sequence[Example]) -> list[Prediction]:
         return [result.prediction for result in self._stream(Entry(example, "") for example in examples)]

@@ -12,6 +12,7 @@ from acclimate._bench.suites.base import Cell, LeftOutError, Suite, roles_for
 from acclimate._bench.systems import System, get_system
 from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError, listed, warn
+from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
 from acclimate._seeds import digest, hash_code
@@ -98,14 +99,17 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
         seed=seed,
         device=device,
         word_vectors=setup.word_vectors if system.reads_word_vectors else None,
+        metric=setup.metric if system.method == "auto" else None,
     )
+    metric = choose_metric(setup.metric, TASKS[cell.task].scoring, cell.labels)
     parts = roles | {f"{name}-test": rows for name, rows in cell.tests.items()}
     hashes = {"cell": cell.sha256} | {name: rows.sha256 for name, rows in parts.items()}
     vectors = {"file": setup.vectors_name, "sha256": setup.vectors_hash}
     record = {
         **{"suite": setup.suite, "scale": setup.scale, "split": setup.split, "altered": setup.altered},
         **{"cell": cell.name, "system": system.name, "seed": seed, "task": cell.task},
-        **{"method": job.method, "architecture": job.architecture, "metric": TASKS[cell.task].scoring.metric.name},
+        **{"method": job.method, "architecture": job.architecture, "metric": metric.name},
+        **({"asked_metric": setup.metric} if setup.metric else {}),
         **{"backbone": setup.encoder_name, "backbone_sha256": setup.encoder_hash},
         "chooses_backbone": setup.chooses_backbone(system.method),
         "word_vectors": vectors if system.reads_word_vectors else None,

@@ -12,7 +12,7 @@ from filelock import BaseFileLock, FileLock
 
 from acclimate._atomic import replacing
 from acclimate._errors import InputError, warn
-from acclimate._evaluation.metrics import METRICS, OUTCOMES, Counts
+from acclimate._evaluation.metrics import OUTCOMES, Counts, formula_of
 
 FORMAT_VERSION = 2
 SUMMARY_VERSION = 1  # Of SUITE.json and search.json.
@@ -21,11 +21,17 @@ Result: TypeAlias = dict[str, Any]
 
 def counts_of(result: Result, test: str = "target") -> Counts:
     """[examples, counts]"""
-    return np.array([result["counts"][test][name] for name in OUTCOMES], dtype=np.int64).T
+    return np.column_stack([result["counts"][test][name] for name in OUTCOMES]).astype(np.int64)
+
+
+def stored_counts(counts: Counts) -> dict[str, list[Any]]:
+    """By outcome: a number for each example, or a list if the metric counts several classes apart."""
+    parts = np.hsplit(counts, len(OUTCOMES)) if counts.shape[1] > len(OUTCOMES) else counts.T
+    return {name: part.tolist() for name, part in zip(OUTCOMES, parts, strict=True)}
 
 
 def score_of(result: Result, test: str = "target") -> float:
-    return float(METRICS[result["metric"]].value(counts_of(result, test).sum(0)))
+    return float(formula_of(result["metric"]).value(counts_of(result, test).sum(0)))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -14,11 +14,11 @@ from joblib import Parallel, delayed
 
 from acclimate._api.model import Model
 from acclimate._bench.grid import Run
-from acclimate._bench.results import ResultStore, score_of
+from acclimate._bench.results import ResultStore, score_of, stored_counts
 from acclimate._bench.setup import Setup
 from acclimate._data.examples import Example
 from acclimate._errors import AcclimateWarning, TrainingError
-from acclimate._evaluation.metrics import OUTCOMES
+from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting import run as fitting
 from acclimate._terminal import say
 from acclimate._training.stopping import Terminated
@@ -28,16 +28,18 @@ def fit(run: Run, stages: Path) -> Model:
     return Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
 
 
-def _count(model: Model, examples: list[Example]) -> dict[str, list[int]]:
-    counts = model._task.scoring.metric.counts(examples, model._predict([item.without_labels() for item in examples]))
-    return dict(zip(OUTCOMES, counts.T.tolist(), strict=True))
+def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, list[Any]]:
+    metric = choose_metric(setup.metric, model._task.scoring, model.labels)
+    return stored_counts(metric.counts(examples, model._predict([item.without_labels() for item in examples])))
 
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
     model, tests = fit(run, stages), run.cell.tests
-    counts = {name: _count(model, rows.examples) for name, rows in tests.items()}
+    counts = {name: _count(model, rows.examples, run.setup) for name, rows in tests.items()}
     if baseline := model._contents.baseline:
-        counts["baseline"] = _count(Model(replace(model._contents, members=baseline)), tests["target"].examples)
+        counts["baseline"] = _count(
+            Model(replace(model._contents, members=baseline)), tests["target"].examples, run.setup
+        )
     verdict = model.report.get("verdict", {})
     kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}
     return {"stages": model.report["stages"], **kept, "counts": counts}

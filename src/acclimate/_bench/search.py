@@ -16,7 +16,7 @@ from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled
 from acclimate._errors import InputError, TrainingError, listed
-from acclimate._evaluation.metrics import METRICS
+from acclimate._evaluation.metrics import formula_of
 from acclimate._methods import get_method
 from acclimate._methods.settings import parse_settings
 from acclimate._seeds import derive_seed
@@ -127,7 +127,7 @@ def conclude(trials: list[Run], store: ResultStore) -> dict[str, Any]:
         **{"format_version": SUMMARY_VERSION, "method": METHOD, "preset": None if setup.small else "paper"},
         **{"backbone": setup.encoder_name, "selected_on": cell.name, "statement": SELECTED_ON[cell.name]},
         **{"label_free": cell.name != "target-dev", "examples": len(cell.tests["target"].examples)},
-        "metric": METRICS[trials[0].record["metric"]].title,
+        "metric": formula_of(trials[0].record["metric"]).title,
         "best": max(scored, key=lambda row: row["score"]),
         "trials": rows,
     }

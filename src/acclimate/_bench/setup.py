@@ -33,6 +33,7 @@ class Setup:
     settings: Mapping[str, str] = field(default_factory=dict)  # From --set.
     flip: float = 0  # The share of the source's labels that are made wrong.
     skew: float = 0  # The share of the target and its test that is left to the first class. 0 leaves them whole.
+    metric: str | None = None  # None is each task's own.
 
     def __post_init__(self) -> None:
         for kind, value, known in (("scale", self.scale, _BACKBONES), ("split", self.split, _SPLITS)):

@@ -8,7 +8,7 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
-from acclimate._cli.flags import Device, Many, key_values, reads
+from acclimate._cli.flags import METRIC_NAMES, Device, Many, key_values, reads
 from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
@@ -68,6 +68,7 @@ def fit(
     settings: Annotated[Many, Option("--set", help="See `acclimate methods`.", metavar="KEY=VALUE")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
     target_prior: Annotated[Many, Option(help=_PRIOR, metavar="LABEL=SHARE")] = None,
+    metric: Annotated[str | None, Option(help=f"What auto aims at: {METRIC_NAMES}", metavar="NAME")] = None,
     budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
     start: Annotated[Path | None, Option("--from", help="A fitted model to go on from.", metavar="DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
@@ -97,6 +98,7 @@ def fit(
             budget=budget,
             resume=resume,
             word_vectors=word_vectors,
+            metric=metric,
         )
     except (KeyboardInterrupt, Terminated) as interrupt:
         say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."])]))
@@ -104,6 +106,8 @@ def fit(
     if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
+    if "confidence" in model.report:  # A finished run of an earlier release has none.
+        say(model.report["confidence"]["summary"])
     print_lines(f"Saved the model in {out}")
     if "verdict" in model.report:
         _print_verdict(model.report["verdict"])

@@ -17,6 +17,7 @@ Many = list[str] | None
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA is used where there is one.")]
 Folder = Annotated[Path, Argument(help="A model folder.", metavar="DIR")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
+METRIC_NAMES = "accuracy, macro-f1, balanced-accuracy, f1 or f1:LABEL."
 _Command = Callable[..., None]
 
 _READING = {

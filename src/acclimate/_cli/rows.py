@@ -1,6 +1,7 @@
 """The commands that write one row for each example."""
 
 import json
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,12 +13,20 @@ from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.checks import warn_of_odd_labels
 from acclimate._data.examples import TASKS, count_labels
 from acclimate._data.options import ReadOptions
-from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, survey, write_predictions
+from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, Result, survey, write_predictions
 from acclimate._data.reading import Reader, read_examples
 from acclimate._data.writing import check_output
-from acclimate._terminal import print_json
+from acclimate._inference.sure import check_precision, describe_share
+from acclimate._terminal import print_json, say
 
 _OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
+_PRECISION = "Mark as sure the rows that are right at this rate, such as 0.95."
+
+
+def _tally(results: Iterable[Result], counts: list[int]) -> Iterator[Result]:
+    for result in results:
+        counts[result.prediction.get("sure", False)] += 1
+        yield result
 
 
 def _task_of(folder: Path) -> str:
@@ -34,17 +43,19 @@ def predict(
     folder: Folder,
     path: File,
     out: Annotated[Path | None, Option(help=_OUT)] = None,
+    precision: Annotated[float | None, Option(help=_PRECISION, metavar="P")] = None,
     device: Device = None,
 ) -> None:
     """Write one prediction for each example, in order, as JSON Lines."""
+    check_precision(precision)
     if out is not None:
         check_output(out, SUFFIXES)
     documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
     options = ReadOptions.parse(read).for_model(_task_of(folder))
     reader = Reader(path, options, labels=False, documents=documents)
-    given = survey(reader)
+    given, counts = survey(reader) | ({"sure"} if precision else set()), [0, 0]
     model = api.load(folder, device=device)
-    results = model._stream(reader.entries())
+    results = _tally(model._stream(reader.entries(), precision), counts)
     if out is None:
         for result in results:
             print_json(result.prediction)
@@ -52,6 +63,8 @@ def predict(
         from acclimate._tasks.words import split_words  # Its package imports torch.
 
         write_predictions(results, out, reader, given, model.task, model.labels, split_words)
+    if precision:
+        say(describe_share(counts, precision))
 
 
 @reads()

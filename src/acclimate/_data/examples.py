@@ -32,6 +32,7 @@ class Example:
     line: int | None = field(default=None, compare=False)  # From 1: the physical line, or a workbook's row.
     pick_weight: float = field(default=1.0, compare=False)  # From `suggest`: how much of the target it stands for.
     labels: tuple[str, ...] | None = None  # In place of `label`, where a text may have several. () is none of them.
+    weight: float = field(default=1.0, compare=False)  # In training: the estimator's sample_weight.
 
     @property
     def labelled(self) -> bool:
@@ -78,6 +79,7 @@ class Prediction(TypedDict):
     score: NotRequired[float | None]
     scores: NotRequired[dict[str, float]]
     events: NotRequired[list[PredictedEvent]]
+    sure: NotRequired[bool]  # Only with `precision`.
 
 
 def count_labels(examples: Iterable[Example]) -> dict[str, int]:

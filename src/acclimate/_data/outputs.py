@@ -58,6 +58,7 @@ def _write_table(
     own = [name for name in _GIVEN if name in given] + (
         ["events"] if task == "events" else ["label", "score", "scores"]
     )
+    own += ["sure"] * ("sure" in given)
     # A column named like one of ours may still not be the one that was read into it.
     same = {
         name
@@ -173,7 +174,7 @@ def write_predictions(
     labels: Sequence[str],
     split_words: Callable[[str], list[Span]],
 ) -> None:
-    """`given` is what `survey` found."""
+    """`given` is what `survey` found, and `sure` if the predictions have that."""
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES and task != "events":
         raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")

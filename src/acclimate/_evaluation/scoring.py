@@ -33,6 +33,22 @@ class Scoring:
 
     metric = ACCURACY
     _always_shows_none = False
+    metric_names: tuple[str, ...] = ("accuracy", "macro-f1", "balanced-accuracy", "f1")  # That --metric may give.
+    scores_rows = True  # A whole prediction has a `confidence`.
+
+    def confidence(self, prediction: Prediction) -> float | None:
+        """The higher, the likelier it is that all of the prediction is right."""
+        return prediction.get("score")
+
+    def count_classes(self, classes: Sequence[str], example: Example, prediction: Prediction) -> list[int]:
+        """Each of OUTCOMES in turn, for each class."""
+        cells = list(self._cells(example, prediction))
+        found = (
+            [row for row, column in cells if row == column],
+            [cell[1] for cell in cells],
+            [cell[0] for cell in cells],
+        )
+        return [labels.count(label) for labels in found for label in classes]
 
     def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
         yield example.label, prediction.get("label")
@@ -79,6 +95,8 @@ class Scoring:
 class SpanScoring(Scoring):
     metric = SPAN_F1
     _always_shows_none = True
+    metric_names = ("f1", "macro-f1")
+    scores_rows = False
 
     def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
         """Every gold and every predicted span is in one cell. Two share a cell only if their offsets are equal."""

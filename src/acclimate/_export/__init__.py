@@ -51,13 +51,25 @@ def _own_copy(member: "Member") -> "Member":
     return replace(member, network=network)
 
 
+def _fold_calibration(members: list["Member"]) -> list["Member"]:
+    """Into the networks, where that gives the same probabilities, so that their own logits are calibrated."""
+    import torch
+
+    if not (calibration := members[0].calibration) or not (len(members) == 1 or members[0].adds_logits):
+        return members
+    for member in members:
+        offsets = torch.tensor(member.logit_offset) + torch.tensor(calibration.offsets)
+        member.network.rescale(calibration.factor, calibration.factor * offsets)
+    return [replace(member, calibration=None, logit_offset=(0.0,) * member.task.tag_count) for member in members]
+
+
 def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
     import torch
 
     from acclimate._export.card import render_card
 
     check_request(path, to, int8=int8)
-    members = [_own_copy(member) for member in contents.members]
+    members = _fold_calibration([_own_copy(member) for member in contents.members])
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx

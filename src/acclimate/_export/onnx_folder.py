@@ -73,13 +73,21 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         graphs[own] = trace(member, own)
         _save_graph(graphs[own], own)
         entries.append(_save_tokenizer(member, own))
-    about = {"task": task, "labels": members[0].task.labels, "members": entries}
+    about: dict[str, Any] = {"task": task, "labels": members[0].task.labels, "members": entries}
+    if calibration := members[0].calibration:
+        about["calibration"] = calibration._asdict()
     (folder / "export.json").write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     whole, adds_logits = (
         {member.task.whole_sentences for member in members},
         members[0].adds_logits and len(members) > 1,
     )
-    script = render("predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits)
+    script = render(
+        "predict.py.jinja",
+        unit=members[0].task.unit,
+        whole=whole,
+        adds_logits=adds_logits,
+        calibrates=bool(calibration),
+    )
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))

@@ -11,6 +11,7 @@ import torch
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import warn
+from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
@@ -117,6 +118,7 @@ class Builder:
     def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
         self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
         self.examples = _split(job, inputs)
+        self.metric = choose_metric(job.metric, TASKS[inputs.task].scoring, inputs.labels)
 
     @cached_property
     def learners(self) -> list[Learner]:
@@ -178,6 +180,7 @@ class Builder:
         """A copy of a fitted member, so that the caller's model stays as it is."""
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
+        member = replace(member, calibration=None)  # It was for the model as it stood.
         self._for_training(member.network)
         return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
 
@@ -195,6 +198,10 @@ class Builder:
 
     def _encode(self, member: Member) -> Context:
         rows = {role: member.task.encode(found) for role, found in self.examples.items()}
+        if any(example.weight != 1 for example in self.examples.get("source", ())):
+            rows["source"] = [
+                replace(row, weight=self.examples["source"][row.example].weight) for row in rows["source"]
+            ]
         context = Context(member.network, member.task, rows)
         prior = self.job.target_prior
         return replace(context, target_prior=complete_prior(prior, context)) if prior else context

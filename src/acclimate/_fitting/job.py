@@ -36,6 +36,7 @@ class Job:
     tunes: bool = False  # The user said how to tune, so `auto` does.
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
     first_release: bool = False  # It goes on with a run of that release, which must give the model that it would have.
+    metric: str | None = None  # None is the task's own.
 
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
@@ -72,6 +73,7 @@ def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
         "seed": job.seed,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,
+        "metric": job.metric,
         "word_vectors": _vector_origin(job),
         "backbone_sha256": None if job.start else weights_sha256,
         "start_sha256": weights_sha256 if job.start else None,

@@ -15,6 +15,7 @@ from acclimate._fitting.auto.plan import Auto, plan_auto
 from acclimate._fitting.auto.shortlist import warn_of_language
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.confidence import calibrate_model
 from acclimate._fitting.job import Job, describe, resuming
 from acclimate._fitting.plans import Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
@@ -97,8 +98,9 @@ def run(
             )
         record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
-        fitted = plan.carry_out(settings)
+        fitted, confidence, held_out = calibrate_model(builder, plan.carry_out(settings))
         report, files = build_report(builder, fitted, explain=settings.explain)
+        report, files = report | {"confidence": confidence}, files | held_out
     for member in (*fitted.members, *fitted.baseline):
         member.network.processes = ONE_PROCESS  # Each process predicts for itself.
         if not job.stage_cache:  # Runs that share their stages also share the states of the test set.

@@ -81,6 +81,18 @@ def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: obje
         raise InputError(f"--budget takes a number of minutes above 0, not {budget!r}.")
 
 
+def _check_metric(name: str | None, inputs: Inputs, method: str, start: "Contents | None") -> str | None:
+    """As it is recorded: None for the task's own. A run that goes on from a model keeps that model's."""
+    from acclimate._evaluation.choice import choose_metric
+    from acclimate._tasks import TASKS
+
+    scoring, inherited = TASKS[inputs.task].scoring, start.description.get("metric") if start else None
+    metric = choose_metric(inherited if name is None else name, scoring, inputs.labels)
+    if name and method != "auto":
+        warn(f"Only auto chooses by --metric. The method {method} trains as it does without.")
+    return metric.name if method == "auto" and metric is not scoring.metric else None
+
+
 def _pick_architecture(task: str, unit: str, method: str, asked: str | None, *, inherited: bool) -> str:
     chosen = get_method(method)
     if chosen.own_architecture:
@@ -153,6 +165,7 @@ def plan_job(
     budget: float | None = None,
     word_vectors: str | os.PathLike[str] | None = None,
     processes: ProcessGroup = ONE_PROCESS,
+    metric: str | None = None,
 ) -> "Job":
     from acclimate._fitting.job import Job
     from acclimate._tasks import TASKS
@@ -187,4 +200,5 @@ def plan_job(
         processes,
         backbones=named,
         tunes=tunes,
+        metric=_check_metric(metric, inputs, method, start),
     )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
+from acclimate._inference.calibration import Calibration
 from acclimate._inference.units import predict_logits
 from acclimate._models.network import Network
 from acclimate._tasks import Task
@@ -21,6 +22,7 @@ class Member:
     logit_offset: tuple[float, ...]  # Added to the logit of each tag.
     weight: float = 1.0
     adds_logits: bool = False  # Its model averages the members' logits, and not their probabilities.
+    calibration: Calibration | None = None  # Of its model's average.
 
     def logits(self, examples: Sequence[Example]) -> Tensor:
         """[units, tags], without the offset."""

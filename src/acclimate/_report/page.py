@@ -13,6 +13,7 @@ from acclimate._report.terms import CLASS_TERMS, Terms
 
 _MISSING = "\N{EN DASH}"
 _NAMES = {"cv_score": "cross-validated score", "brier": "Brier score", "f1": "F1", "macro_f1": "macro F1"}
+_NAMES |= {"macro-f1": "macro F1", "balanced-accuracy": "balanced accuracy"}
 _SHARE_COLUMNS = ("source", "shots", "target_prior", "predicted")
 
 
@@ -31,6 +32,8 @@ def _percent(value: float | None) -> str:
 
 
 def _readable(name: str) -> str:
+    if name.startswith("f1:"):
+        return f"F1 of {name.removeprefix('f1:')}"
     return _NAMES.get(name, name.replace("_", " "))
 
 

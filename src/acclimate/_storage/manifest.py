@@ -93,6 +93,7 @@ _MEMBER = {
     "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
+_CALIBRATION = {"factor": _number(1 / _LARGEST), "offsets": _list_of(_number(-_LARGEST))}
 _ADDED_LATER = ("plan", "seen_shots", "domains", "adds_logits", *FORMAT_2_FIELDS)  # The first folders lack them.
 
 
@@ -107,6 +108,9 @@ def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) ->
 def check_manifest(manifest: Mapping[str, Any]) -> None:
     """Raise `ValueError` for what is wrong whatever the other files hold."""
     _check(manifest, _RUN, MANIFEST)
+    if "calibration" in manifest:
+        _check(manifest, {"calibration": _OBJECT}, MANIFEST)
+        _check(manifest["calibration"], _CALIBRATION, f"calibration of {MANIFEST}")
     task, members = manifest["task"], manifest["members"]
     if not members:
         raise ValueError(f"{MANIFEST} lists no member")

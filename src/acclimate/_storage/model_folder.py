@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,9 @@ from safetensors.torch import load_file, save_file
 from acclimate._atomic import staged
 from acclimate._data.writing import write_jsonl
 from acclimate._errors import InputError
+from acclimate._inference.calibration import Calibration
 from acclimate._inference.member import Member
+from acclimate._inference.sure import HELD_OUT
 from acclimate._meta import trainable
 from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
@@ -95,7 +97,10 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
         version = FORMAT_VERSION if any(entry.keys() & {*FORMAT_2_FIELDS, "adds_logits"} for entry in members) else 1
-        _write_json({"format_version": version, **contents.description, "members": members}, folder / MANIFEST)
+        manifest = {"format_version": version, **contents.description, "members": members}
+        if calibration := contents.members[0].calibration:
+            manifest |= {"format_version": FORMAT_VERSION, "calibration": calibration._asdict()}
+        _write_json(manifest, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
@@ -176,6 +181,14 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     )
 
 
+def _calibrated(members: list[Member], entry: Mapping[str, Any] | None) -> list[Member]:
+    if entry is None:
+        return members
+    if len(entry["offsets"]) != (count := members[0].task.tag_count):
+        raise ValueError(f"the offsets of calibration in {MANIFEST} must be {count} numbers")
+    return [replace(member, calibration=Calibration(entry["factor"], tuple(entry["offsets"]))) for member in members]
+
+
 def load(path: Path, device: torch.device) -> Contents:
     if not (path / MANIFEST).is_file():
         raise InputError(f"{path} is not a model folder: it has no {MANIFEST}. Give the --out folder of a fit.")
@@ -188,7 +201,8 @@ def load(path: Path, device: torch.device) -> Contents:
             )
         check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
-        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD))
+        members = _calibrated(members, manifest.pop("calibration", None))
+        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT))
         files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
         return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
     except InputError:

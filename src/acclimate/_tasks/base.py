@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _Value = TypeVar("_Value")
+_LEAST_PROBABILITY = 1e-37  # Near the least that float32 holds.
 _RARE = 2  # Examples.
 TEXTS_AT_ONCE = 1024
 _LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
@@ -86,6 +87,13 @@ class Task(ABC):
     def probabilities(self, logits: Tensor) -> Tensor:
         """[units, tags]"""
         return logits.softmax(-1)
+
+    def to_logits(self, probabilities: Tensor) -> Tensor:
+        """Logits that give these probabilities."""
+        return probabilities.clamp(min=_LEAST_PROBABILITY).log()
+
+    def best_tags(self, logits: Tensor) -> Tensor:
+        return logits.argmax(-1)
 
     def groups(self, tags: Tensor) -> Tensor:
         return to_device(self.tag_groups, tags.device)[tags]

@@ -34,6 +34,7 @@ class Row:
     positions: tuple[int, ...] | None = None  # Each unit's token; None when the row is one unit.
     domain: int = 0
     cut: bool = False
+    weight: float = 1.0  # How often it is drawn beside the others.
 
     @property
     def length(self) -> int:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from acclimate._methods.stage import Stream
 from acclimate._seeds import derive_seed
@@ -18,12 +19,21 @@ class _Cycle:
         self._seed = seed
         self._epoch = -1
         self._order = np.arange(0)
+        self._weights = np.array([row.weight for row in rows])
+
+    def _shuffle(self, random: np.random.Generator) -> NDArray[np.intp]:
+        """One pass. Systematic resampling puts each row in it as often as its weight says, to within one."""
+        order = random.permutation(size := len(self._rows))
+        if (self._weights == 1).all():
+            return order
+        ends = self._weights[order].cumsum()
+        return random.permutation(order[ends.searchsorted((np.arange(size) + random.random()) / size * ends[-1])])
 
     def __getitem__(self, position: int) -> Row:
         epoch, index = divmod(position, len(self._rows))
         if epoch != self._epoch:
             self._epoch = epoch
-            self._order = np.random.default_rng([self._seed, epoch]).permutation(len(self._rows))
+            self._order = self._shuffle(np.random.default_rng([self._seed, epoch]))
         return self._rows[self._order[index]]
 
 

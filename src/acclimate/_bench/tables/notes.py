@@ -29,6 +29,7 @@ def _describe_scale(setup: Setup) -> str:
     changed = ", ".join(f"{name}={value}" for name, value in setup.settings_among(setup.settings).items())
     vectors = f" Word vectors: {setup.vectors_name}." if setup.word_vectors else ""
     scale += "".join(f" Altered with --{name} {share:g}." for name, share in setup.altered.items())
+    scale += f" With --metric {setup.metric}." if setup.metric else ""
     return f"{scale}{f' Changed with --set: {changed}.' if changed else ''}{vectors} Scored on {setup.split}."
 
 

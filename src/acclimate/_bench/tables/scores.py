@@ -9,7 +9,7 @@ import numpy as np
 from acclimate._bench.results import Result, counts_of, score_of
 from acclimate._bench.tables.layouts import Layout
 from acclimate._evaluation.intervals import Paired, compare
-from acclimate._evaluation.metrics import METRICS, Counts, rates
+from acclimate._evaluation.metrics import OUTCOMES, Counts, formula_of, rates
 
 DRAWS = 2000
 Table: TypeAlias = dict[str, Any]
@@ -23,7 +23,8 @@ def _points(share: float) -> float:
 
 
 def _scores(result: Result, test: str) -> dict[str, float]:
-    return rates(*counts_of(result, test).sum(0).tolist()) | {"score": score_of(result, test)}
+    totals = counts_of(result, test).sum(0).reshape(len(OUTCOMES), -1).sum(1)
+    return rates(*totals.tolist()) | {"score": score_of(result, test)}
 
 
 def _summarise(runs: _Runs, test: str, *, with_rates: bool) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def _against(ours: _Runs, theirs: _Runs, their_counts: str = "target") -> dict[s
     tests = []
     for (metric, _), pairs in by_test.items():
         first, second, weights = zip(*pairs, strict=True)
-        tests.append(Paired(METRICS[metric], np.hstack(first), np.hstack(second), weights))
+        tests.append(Paired(formula_of(metric), np.hstack(first), np.hstack(second), weights))
     found = compare(tests, DRAWS)
     return {
         "difference": _points(found["difference"]),
@@ -110,7 +111,7 @@ def build_table(layout: Layout, results: Sequence[Result]) -> Table:
     return {
         "name": layout.name,
         "title": layout.title,
-        "metric": " or ".join(METRICS[name].title for name in sorted({result["metric"] for result in shown})),
+        "metric": " or ".join(formula_of(name).title for name in sorted({result["metric"] for result in shown})),
         "reference": layout.reference,
         "cells": list(layout.cells),
         "rows": [_row(layout, name, runs[name], {} if name == layout.reference else reference) for name in runs],

@@ -23,6 +23,7 @@ def _belongs(result: Result, setup: Setup) -> bool:
     return (
         (result["scale"], result["split"], result["backbone"]) == (setup.scale, setup.split, setup.encoder_name)
         and (result["altered"], result.get("chooses_backbone", chooses)) == (setup.altered, chooses)
+        and result.get("asked_metric") == setup.metric
         and (vectors is None or vectors["file"] == setup.vectors_name)
         and result["set"] == setup.settings_among(result["settings"])
     )
@@ -31,6 +32,7 @@ def _belongs(result: Result, setup: Setup) -> bool:
 def _flags(result: Result) -> str:
     given = {"scale": result["scale"], "split": result["split"], **result["altered"]}
     given["backbone"] = None if result.get("chooses_backbone") else result["backbone"]
+    given["metric"] = result.get("asked_metric")
     given["word-vectors"] = (result["word_vectors"] or {}).get("file")
     flags = [f"--{name} {value}" for name, value in given.items() if value]
     return " ".join([*flags, *(f"--set {name}={value}" for name, value in result["set"].items())])

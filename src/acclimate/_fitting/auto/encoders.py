@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from acclimate._data.examples import Example
+from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.race import Standing
 from acclimate._fitting.auto.shortlist import short_name
@@ -13,9 +14,8 @@ from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._inference.ensemble import predict
 
 
-def _score(standing: Standing, examples: list[Example]) -> float:
+def _score(standing: Standing, examples: list[Example], metric: Metric) -> float:
     members = FrozenHeads(standing.leaders()).unadapted()
-    metric = members[0].task.scoring.metric
     return float(metric.value(metric.counts(examples, predict(members, examples)[0]).sum(0)))
 
 
@@ -27,7 +27,7 @@ def _gain(first: Standing, weights: list[float], builder: Builder) -> dict[str, 
     if weights[reference] == 1 or not {"source", role} <= builder.examples.keys():
         return {}
     examples, alone = builder.examples[role], Standing([first.probes[reference]], [1.0])
-    gain = _score(first._replace(weights=weights), examples) - _score(alone, examples)
+    gain = _score(first._replace(weights=weights), examples, builder.metric) - _score(alone, examples, builder.metric)
     return {"gain": gain, "over": names[reference], "measured_on": role, "examples": len(examples)}
 
 
@@ -55,5 +55,5 @@ def describe_race(fitted: Fitted, first: Standing, last: Standing, builder: Buil
         probe.base.loop.stages.append({"name": "probe", "steps": 1})
     encoder = {"chosen": list(final), "raced": raced, **_gain(first, weights, builder)}
     verdict = fitted.choice.verdict
-    notes = [_note(encoder, first.probes[0].task.scoring.metric.title), *verdict["notes"]]
+    notes = [_note(encoder, builder.metric.title), *verdict["notes"]]
     return replace(fitted, choice=replace(fitted.choice, verdict=verdict | {"encoder": encoder, "notes": notes}))

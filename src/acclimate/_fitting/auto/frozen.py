@@ -61,9 +61,9 @@ class FrozenHeads:
         parts = zip(self._probes, heads, self._weights, strict=True)
         return [probe.member(head, weight, factor, offsets) for probe, head, weight in parts]
 
-    def _offsets_for(self, tags: Tensor) -> Tensor:
+    def _offsets_for(self, tags: Tensor, weights: Tensor | None = None) -> Tensor:
         """[tags], for a domain whose classes are as common as among these."""
-        counts = torch.bincount(self._task.groups(tags), minlength=self._task.group_count) + 1
+        counts = torch.bincount(self._task.groups(tags), weights, minlength=self._task.group_count) + 1
         return self._task.share_offsets(counts / counts.sum())
 
     def _offsets_for_prior(self, groups: Sequence[Labelled]) -> Tensor:
@@ -96,7 +96,7 @@ class FrozenHeads:
         elif with_prior and self._context.target_prior:
             offsets = self._offsets_for_prior(self._source)
         else:
-            offsets = self._offsets_for(self._first.tags["source"])
+            offsets = self._offsets_for(self._first.tags["source"], self._first.weights["source"])
         return self._members(self._fit([]), 1, offsets)
 
     def _without_shots(self) -> list[Member]:
@@ -104,7 +104,8 @@ class FrozenHeads:
         if "target" not in self._first.tags:
             return self.unadapted()
         logits = self._logits(heads, "target")
-        usual = self._offsets_for(self._first.tags["source"] if self._source else logits.argmax(-1))
+        tags = self._first.tags["source"] if self._source else logits.argmax(-1)
+        usual = self._offsets_for(tags, self._first.weights.get("source"))
 
         def offsets_for(logits: Tensor) -> Tensor:
             if prior:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -15,11 +15,26 @@ from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.folds import deal, weigh
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, Trained, average, average_name
+from acclimate._fitting.auto.thresholds import Judged, fit_thresholds, moves_thresholds, target_pool
+from acclimate._inference.calibration import Calibration
 from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
 from acclimate._seeds import derive_seed
 
 Probabilities = list[Tensor]  # [units, tags] for each judged shot.
+
+
+class _Option(NamedTuple):
+    """A candidate or an average of some, which may be saved."""
+
+    names: tuple[str, ...]
+    judged: Judged
+    thresholds: Calibration | None = None
+    suffix: str = ""
+
+    @property
+    def name(self) -> str:
+        return average_name(self.names) + self.suffix
 
 
 def _cross_validate(selection: Selection, name: str, folds: Sequence[Sequence[int]]) -> dict[int, Tensor]:
@@ -59,8 +74,32 @@ def _decode(selection: Selection, shots: Sequence[Example], found: Probabilities
     return [cast(Prediction, selection.context.task.decode(*pair)) for pair in zip(shots, found, strict=True)]
 
 
+def _mean(selection: Selection, parts: Sequence[Probabilities]) -> Probabilities:
+    task, adds_logits = selection.context.task, selection.adds_logits
+    return [combine(views, [1.0] * len(views), task, adds_logits=adds_logits) for views in zip(*parts, strict=True)]
+
+
+def _with_thresholds(selection: Selection, options: list[_Option], trained: dict[str, Trained]) -> list[_Option]:
+    """Each option at the thresholds that suit the metric, after the baseline as it is. It adds to `trained`."""
+    task, pool = selection.context.task, target_pool(selection.examples.get("target", []), selection.seed)
+    baseline = [options[0]._replace(thresholds=selection.baseline_thresholds)] if selection.baseline else []
+    if not moves_thresholds(selection.metric, task):
+        return [*baseline, *options[len(baseline) :]]
+    on_pool = {SOURCE: probabilities(selection.baseline, pool)[0]} if pool and baseline else {}
+    for name in selection.candidates if pool else ():
+        trained[name] = trained.get(name) or selection.train(name)
+        on_pool[name] = probabilities(trained[name].members, pool)[0]
+
+    def move(option: _Option) -> _Option:
+        mean = torch.cat(_mean(selection, [on_pool[name] for name in option.names])) if pool else None
+        suffix = " with new thresholds" * (option.names == (SOURCE,))
+        return option._replace(thresholds=fit_thresholds(selection.metric, task, option.judged, mean), suffix=suffix)
+
+    return [*baseline, *map(move, options)]
+
+
 def _weigh_evidence(
-    selection: Selection, shots: Sequence[Example], options: Sequence[Sequence[Probabilities]], weights: Array
+    selection: Selection, shots: Sequence[Example], options: Sequence[_Option], weights: Array
 ) -> tuple[Evidence, float]:
     """The evidence on each option, which is an average of some candidates, and the weight of all the units."""
     task = selection.context.task
@@ -69,15 +108,12 @@ def _weigh_evidence(
         tags[row.example] += row.labels
     truths = [functional.one_hot(torch.tensor(own, dtype=torch.long), task.tag_count) for own in tags]
     outcomes, errors = [], []
-    for parts in options:
-        means = [
-            combine(views, [1.0] * len(views), task, adds_logits=selection.adds_logits)
-            for views in zip(*parts, strict=True)
-        ]
-        outcomes.append(task.scoring.metric.counts(shots, _decode(selection, shots, means)))
+    for option in options:
+        means, decided = option.judged.probabilities, option.judged.calibrated(option.thresholds, task)
+        outcomes.append(selection.metric.counts(shots, decided.predictions(task)))
         errors.append([float((mean - truth).square().sum()) / 2 for mean, truth in zip(means, truths, strict=True)])
     units = float(weights @ np.array([len(own) for own in tags]))
-    return Evidence(task.scoring.metric, np.array(outcomes) * weights[:, None], np.array(errors) * weights), units
+    return Evidence(selection.metric, np.array(outcomes) * weights[:, None], np.array(errors) * weights), units
 
 
 def _out_of_fold_rows(
@@ -143,17 +179,22 @@ def choose_with_shots(selection: Selection) -> Choice:
         return _average_all(selection, len(judged))
     shots, folds = [every[index] for index in judged], deal(every, judged, selection.settings.folds, selection.seed)
     found, trained = _gather(selection, judged, folds)
-    options = _list_options(selection, list(found))
     weights = weigh(shots, context.task.by_label(context.target_prior) if context.target_prior else None)
-    evidence, units = _weigh_evidence(selection, shots, [[found[name] for name in names] for names in options], weights)
+    options = [
+        _Option(names, Judged("shots", shots, _mean(selection, [found[name] for name in names]), weights))
+        for names in _list_options(selection, list(found))
+    ]
+    options = _with_thresholds(selection, options, trained)
+    evidence, units = _weigh_evidence(selection, shots, options, weights)
     scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()
     briers = (evidence.errors.sum(1) / max(units, 1)).tolist()
     best = pick(evidence) if selection.baseline else briers.index(min(briers))
     candidates = [
-        {"name": average_name(names), "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
-        for at, names in enumerate(options)
+        {"name": option.name, "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
+        for at, option in enumerate(options)
     ]
-    members, trained = _refit(selection, options[best], trained)
-    verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": average_name(options[best])}
+    chosen = options[best]
+    members, trained = _refit(selection, chosen.names, trained)
+    verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": chosen.name}
     rows = _out_of_fold_rows(selection, judged, folds, found, weights)
-    return Choice(members, verdict, candidates, trained, options[best], rows)
+    return Choice(members, verdict, candidates, trained, chosen.names, rows, chosen.judged, chosen.thresholds)

@@ -63,6 +63,9 @@ class Probe:
         states = {role: _encode(base, role, found) for role, found in rows.items()}
         self.tags = {role: unit_tags(found) for role, found in rows.items()}
         self.owners = {role: unit_examples(found) for role, found in rows.items()}
+        self.weights = {
+            role: torch.tensor([item.weight for item in examples[role]])[self.owners[role]] for role in rows
+        }
         self._mean, self._factors = standardise(next(iter(states.values())), network.feature_blocks)
         self._read = self._factors > 0
         self.features = {role: ((found - self._mean) * self._factors)[:, self._read] for role, found in states.items()}
@@ -77,6 +80,9 @@ class Probe:
         tags = self.tags[role] if tags is None else tags
         (places,) = (tags != NO_LABEL).nonzero(as_tuple=True)
         weights = self.task.balance(tags[places]) * (total or len(places)) / max(len(places), 1)
+        if ((given := self.weights[role][places]) != 1).any():  # Within each class, so that the classes stay balanced.
+            groups = self.task.groups(tags[places])
+            weights = weights * given * (torch.bincount(groups) / torch.bincount(groups, given))[groups]
         return Labelled(role, places, tags[places], weights).take(weights > 0)
 
     def fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Head:

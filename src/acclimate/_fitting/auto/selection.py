@@ -7,8 +7,11 @@ from typing import Any, NamedTuple, Protocol
 import torch
 
 from acclimate._data.examples import Example
+from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.candidates import Candidate
+from acclimate._fitting.auto.thresholds import Judged
 from acclimate._fitting.builder import NetworkSpec
+from acclimate._inference.calibration import Calibration
 from acclimate._inference.member import Member
 from acclimate._methods.auto import AutoSettings
 from acclimate._methods.common.shares import offsets_from_training
@@ -72,6 +75,8 @@ class Choice:
     trained: Mapping[str, Trained] = field(default_factory=dict)  # By name: each that was trained on all the data.
     chosen: tuple[str, ...] = (SOURCE,)  # The names of those that the members came from.
     out_of_fold: list[dict[str, Any]] = field(default_factory=list)
+    judged: Judged | None = None  # What the chosen one made of the shots out of fold, before its thresholds.
+    thresholds: Calibration | None = None
 
 
 @torch.no_grad()
@@ -114,8 +119,10 @@ class Selection:
     examples: Mapping[str, list[Example]]
     settings: AutoSettings
     seed: int
+    metric: Metric
     seen_shots: Collection[str] = ()  # Hashes of the texts whose labels the baseline has trained on.
     baseline_title: str = "the source model"
+    baseline_thresholds: Calibration | None = None  # That the model given with --from came with.
     adds_logits: bool = False
     most_passes: int = 3  # Through an encoder, for each prediction of an average.
 

@@ -29,9 +29,11 @@ def select(
     candidates: Mapping[str, Trainer],
 ) -> Selection:
     job = builder.job
-    selection = Selection(baseline, candidates, context, builder.examples, settings, job.seed)
+    selection = Selection(baseline, candidates, context, builder.examples, settings, job.seed, builder.metric)
     if not job.start:
         return selection
+    if (calibration := job.start.members[0].calibration) and any(calibration.offsets):
+        selection = replace(selection, baseline_thresholds=calibration._replace(factor=1.0))
     seen, adds_logits = set(job.start.description.get("seen_shots", ())), baseline[0].adds_logits
     return replace(selection, seen_shots=seen, baseline_title="the model it started from", adds_logits=adds_logits)
 
