@@ -2,7 +2,9 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 
+import makers
 import pytest
 import toys
 import transformers
@@ -66,6 +68,25 @@ def test_what_transformers_cannot_hold_is_refused_with_a_remedy(bert, tmp_path, 
     with pytest.raises(acclimate.InputError, match=cause):
         fitted(bert, task, **options).export(tmp_path / "out", to="transformers")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("task", "make", "cause"),
+    [
+        ("match", makers.cross_encoder, "own score.* with --set pooling=first.$"),
+        (
+            "classify",
+            partial(makers.sentence_encoder, pooling={"pooling_mode": "cls"}, widths=(8,), prompt="the "),
+            "Dense layers; it puts a prompt.* with --set pooling=first, --set prompt=none.$",
+        ),
+    ],
+)
+def test_what_the_makers_add_is_refused_with_a_remedy_that_works(bert, tmp_path, task, make, cause):
+    backbone = make(bert, tmp_path / "b")
+    with pytest.raises(acclimate.InputError, match=cause):
+        fitted(backbone, task, tuning="full").export(tmp_path / "out", to="transformers")
+    fitted(backbone, task, prompt="none", **PLAIN).export(tmp_path / "out", to="transformers")
+    assert (tmp_path / "out/model.safetensors").is_file()
 
 
 def test_averages_other_networks_and_wrong_heads_are_refused(bert, tmp_path, monkeypatch):

@@ -5,15 +5,18 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import makers
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 import torch
+import toys
 from exporting import card_script, fitted, inputs, rows_to_predict
 
 import acclimate
 from acclimate._export import onnx_folder, quantising
+from acclimate._fitting.builder import NetworkSpec
 from acclimate._tasks.words import split_words
 
 
@@ -69,6 +72,38 @@ def test_the_cards_script_reproduces_predict_for_unlike_members(backbones, tmp_p
         odd = "".join(map(chr, [*range(0x3100), *range(0x4E00, 0x4E10), *range(0x1F600, 0x1F610)]))
         odd = "".join(item + "a" * (at % 2) for at, item in enumerate(odd) if item.isprintable() or item < "\u0100")
         assert runpy.run_path(str(folder / "predict.py"))["split_words"](odd) == split_words(odd)
+
+
+def cut(backbone, task):
+    member = (
+        makers.builder(backbone, task).build(NetworkSpec(str(backbone), "cross-encoder", "frozen", 1), "cut").member
+    )
+    torch.nn.init.normal_(member.network.last_layer.weight, std=0.3)
+    return makers.model_of(member, task)
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_the_script_reads_each_member_s_encoder_as_the_model_does(backbones, bert, tmp_path, task):
+    sentences = makers.sentence_encoder(
+        backbones("roberta"), tmp_path / "s", {"pooling_mode": "cls"}, (12, 8), "menu: "
+    )
+    models = [fitted(sentences, task), cut(bert, task)]
+    if task == "match":
+        models += [fitted(sentences, task, "bi-encoder"), fitted(makers.cross_encoder(bert, tmp_path / "c"), task)]
+    else:
+        models.append(fitted(makers.unigram_encoder(bert, tmp_path / "u"), task))
+    if task == "events":
+        models.append(acclimate.load(toys.FIXTURES / "format-1-events", device="cpu"))
+    model, rows = joined(*models), rows_to_predict(task)
+    rows += [row | {"text": "军队袭击了城市 [SEP] \u200b 中文" * 6} for row in rows[:1]]
+    model.export(tmp_path / "out", to="onnx")
+    assert_same_rows(script_model(tmp_path / "out").predict(inputs(rows)), model.predict(rows))
+
+
+def test_an_old_folder_is_exported_word_by_word(tmp_path):
+    model, rows = acclimate.load(toys.FIXTURES / "format-1-events", device="cpu"), rows_to_predict("events")
+    model.export(tmp_path, to="onnx")
+    assert_same_rows(script_model(tmp_path).predict(inputs(rows)), model.predict(rows))
 
 
 def test_int8_quantises_the_encoder_alone_and_once(bert, tmp_path):

@@ -25,8 +25,8 @@ def tokenizer(request, backbones):
     return load_tokenizer(str(backbones(request.param)))
 
 
-def make(task, tokenizer, max_length=16, architecture="cross-encoder"):
-    return build_task(task, TYPES, tokenizer, max_length, architecture)
+def make(task, tokenizer, max_length=16, architecture="cross-encoder", **options):
+    return build_task(task, TYPES, tokenizer, max_length, architecture, **options)
 
 
 def round_trip(task, example):
@@ -44,19 +44,19 @@ def test_words_cover_all_but_white_space(text):
     assert all(character.isspace() for index, character in enumerate(text) if index not in covered)
 
 
-@given(TEXTS, st.randoms(use_true_random=False), st.integers(8, 24))
-def test_triggers_survive_encoding_and_windows(tokenizer, text, rng, max_length):
+@given(TEXTS, st.randoms(use_true_random=False), st.integers(8, 24), st.booleans())
+def test_triggers_survive_encoding_and_windows(tokenizer, text, rng, max_length, whole):
     words, triggers, at = split_words(text), [], 0
     while at < len(words):
         last = min(at + rng.randint(0, 3), len(words) - 1)
         if rng.random() < 0.5:
             triggers.append(Trigger(words[at][0], words[last][1], rng.choice(TYPES)))
         at = last + 1
-    task, example = make("events", tokenizer, max_length), Example(text, events=tuple(triggers))
+    task, example = make("events", tokenizer, max_length, whole_sentences=whole), Example(text, events=tuple(triggers))
     assert round_trip(task, example) == example.events
     for row in task.encode([example]):
         assert row.length <= max_length
-        assert list(row.positions) == sorted(set(row.positions))
+        assert list(row.positions) == sorted(row.positions if whole else set(row.positions))
         assert 0 < row.positions[0] <= row.positions[-1] < row.length - 1
 
 

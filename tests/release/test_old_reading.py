@@ -1,0 +1,57 @@
+"""The first release's models and runs keep its way of reading text, whatever their encoder's files say."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import makers
+import pytest
+import toys
+
+import acclimate
+from acclimate._data.examples import Example
+from acclimate._fitting.builder import Builder
+from acclimate._fitting.job import describe, resuming
+
+STORED = toys.FIXTURES / "checkpoint-1"
+
+
+def test_a_checkpoint_resumes_and_reopens_the_old_way(tmp_path):
+    backbone = makers.sentence_encoder(STORED / "backbone", tmp_path / "b", {"pooling_mode": "cls"}, prompt="menu ")
+    shutil.copytree(STORED / "m.partial", tmp_path / "m.partial")
+    options = json.loads((STORED / "arguments.json").read_text()) | {"backbone": backbone, "out": tmp_path / "m"}
+    settings = options.pop("settings")
+    with pytest.raises(acclimate.InputError, match="began without one"):
+        acclimate.fit(settings=settings | {"prompt": "the "}, resume=True, progress=False, **options)
+    expected = json.loads((STORED / "predictions.json").read_text())
+    for _ in ("resumed", "reopened"):
+        found = acclimate.fit(settings=settings, resume=True, progress=False, device="cpu", **options).predict(expected)
+        assert [row["score"] for row in found] == pytest.approx([row["score"] for row in expected], abs=1e-4)
+    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 1
+
+
+def test_only_a_run_of_the_first_release_goes_on_word_by_word(bert):
+    new = makers.builder(bert, "events")
+    assert not resuming(new.job, describe(new.job, new.inputs, "")).first_release
+    job = resuming(new.job, describe(replace(new.job, first_release=True), new.inputs, ""))
+    assert job.first_release
+    assert [builder.learners[0].member.task.whole_sentences for builder in (new, Builder(job, new.inputs))] == [
+        True,
+        False,
+    ]
+
+
+def test_a_model_that_starts_from_an_old_folder_reads_as_that_did(tmp_path):
+    old = acclimate.load(toys.FIXTURES / "format-1-events", device="cpu")
+    options = {
+        "shots": toys.examples("events", "target", 8),
+        "method": "fine-tune",
+        "from_model": old,
+        "progress": False,
+    }
+    later = acclimate.fit(settings={"max_steps": 1}, out=tmp_path / "m", **options)
+    odd = [Example("the  hit\nwe\u200bnt")]
+    assert later._task.encode(odd) == old._task.encode(odd)
+    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 1
+    with pytest.raises(acclimate.InputError, match="has prompt none"):
+        acclimate.fit(settings={"prompt": "the "}, **options)
