@@ -1,6 +1,5 @@
 """The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -21,6 +20,7 @@ from acclimate._models.backbone import build_encoder, load_encoder, load_tokeniz
 from acclimate._models.baselines.word_vectors import WordVectors
 from acclimate._models.network import FORMAT_2_FIELDS, Network, Shape
 from acclimate._models.transformer import TransformerNetwork
+from acclimate._seeds import hash_file
 from acclimate._storage.manifest import MANIFEST, check_manifest
 from acclimate._tasks import Task
 
@@ -43,15 +43,14 @@ class Contents:
     history: list[dict[str, Any]]
     report: dict[str, Any]
     files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
+    baseline: list[Member] = field(default_factory=list)  # What auto's verdict compares with. It is never saved.
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"baseline": []}
 
 
 def _write_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
@@ -82,19 +81,20 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         "holds_encoder": with_encoder,
         **network.shape.stored(),
         "logit_offset": member.logit_offset,
-        "weights_sha256": _sha256(folder / _WEIGHTS),
+        **({"adds_logits": True} if member.adds_logits else {}),
+        "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
 
 def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The model is put together under another name, if it can be `within` that folder."""
+    """The model is put together under another name. `staged` says where, and what `within` does."""
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
     page = render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
-        version = FORMAT_VERSION if any(name in entry for entry in members for name in FORMAT_2_FIELDS) else 1
+        version = FORMAT_VERSION if any(entry.keys() & {*FORMAT_2_FIELDS, "adds_logits"} for entry in members) else 1
         _write_json({"format_version": version, **contents.description, "members": members}, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
@@ -150,7 +150,7 @@ def _as_tuples(value: Any) -> Any:
 
 def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
     folder = path / Path(entry["folder"]).name
-    if entry.get("weights_sha256") not in (None, _sha256(folder / _WEIGHTS)):
+    if entry.get("weights_sha256") not in (None, hash_file(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
     shape = Shape(**{item.name: _as_tuples(entry[item.name]) for item in fields(Shape) if item.name in entry})
@@ -165,7 +165,15 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
     _check_sizes(entry, network, task, weights)
     network.load_state_dict(weights, strict=False)
     network.to(device).eval()
-    return Member(network, task, entry["backbone"], entry["revision"], tuple(entry["logit_offset"]), entry["weight"])
+    return Member(
+        network,
+        task,
+        entry["backbone"],
+        entry["revision"],
+        tuple(entry["logit_offset"]),
+        entry["weight"],
+        entry.get("adds_logits", False),
+    )
 
 
 def load(path: Path, device: torch.device) -> Contents:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not predicted as one, is in doubt.
 _MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
 _FLOOD = 4.0
+_THINNING = 6
+_MANY_WORDS = 10_000
 
 
 _Window = tuple[
@@ -47,6 +49,8 @@ class EventTask(Task):
     usual_drift = 0.0  # Domains truly differ in how dense their triggers are.
     replay_share = 0.25
     reversal_strength = 0.01  # Any stronger, and the domains are made alike by erasing triggers.
+    shot_weight = 0.5
+    probe_rounds = 0  # On words it does harm more often than good, and no signal tells which.
     averages_with_baseline = False  # One that misses the target's triggers lowers the squared error, and the F1 too.
 
     def __init__(
@@ -113,6 +117,16 @@ class EventTask(Task):
         spared = min(round(found * self._doubt(logits) ** 2), int(_MOST_SPARED * (len(tags) - found)))
         nearest = self._odds_of_trigger(logits).masked_fill(tags > 0, -math.inf).topk(spared).indices
         return tags.index_fill(0, nearest, NO_LABEL)
+
+    def balance(self, tags: Tensor) -> Tensor:
+        """Words outside a span count a sixth, which leans toward recall. Of many, five in six are left out instead."""
+        outside = tags == 0
+        if len(tags) < _MANY_WORDS:
+            return torch.where(outside, 1 / _THINNING, 1.0)
+        return (~outside | (outside.cumsum(0) % _THINNING == 0)).float()
+
+    def share_offsets(self, shares: Tensor) -> Tensor:
+        return torch.zeros(self.tag_count)
 
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
