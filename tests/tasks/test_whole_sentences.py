@@ -110,3 +110,10 @@ def test_msp_da_s_fast_path_follows_the_reference_when_words_share_tokens(bert, 
     )
     assert fast["stage"] == "msp-da"
     assert fast == pytest.approx(reference, abs=1e-4)
+
+
+def test_a_trigger_whose_words_share_a_token_comes_out_whole(bert, tmp_path):
+    member = makers.builder(makers.unigram_encoder(bert, tmp_path / "b"), "events").learners[0].member
+    member.network.rescale(0, torch.tensor([0.0, 9, 0, 0, 0]))  # Every token begins an attack.
+    (row,) = makers.model_of(member, "events").predict(["军队袭击了"])
+    assert [(event["start"], event["end"]) for event in row["events"]] == [(0, 2), (2, 4), (4, 5)]

@@ -107,7 +107,7 @@ def _read_words(model: Any, tokenizer: Any, member: Member, examples: Sequence[E
     inputs = tokenizer.pad([{"input_ids": list(row.views[0].ids)} for row in rows], return_tensors="pt")
     found: list[list[Tensor]] = [[] for _ in examples]
     for row, tokens in zip(rows, model(**inputs).logits.softmax(-1), strict=True):
-        found[row.example].append(tokens[list(row.positions or ())])
+        found[row.example].append(member.task.for_decoding(tokens[list(row.positions or ())], [row]))
     return [torch.cat(windows) for windows in found]
 
 

@@ -33,4 +33,6 @@ class Member:
         for row in rows:
             units[row.example] += len(row.labels)
         logits = predict_logits(self.network, self.task, rows) + torch.tensor(self.logit_offset)
-        return list(self.task.probabilities(logits).split(units)), sum(row.cut for row in rows)
+        return list(self.task.for_decoding(self.task.probabilities(logits), rows).split(units)), sum(
+            row.cut for row in rows
+        )

@@ -87,6 +87,10 @@ class Task(ABC):
         """[units, tags]"""
         return logits.softmax(-1)
 
+    def for_decoding(self, probabilities: Tensor, rows: Sequence[Row]) -> Tensor:
+        """The probabilities [units, tags] of these rows, mended for what their tokens keep a network from telling."""
+        return probabilities
+
     def groups(self, tags: Tensor) -> Tensor:
         return to_device(self.tag_groups, tags.device)[tags]
 

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -199,6 +199,15 @@ class EventTask(Task):
         return [
             row for index, own in enumerate(windows) for row in self._rows(index, examples[index], words[index], own)
         ]
+
+    def for_decoding(self, probabilities: Tensor, rows: Sequence[Row]) -> Tensor:
+        """Words that share a token get one tag, and each B would begin a trigger. So all but the first continue."""
+        steps = (step for row in rows for step in pairwise((-1, *(row.positions or ()))))
+        follows = torch.tensor([before == place for before, place in steps], dtype=torch.bool)
+        mended, moved = probabilities.clone(), probabilities[:, 1::2] * follows.unsqueeze(1)
+        mended[:, 1::2] -= moved
+        mended[:, 2::2] += moved
+        return mended
 
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         # Tags from all of an example's windows are read as one sequence, so a trigger may cross a window's edge.
