@@ -23,13 +23,14 @@ CASES = {
     "target-mlm": ("target-mlm", "classify", {}),
     "auto": ("auto", "match", {"folds": 2}),
     "auto-no-shots": ("auto", "classify", {}),
+    "auto-frozen": ("auto", "classify", {"tune": False}),
 }
 
 
 def fit(name, backbone, **options):
     method, task, own = CASES[name]
     known = vars(acclimate._methods.get_method(method).settings())
-    settings = {key: value for key, value in (QUICK | own).items() if key in known}
+    settings = {key: value for key, value in (own if "tune" in own else QUICK | own).items() if key in known}
     data = {role: rows for role, rows in toys.data(task, method).items() if not name.endswith(f"no-{role}")}
     model = acclimate.fit(**data, method=method, backbone=backbone, settings=settings, device="cpu", **options)
     examples = [acclimate._data.examples.Example(row["text"], row.get("text_pair")) for row in data["source"][:20]]
