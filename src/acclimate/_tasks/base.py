@@ -95,6 +95,10 @@ class Task(ABC):
     def best_tags(self, logits: Tensor) -> Tensor:
         return logits.argmax(-1)
 
+    def for_decoding(self, probabilities: Tensor, rows: Sequence[Row]) -> Tensor:
+        """The probabilities [units, tags] of these rows, mended for what their tokens keep a network from telling."""
+        return probabilities
+
     def groups(self, tags: Tensor) -> Tensor:
         return to_device(self.tag_groups, tags.device)[tags]
 
