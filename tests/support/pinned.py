@@ -35,13 +35,19 @@ def run(name, cli, backbone, folder: Path):
     assert status == 0, errors
     texts = toys.write_jsonl(folder / "new.jsonl", toys.examples(task, "target", 6, seed=5))
     predictions = [json.loads(line) for line in cli("predict", folder / "model", texts)[1].splitlines()]
+    # The first release did not calibrate, so its scores are those from before that step. The labels are from after.
+    manifest = json.loads((path := folder / "model" / "acclimate.json").read_text())
+    raw = predictions
+    if manifest.pop("calibration", None):
+        path.write_text(json.dumps(manifest))
+        raw = [json.loads(line) for line in cli("predict", folder / "model", texts)[1].splitlines()]
     history = [json.loads(line) for line in (folder / "model" / "history.jsonl").read_text().splitlines()]
     verdict = json.loads((folder / "model" / "report.json").read_text()).get("verdict", {})
     found = [item for row in predictions for item in row.get("events", [row])]
     return {
         "losses": [row["loss"] for row in history],
         "labels": [item.get("label") or [item["start"], item["end"], item["type"]] for item in found],
-        "scores": [item["score"] for item in found],
+        "scores": [item["score"] for row in raw for item in row.get("events", [row])],
         "verdict": [verdict.get(key) for key in ("outcome", "chosen")],
         "interval": verdict.get("interval", []),
     }

@@ -73,6 +73,7 @@ def _write_table(
     rows = (
         {
             **prediction,
+            **({"sure": str(prediction["sure"]).lower()} if "sure" in prediction else {}),
             **{new: _carried(entry.fields.get(old)) for old, new in others.items()},
             **{name: prediction["scores"].get(label) for label, name in classes.items()},
         }

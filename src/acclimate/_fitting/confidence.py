@@ -69,7 +69,7 @@ def _missed_classes(judged: Judged, task: Task, metric: Metric) -> Iterator[str]
 
 def _threshold_notes(metric: Metric, task: Task, thresholds: Calibration | None) -> Iterator[str]:
     if thresholds and moves_thresholds(metric, task):
-        yield f"The thresholds are where the model expects the highest {metric.title}."
+        yield f"The thresholds were set for {metric.title}."
     elif metric.classes:
         yield f"The thresholds were not moved for {metric.title}."
 

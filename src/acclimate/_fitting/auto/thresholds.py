@@ -19,6 +19,7 @@ _POOL = 1000
 _LOG_FACTORS = (-3, 3)
 _FEWEST_UNITS = 6
 _POWERS = np.arange(0, 2, 1 / 8)  # Of a class's share, by which its odds are divided.
+_LEAST_POWER = 0.75
 _MOVES = sorted(np.arange(-6, 6.1, 1 / 4), key=abs)  # Of one class's logit. Of equals, the least is taken.
 
 
@@ -86,7 +87,9 @@ def _best_offsets(metric: Metric, labels: Sequence[str], logits: Array, weights:
     if len(classes) == 1:
         return max((move * one_hot[classes[0]] for move in _MOVES), key=value)
     rarity = -np.log(gold + 1)  # One more of each, or a class that the target lacks would be forced onto it.
-    return max((power * (rarity - rarity.mean()) for power in _POWERS), key=value)
+    # Adapting to the common classes makes a model too sure against the rare ones, the more so the more classes it has.
+    least = _LEAST_POWER * (1 - 1 / (len(classes) - 1))
+    return max((power * (rarity - rarity.mean()) for power in least + _POWERS), key=value)
 
 
 def fit_thresholds(metric: Metric, task: Task, judged: Judged | None, pool: Tensor | None) -> Calibration | None:
