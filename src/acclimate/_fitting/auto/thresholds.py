@@ -20,6 +20,7 @@ _LOG_FACTORS = (-3, 3)
 _FEWEST_UNITS = 6
 _POWERS = np.arange(0, 2, 1 / 8)  # Of a class's share, by which its odds are divided.
 _LEAST_POWER = 0.75
+_TEXTS_PER_CLASS = 20  # With fewer, a rare class cannot be told from one that is absent.
 _MOVES = sorted(np.arange(-6, 6.1, 1 / 4), key=abs)  # Of one class's logit. Of equals, the least is taken.
 
 
@@ -88,7 +89,7 @@ def _best_offsets(metric: Metric, labels: Sequence[str], logits: Array, weights:
         return max((move * one_hot[classes[0]] for move in _MOVES), key=value)
     rarity = -np.log(gold + 1)  # One more of each, or a class that the target lacks would be forced onto it.
     # Adapting to the common classes makes a model too sure against the rare ones, the more so the more classes it has.
-    least = _LEAST_POWER * (1 - 1 / (len(classes) - 1))
+    least = _LEAST_POWER * (1 - 1 / (len(classes) - 1)) * (len(logits) >= _TEXTS_PER_CLASS * len(classes))
     return max((power * (rarity - rarity.mean()) for power in least + _POWERS), key=value)
 
 
