@@ -105,10 +105,10 @@ def test_tags_with_no_tokens_are_no_set_of_labels(convert):
         convert({"a.jsonl": jsonl({"text": "We all left", "labels": ["O", "O", "B-Move"]})})
 
 
-def test_sets_are_refused_where_a_model_needs_their_labels():
+def test_sets_are_refused_where_a_model_gives_one_label():
     sets = [{"text": "a", "labels": ["x"]}, {"text": "b", "labels": ["x", "y"]}]
     with pytest.raises(InputError, match="item 1: a text has several labels, 'x', 'y'"):
-        read_inputs({"source": [sets]}, options_by_role({}))
+        read_inputs({"source": [sets]}, options_by_role({}), label_sets=False)
     inputs = read_inputs({"source": [samples.ROWS], "target": [sets]}, options_by_role({}))
     assert [example.to_json() for example in inputs.examples["target"]] == [{"text": "a"}, {"text": "b"}]
 

@@ -1,15 +1,18 @@
 """Classify and match as a scikit-learn estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from acclimate._api.fit import fit
+from acclimate._data.labels import THRESHOLD
 from acclimate._data.values import parse_label, parse_text
 from acclimate._errors import InputError, listed
 from acclimate._fitting.validation import Backbones
@@ -33,6 +36,26 @@ def _rows(texts: Any, name: str) -> list[dict[str, str]]:
     ]
 
 
+def _as_marks(y: Any) -> NDArray[Any] | None:
+    """`y` as a dense indicator matrix, if it has a column for each label."""
+    table = y.toarray() if issparse(y) else np.asarray(y, dtype=object)
+    return table if table.ndim == 2 and table.shape[1] > 1 else None
+
+
+def _marked(texts: Any, y: Any, name: str, width: int) -> list[dict[str, Any]]:
+    rows, marks = _rows(texts, name), _as_marks(y)
+    if marks is None or marks.shape != (len(rows), width) or not all(mark in (0, 1) for mark in marks.flat):
+        raise InputError(f"The labels of {name} must be a matrix of 0 and 1, of the shape {(len(rows), width)}.")
+    return [
+        {**row, "labels": [_column_name(at) for at in np.flatnonzero(own)]}
+        for row, own in zip(rows, marks, strict=True)
+    ]
+
+
+def _column_name(column: int) -> str:
+    return f"label_{column}"  # Bare numbers would let the list [0, 1] pass for marks.
+
+
 def _labelled(texts: Any, classes: Any, name: str) -> list[dict[str, str]]:
     rows, classes = _rows(texts, name), np.asarray(classes, dtype=object)
     if classes.shape not in ((len(rows),), (len(rows), 1)):
@@ -49,13 +72,27 @@ def _name(value: Any) -> str:
     return str(parse_label(value, "y"))
 
 
+def _classes(y: Any) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """And their shares."""
+    y = column_or_1d(y, warn=True)
+    check_classification_targets(y)
+    classes, counts = np.unique(y, return_counts=True)
+    if len(set(map(_name, classes))) < len(classes):
+        raise InputError(f"Some of the classes {listed(classes.tolist())} read as the same label. Rename them.")
+    return classes, counts / counts.sum()
+
+
 class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`acclimate.fit` for scikit-learn. `X` is the source: texts, or two columns of them for match.
 
     `target` holds target texts in the form of `X`, and `shots` is a pair `(X, y)` of labelled ones. They are given
     here because cross-validation cuts up any argument of `fit` that happens to be as long as `X`. The other
     parameters are those of `acclimate.fit`. After `fit`, `model_` is the `acclimate.Model`.
+
+    With an indicator matrix as `y`, a text may have several labels, and `classes_` are the numbers of its columns.
     """
+
+    _label_sets = False  # The first release's pickles lack it.
 
     def __init__(
         self,
@@ -83,52 +120,57 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = True
+        tags.classifier_tags.multi_label = True
         return tags
 
-    def _shots(self) -> list[dict[str, str]] | None:
+    def _shots(self, label: Callable[[Any, Any, str], list[dict[str, Any]]]) -> list[dict[str, str]] | None:
         if self.shots is None:
             return None
         if not (isinstance(self.shots, tuple | list) and len(self.shots) == 2):
             raise InputError("shots must be a pair (X, y): some target texts, and their labels.")
-        return _labelled(self.shots[0], self.shots[1], "shots")
+        return label(self.shots[0], self.shots[1], "shots")
 
     def fit(self, X: Any, y: Any) -> Self:
-        source = _labelled(X, y, "X")
-        y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        classes, counts = np.unique(y, return_counts=True)
-        if len(set(map(_name, classes))) < len(classes):
-            raise InputError(f"Some of the classes {listed(classes.tolist())} read as the same label. Rename them.")
+        marks = _as_marks(y)
+        label = _labelled if marks is None else partial(_marked, width=marks.shape[1])
+        source = label(X, y, "X")
+        classes, shares = _classes(y) if marks is None else (np.arange(marks.shape[1]), np.zeros(marks.shape[1]))
         self.model_ = fit(
             source,
             target=None if self.target is None else _rows(self.target, "target"),
-            shots=self._shots(),
+            shots=self._shots(label),
             method=self.method,
             task="match" if source and "text_pair" in source[0] else "classify",
             backbone=self.backbone,
             architecture=self.architecture,
             settings={"explain": False, **(self.settings or {})},  # A search would pay for weights.csv in every fold.
             target_prior={_name(value): share for value, share in (self.target_prior or {}).items()},
+            read={"label_sets": marks is not None},
             seed=self.seed,
             device=self.device,
             progress=False,
         )
-        self.classes_, self._shares = classes, counts / counts.sum()
+        self.classes_, self._shares, self._label_sets = classes, shares, marks is not None
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """[examples, classes], in the order of `classes_`. An empty text gets the classes' shares in `y`."""
+        """[examples, classes], in the order of `classes_`. An empty text gets the classes' shares in `y`.
+
+        With several labels a text, each has its own score, and an empty text gets zeros.
+        """
         check_is_fitted(self)
-        rows, names = _rows(X, "X"), [_name(value) for value in self.classes_]
+        rows, names = _rows(X, "X"), list(map(_column_name if self._label_sets else _name, self.classes_))
         if not rows:
             return np.empty((0, len(names)))
         if ("text_pair" in rows[0]) != (pairs := self.model_.task == "match"):
             raise InputError(f"This estimator was fitted on {'pairs of' if pairs else 'single'} texts, and X differs.")
         scores = [row["scores"] for row in self.model_.predict(rows)]
         found = np.array([[own.get(name, 0.0) for name in names] if own else self._shares for own in scores])
+        if self._label_sets:
+            return found
         return found / found.sum(1, keepdims=True)  # They were summed in float32, and log_loss asks for float64.
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest of `classes_` for each example."""
-        likeliest = self.predict_proba(X).argmax(1)
-        return self.classes_[likeliest]
+        """The likeliest of `classes_` for each example, or an indicator matrix if `y` was one."""
+        scores = self.predict_proba(X)
+        return (scores > THRESHOLD).astype(int) if self._label_sets else self.classes_[scores.argmax(1)]

@@ -57,7 +57,7 @@ def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any],
         require_roles(method, given, fitted=start is not None)
     if start is None:
         return read_inputs(given, options_by_role(read))
-    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels)
+    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels, label_sets=start._label_sets)
 
 
 def _warn_of_unused(job: "Job", inputs: Inputs) -> None:

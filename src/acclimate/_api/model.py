@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,9 +65,12 @@ class Model:
         """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall`, `f1` and `identification`.
 
         Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
+        With several labels a text: micro `precision`, `recall` and `f1`, `macro_f1`, and no `confusion`.
         """
         if against is not None and against.task != self.task:
             raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
+        if against is not None and against._label_sets != self._label_sets:
+            raise InputError("Cannot compare a model that gives a text one label with one that gives it several.")
         if against is not None and not set(against.labels) & set(self.labels):
             raise InputError(f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}.")
         examples = read_labelled(data, self._options(read), role="evaluation data", known_labels=self.labels)
@@ -116,8 +120,12 @@ class Model:
     def _task(self) -> "Task":
         return self._contents.members[0].task
 
+    @property
+    def _label_sets(self) -> bool:
+        return not self._task.exclusive
+
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
-        return ReadOptions.parse(read).for_model(self.task)
+        return replace(ReadOptions.parse(read).for_model(self.task), label_sets=self._label_sets)
 
     def _stream(self, entries: Iterable[Entry]) -> Iterator[Result]:
         from acclimate._inference.streaming import stream_predictions

@@ -75,6 +75,8 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
         method = get_method(system.method)
         if cell.task not in method.tasks or (system.architecture and TASKS[cell.task].unit != "pair"):
             say(f"Skipped {system.name} on {cell.name}: it does not support the task {cell.task}.")
+        elif cell.label_sets and not method.label_sets:
+            say(f"Skipped {system.name} on {cell.name}: it cannot learn several labels a text.")
         elif lacking := [role for role in method.needs if role not in cell.roles]:
             say(f"Skipped {system.name} on {cell.name}: it needs {' and '.join(lacking)}.")
         else:
@@ -83,10 +85,13 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
 
 def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | None = None, **protocol: object) -> Run:
     """`protocol` holds the suite's settings. --set wins over them, but cannot undo what defines a variant."""
-    from acclimate._tasks import TASKS
+    from acclimate._tasks import task_type
 
     roles = {role: rows for role, rows in roles_for(cell, seed).items() if system.trains_on(role)}
-    inputs = Inputs(cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()})
+    inputs = Inputs(
+        cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()}, label_sets=cell.label_sets
+    )
+    metric = task_type(cell.task, label_sets=cell.label_sets).scoring.metric
     asked = {name: value for name, value in setup.settings.items() if name in system.setting_names}
     job = plan_job(
         inputs,
@@ -105,7 +110,7 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
     record = {
         **{"suite": setup.suite, "scale": setup.scale, "split": setup.split, "altered": setup.altered},
         **{"cell": cell.name, "system": system.name, "seed": seed, "task": cell.task},
-        **{"method": job.method, "architecture": job.architecture, "metric": TASKS[cell.task].scoring.metric.name},
+        **{"method": job.method, "architecture": job.architecture, "metric": metric.name},
         **{"backbone": setup.encoder_name, "backbone_sha256": setup.encoder_hash},
         "chooses_backbone": setup.chooses_backbone(system.method),
         "word_vectors": vectors if system.reads_word_vectors else None,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -53,6 +54,7 @@ def selection_cell(inputs: Inputs, dev: Path | None, options: ReadOptions) -> Ce
     """Named for the labels that trials are scored on, which no trial trains on."""
     source = inputs.examples["source"]
     if dev:
+        options = replace(options, label_sets=inputs.label_sets)
         name, scored = "target-dev", read_labelled(dev, options, role="dev", known_labels=inputs.labels)
         if unknown := [label for label in count_labels(scored) if label not in inputs.labels]:
             raise InputError(

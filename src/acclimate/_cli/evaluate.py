@@ -77,7 +77,8 @@ def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
     for name, value in scores.get("identification", {}).items():
         yield f"identification {name}: {value:.4f}"
     yield from ("", *_class_lines(scores["per_class"], nothing))
-    yield from ("", *_confusion_lines(scores["confusion"], nothing))
+    if "confusion" in scores:
+        yield from ("", *_confusion_lines(scores["confusion"], nothing))
     if against := scores.get("against"):
         low, high = against["interval"]
         yield ""

@@ -28,7 +28,7 @@ def methods() -> None:
         print_lines(name, f"  {method.summary}")
         needs, uses = ([f"--{role}" for role in roles] for roles in (method.needs, method.uses))
         data = f"Needs {' and '.join(needs)}" if needs else f"Uses those given of {', '.join(uses)}"
-        print_lines(f"  {data}. Tasks: {', '.join(method.tasks)}.")
+        print_lines(f"  {data}. Tasks: {', '.join(method.tasks)}." + " Several labels a text too." * method.label_sets)
         common = {item.name: item.default for item in fields(Settings)}
         _print_settings(
             method.settings,

@@ -51,7 +51,7 @@ def predict(
     else:
         from acclimate._tasks.words import split_words  # Its package imports torch.
 
-        write_predictions(results, out, reader, given, model.task, model.labels, split_words)
+        write_predictions(results, out, reader, given, model.task, model._task.field, model.labels, split_words)
 
 
 @reads()

@@ -29,7 +29,7 @@ _TO = "Write what this tool imports, with the model's guesses: a .json for label
 
 def _write_for(tool: Tool, model: "Model", rows: list[dict[str, Any]], out: Path) -> str:
     """Returns what to do with the file."""
-    picks = [{key: value for key, value in row.items() if key not in ("label", "events")} for row in rows]
+    picks = [{key: value for key, value in row.items() if key != model._task.field} for row in rows]
     guessed = zip(picks, model.predict(picks), strict=True)
     if tool is Tool.DOCCANO:
         write_rows([doccano.to_import(*item) for item in guessed], out)
@@ -37,7 +37,7 @@ def _write_for(tool: Tool, model: "Model", rows: list[dict[str, Any]], out: Path
     config = out.with_suffix(".xml")
     with new_file(out) as tasks, new_file(config) as interface:
         json.dump([label_studio.to_import(*item) for item in guessed], tasks, ensure_ascii=False, indent=1)
-        interface.write(label_studio.labelling_config(model.task, model.labels))
+        interface.write(label_studio.labelling_config(model.task, model.labels, label_sets=model._label_sets))
     return f"Import it into a Label Studio project whose labelling interface is {config}, and export the work as JSON."
 
 
@@ -61,6 +61,7 @@ def suggest(
     if to is None:
         write_rows(rows, out)
         step = f"Fill in each {model._task.field!r} ({', '.join(model.labels)}) and keep 'pick_weight'."
+        step += ' Write a list such as ["a", "b"], or [] if none applies.' * model._label_sets
     else:
         step = _write_for(to, model, rows, out)
     say(

@@ -75,6 +75,7 @@ class Prediction(TypedDict):
     text: str
     text_pair: NotRequired[str]
     label: NotRequired[str | None]
+    labels: NotRequired[list[str]]  # In place of `label` and `score`, where a text may have several.
     score: NotRequired[float | None]
     scores: NotRequired[dict[str, float]]
     events: NotRequired[list[PredictedEvent]]
@@ -91,6 +92,10 @@ def count_labels(examples: Iterable[Example]) -> dict[str, int]:
         elif example.labels:
             counts.update(example.labels)
     return dict(sorted(counts.items()))
+
+
+def are_label_sets(examples: Iterable[Example]) -> bool:
+    return any(example.labels is not None for example in examples)
 
 
 def fingerprint(examples: Iterable[Example]) -> str:

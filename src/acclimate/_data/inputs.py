@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
-from acclimate._data.examples import Example, count_labels, detect_task
+from acclimate._data.examples import Example, are_label_sets, count_labels, detect_task
+from acclimate._data.labels import as_label_set
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, Reader
 from acclimate._data.sentences import sentences_of
@@ -24,6 +25,7 @@ class Inputs:
     labels: list[str]
     examples: dict[str, list[Example]] = field(repr=False)  # By role; a role that was not given is absent.
     summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
+    label_sets: bool = False  # A text may have several labels, or none.
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -60,7 +62,7 @@ def _read_role(
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
     for index, data in enumerate(given):
-        reading = replace(options, task=task or options.task)
+        reading = replace(options, task=task or options.task, label_sets=are_label_sets(examples) or options.label_sets)
         known = known or count_labels(examples)
         reader = Reader(data, reading, role=role, labels=role != "target", known_labels=known)
         found = reader.examples(labelled=role != "target")
@@ -68,7 +70,7 @@ def _read_role(
         task = task or options.task or detect_task(found)
         if task == "events" and any(part.format == "document" for part in reader.parts):
             found = [sentence for document in found for sentence in sentences_of(document)]
-        if task == "events" and any(example.label is not None and example.events is None for example in found):
+        if task == "events" and any(example.labelled and example.events is None for example in found):
             raise InputError(f"Some files in {reader.name} hold events and some classes. Pass --task, or part them.")
         for example in found:
             domain = domains.setdefault((index, example.genre), len(domains)) if role == "source" else 0
@@ -83,8 +85,9 @@ def read_inputs(
     *,
     task: str | None = None,
     labels: Sequence[str] | None = None,
+    label_sets: bool | None = None,
 ) -> Inputs:
-    """Read every role. A fitted model's `task` and `labels`, or else the first labelled input's, hold for the rest."""
+    """Read every role. What is given of a fitted model, or else found in the first labelled input, holds for all."""
     if task and (asked := {item.task for item in options.values()} - {None, task}):
         raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
     examples: dict[str, list[Example]] = {}
@@ -92,8 +95,12 @@ def read_inputs(
     for role in ROLES:
         if given.get(role):
             known = labels or count_labels(examples.get("source", []))
-            task, examples[role], lines = _read_role(role, given[role], options[role], task, known)
+            own = options[role] if label_sets is None else replace(options[role], label_sets=label_sets)
+            task, examples[role], lines = _read_role(role, given[role], own, task, known)
+            label_sets = are_label_sets(examples[role]) or label_sets
             summaries += lines
+    if label_sets:  # An earlier input may have had just one label for each text.
+        examples = {role: list(map(as_label_set, found)) for role, found in examples.items()}
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
@@ -105,7 +112,7 @@ def read_inputs(
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries)
+    return Inputs(task, list(labels), examples, summaries, bool(label_sets))
 
 
 def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:

@@ -12,6 +12,7 @@ from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label, plain
 from acclimate._errors import InputError, listed, warn
 
+THRESHOLD = 0.5  # A text gets each label that scores higher. Fitting moves the best threshold here, by an offset.
 _SEPARATORS = {"#": re.compile(r"#(?=[^#])"), ",": re.compile(r",(?=\S)"), ", ": re.compile(r", ")}  # C# has one part.
 _FRACTION = re.compile(r"[-+]?([0-9]*[.,][0-9]+(e-[0-9]+)?|[0-9]e-[0-9]+)")
 _HALF = re.compile(r"[0-9]+,[05]")  # A rating with a decimal comma.

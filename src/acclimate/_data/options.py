@@ -17,10 +17,13 @@ class ReadOptions:
     pair_column: str | int | None = None
     label_column: str | int | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
+    label_sets: bool | None = None  # Whether a text may have several labels, or none.
 
     def __post_init__(self) -> None:
         if self.task is not None and self.task not in TASKS:
             raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}.")
+        if not isinstance(self.label_sets, bool | None):
+            raise InputError(f"The reading option label_sets is True, False or None, not {self.label_sets!r}.")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | None) -> Self:

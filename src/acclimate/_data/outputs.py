@@ -24,6 +24,7 @@ from acclimate._errors import InputError
 BRAT_SUFFIXES = (".ann", ".brat")
 SUFFIXES = (*ROW_SUFFIXES, ".conll", *BRAT_SUFFIXES)
 _GIVEN = ("id", "doc_id", "domain", "text", "text_pair")
+_PREDICTED = {"label": ["label", "score", "scores"], "labels": ["labels", "scores"], "events": ["events"]}
 _NEGATIVE_NUMBER = re.compile(r"-(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
@@ -53,11 +54,9 @@ def _carried(value: Any) -> Any:
 
 
 def _write_table(
-    results: Iterable[Result], path: Path, reader: Reader, task: str, labels: Sequence[str], given: set[str]
+    results: Iterable[Result], path: Path, reader: Reader, field: str, labels: Sequence[str], given: set[str]
 ) -> None:
-    own = [name for name in _GIVEN if name in given] + (
-        ["events"] if task == "events" else ["label", "score", "scores"]
-    )
+    own = [name for name in _GIVEN if name in given] + _PREDICTED[field]
     # A column named like one of ours may still not be the one that was read into it.
     same = {
         name
@@ -67,7 +66,7 @@ def _write_table(
         if name and ours in own and fold(name) == fold(ours)
     }
     # The prefix keeps a class named `text` or `=1+1` from passing for that column, or for a formula.
-    classes = {} if task == "events" else {label: f"score_{label}" for label in labels}
+    classes = {} if field == "events" else {label: f"score_{label}" for label in labels}
     others = _other_columns((name for name in reader.names if name not in same), [*own, *classes.values()])
     rows = (
         {
@@ -170,15 +169,16 @@ def write_predictions(
     reader: Reader,
     given: set[str],
     task: str,
+    field: str,
     labels: Sequence[str],
     split_words: Callable[[str], list[Span]],
 ) -> None:
-    """`given` is what `survey` found."""
+    """`given` is what `survey` found, and `field` is what the model predicts."""
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES and task != "events":
         raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")
     if suffix == ".csv":
-        _write_table(results, path, reader, task, labels, given)
+        _write_table(results, path, reader, field, labels, given)
     elif suffix == ".ann":
         _write_brat_pair(results, path, reader)
     elif suffix == ".brat":

@@ -47,8 +47,8 @@ def _refuse_label_sets(examples: Iterable[Example], notes: Iterable[tuple[str, s
     for example, (place, _) in zip(examples, notes, strict=True):
         if example.labels and len(example.labels) > 1:
             raise InputError(
-                f"{place}: a text has several labels, {listed(example.labels, most=5)}. A model can only be fitted and "
-                "scored with one label for each text. Keep one, or name another column with --label-column."
+                f"{place}: a text has several labels, {listed(example.labels, most=5)}. This model gives each text "
+                "one. Keep one, name another column with --label-column, or fit a new model on such texts."
             )
 
 
@@ -114,7 +114,8 @@ class Reader:
                     self._unread += part.columns.unread(part.names)
                 own = read_label_field(own, known, name, part.columns.label)
             examples += own
-        return list(map(as_label_set if has_label_sets(examples) else as_one_label, examples)), notes, discontinuous
+        sets = self._request.label_sets or has_label_sets(examples)
+        return list(map(as_label_set if sets else as_one_label, examples)), notes, discontinuous
 
     def examples(self, *, labelled: bool = False, keep_empty: bool = False) -> list[Example]:
         """The rows that have text, and a label if `labelled`. The others are counted in a warning."""
@@ -123,7 +124,7 @@ class Reader:
             for old, new in self._request.label_map.items()
         }
         rows, notes, discontinuous = self._settled({*label_map, *self._request.known_labels})
-        if labelled:
+        if labelled and self._request.label_sets is False:
             _refuse_label_sets(rows, notes)
         examples = []
         first_skipped: dict[str, str] = {}
@@ -188,6 +189,7 @@ class Reader:
             columns and f"columns {columns}",
             f"{self._rows:,} rows",
             f"labels {', '.join(counts[:_MOST_LABELS_SHOWN])}{more}" if counts else "",
+            "several labels a text" if any(example.labels is not None for example in examples) else "",
             f"skipped {reasons}" if reasons else "0 skipped",
         ]
         named = f" {self.name}" if self._on_disk else ""

@@ -53,8 +53,14 @@ def _count_spans(example: Example, prediction: Prediction, fields: int = 3) -> t
     return len(gold & predicted), len(predicted), len(gold)
 
 
+def _count_labels(example: Example, prediction: Prediction) -> tuple[int, int, int]:
+    gold, predicted = set(example.labels or ()), set(prediction.get("labels") or ())
+    return len(gold & predicted), len(predicted), len(gold)
+
+
 # Each counts OUTCOMES. A label is (hit, 1, 1), whose micro F1 is accuracy.
 ACCURACY = Metric("accuracy", "accuracy", lambda example, found: (found.get("label") == example.label, 1, 1))
 SPAN_F1 = Metric("f1", "F1", _count_spans)
+LABEL_F1 = Metric("f1", "F1", _count_labels)
 UNTYPED_SPAN_F1 = Metric("identification", "F1 of offsets alone", partial(_count_spans, fields=2))
 METRICS = {metric.name: metric for metric in (ACCURACY, SPAN_F1)}  # Those that a task can be scored by.

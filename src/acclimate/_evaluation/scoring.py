@@ -8,7 +8,7 @@ from typing import Any
 
 from acclimate._data.examples import Example, Prediction
 from acclimate._evaluation.intervals import Paired, compare, interval
-from acclimate._evaluation.metrics import ACCURACY, SPAN_F1, UNTYPED_SPAN_F1, rates, spans_of
+from acclimate._evaluation.metrics import ACCURACY, LABEL_F1, SPAN_F1, UNTYPED_SPAN_F1, rates, spans_of
 
 # (gold, predicted). None stands for no trigger or no prediction, and no label of a user's can equal it.
 Cell = tuple[str | None, str | None]
@@ -96,3 +96,21 @@ class SpanScoring(Scoring):
 
     def headline(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
         return rates(*SPAN_F1.counts(examples, predictions).sum(0).tolist())
+
+
+class LabelSetScoring(Scoring):
+    metric = LABEL_F1
+
+    def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
+        gold, predicted = set(example.labels or ()), set(prediction.get("labels") or ())
+        for label in gold | predicted:
+            yield label if label in gold else None, label if label in predicted else None
+
+    def headline(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
+        per_class = _score_classes(self._confusion(examples, predictions), ())
+        macro_f1 = fmean([row["f1"] for row in per_class.values()] or [0.0])
+        return {**rates(*LABEL_F1.counts(examples, predictions).sum(0).tolist()), "macro_f1": macro_f1}
+
+    def evaluate(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        """One label is never taken for another, so there is no confusion matrix."""
+        return {name: value for name, value in super().evaluate(*arguments, **options).items() if name != "confusion"}

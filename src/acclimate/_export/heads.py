@@ -52,7 +52,7 @@ def _hold_still(norm: nn.Module, first_bias: Tensor) -> None:
 
 
 @torch.no_grad()
-def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor) -> None:
+def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor, *, exclusive: bool = True) -> None:
     """Make the model give the probabilities of the linear layer `weight` [tags, width], `bias` [tags]."""
     last_weight, last_bias = _zeroed(model, head.last)
     last_bias.copy_(bias)
@@ -60,7 +60,8 @@ def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor) -> None
         last_weight.copy_(weight)
         return
     tags = len(weight)
-    weight = weight - weight.mean(0)  # The same probabilities, from smaller logits.
+    if exclusive:
+        weight = weight - weight.mean(0)  # The same probabilities, from smaller logits.
     first_weight, first_bias = _zeroed(model, head.first)
     first_weight[: 2 * tags] = _SCALE * torch.cat([weight, -weight])
     last_weight[:, : 2 * tags] = torch.cat([torch.eye(tags), -torch.eye(tags)], dim=1) / (_SCALE * head.slope)

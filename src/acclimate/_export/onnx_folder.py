@@ -79,7 +79,8 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         {member.task.whole_sentences for member in members},
         members[0].adds_logits and len(members) > 1,
     )
-    script = render("predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits)
+    unit, exclusive = members[0].task.unit, members[0].task.exclusive
+    script = render("predict.py.jinja", unit=unit, exclusive=exclusive, whole=whole, adds_logits=adds_logits)
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))

@@ -74,7 +74,7 @@ def _build(member: Member, loader: Any) -> Any:
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     # A backbone that was once a classifier may ask for sigmoids.
-    config.problem_type = None if by_token else "single_label_classification"
+    config.problem_type = None if by_token else f"{'single' if member.task.exclusive else 'multi'}_label_classification"
     if config.model_type == "modernbert":
         config.classifier_bias, config.classifier_activation = True, "gelu"
         config.classifier_pooling = "mean" if network.shape.pooling == "mean" else "cls"
@@ -82,7 +82,8 @@ def _build(member: Member, loader: Any) -> Any:
     model.base_model.load_state_dict(network.encoder.state_dict(), strict=False)  # It has no pooler.
     head = _head(member)
     assert head is not None
-    set_head(model, head, network.last_layer.weight, network.last_layer.bias + torch.tensor(member.logit_offset))
+    bias = network.last_layer.bias + torch.tensor(member.logit_offset)
+    set_head(model, head, network.last_layer.weight, bias, exclusive=member.task.exclusive)
     return model
 
 
@@ -95,10 +96,10 @@ def _save_tokenizer(member: Member, folder: Path) -> None:
     tokenizer.save_pretrained(folder)
 
 
-def _read_texts(model: Any, tokenizer: Any, examples: Sequence[Example]) -> list[Tensor]:
+def _read_texts(model: Any, tokenizer: Any, member: Member, examples: Sequence[Example]) -> list[Tensor]:
     pairs = None if examples[0].text_pair is None else [item.text_pair for item in examples]
     inputs = tokenizer([item.text for item in examples], pairs, truncation=True, padding=True, return_tensors="pt")
-    return list(model(**inputs).logits.softmax(-1).split(1))
+    return list(member.task.probabilities(model(**inputs).logits).split(1))
 
 
 def _read_words(model: Any, tokenizer: Any, member: Member, examples: Sequence[Example]) -> list[Tensor]:
@@ -124,6 +125,6 @@ def write_transformers(members: Sequence[Member], folder: Path) -> tuple[Agreeme
             file.chmod((folder / "config.json").stat().st_mode)
         model = loader.from_pretrained(folder, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        found = _read_words(model, tokenizer, member, examples) if by_token else _read_texts(model, tokenizer, examples)
+        found = (_read_words if by_token else _read_texts)(model, tokenizer, member, examples)
     agreement = require_agreement(expected_probabilities(members, examples), found)
     return agreement, render("pipeline.py.jinja", unit=member.task.unit)

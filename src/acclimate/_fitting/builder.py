@@ -154,6 +154,7 @@ class Builder:
             own_head=shape_of(conventions.own_head),
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
             unit_length=spec.unit_length,
+            label_sets=self.inputs.label_sets,
         )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:

@@ -13,7 +13,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.guard import guard
@@ -32,7 +31,7 @@ def target_direction(member: Member, examples: Sequence[Example]) -> Tensor:
     rows = task.encode(examples)
     features = unit_features(network, task, rows, keep=False)
     if examples[0].labelled:
-        truths = functional.one_hot(unit_tags(rows), task.tag_count).to(features)
+        truths = task.truths(unit_tags(rows)).to(features)
     else:
         with torch.no_grad():
             truths = task.probabilities(network.head(features.to(network.device))).cpu()
@@ -48,7 +47,7 @@ def align_source(member: Member, source: Sequence[Example], centre_on: Sequence[
     unit = (direction / direction.norm().clamp(min=1e-12)).to(centre)
 
     def product_and_length(some: Sequence[Row]) -> Tensor:
-        residuals = functional.one_hot(unit_tags(some), task.tag_count) - shares
+        residuals = task.truths(unit_tags(some)) - shares
         features = unit_features(network, task, some, keep=False) - centre
         return torch.stack(
             [((features @ unit.T) * residuals).sum(-1), residuals.norm(dim=-1) * features.norm(dim=-1)], -1

@@ -73,8 +73,8 @@ class Recipe:
             base.loop.run(stages)
             if base.context.target_prior and stages:
                 self._meet_prior(base.context, stages[-1].roles[0])
-        changed = len(self.bases) > 1 or bool(self._job.target_prior)
-        return Fitted([base.member for base in self.bases], self.bases, self.bases, changed=changed)
+        changed = len(self.bases) > 1 or bool(self._job.target_prior) or not self.bases[0].context.task.exclusive
+        return Fitted([base.finished() for base in self.bases], self.bases, self.bases, changed=changed)
 
     def _meet_prior(self, context: Context, last_role: str) -> None:
         if "target" in context.rows:

@@ -45,6 +45,8 @@ def require_roles(method: str, given: Mapping[str, object], *, fitted: bool) -> 
 
 
 def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "type[Task]") -> dict[str, float]:
+    if inputs.label_sets:
+        raise InputError("--target-prior is for one label a text, and these texts may have several. Leave it out.")
     shares = {parse_label(label, "--target-prior") or "": share for label, share in prior.items()}
     if unknown := [label for label in shares if label not in inputs.labels]:
         raise InputError(f"--target-prior names {listed(unknown)}, but the labels are {listed(inputs.labels)}.")
@@ -68,6 +70,9 @@ def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: obje
     chosen = get_method(method)
     if inputs.task not in chosen.tasks:
         raise InputError(f"The method {method} supports {listed(chosen.tasks)}, not {inputs.task!r}.")
+    if inputs.label_sets and not chosen.label_sets:
+        able = [name for name in REGISTRY if get_method(name).label_sets]
+        raise InputError(f"The method {method} cannot learn several labels a text. Those that can are {listed(able)}.")
     if preset not in (None, "paper"):
         raise InputError(f"Unknown preset {preset!r}. The only preset is 'paper'.")
     if preset and chosen.paper is None:

@@ -44,9 +44,10 @@ def _survey(members: Sequence[Member], pool: Sequence[Example]) -> tuple[Array, 
     readings = [_read_pool(member, pool) for member in members]
     mean = sum(member.weight * found for member, (_, found, _) in zip(members, readings, strict=True))
     assert isinstance(mean, torch.Tensor)
-    sureness, tags = (mean / sum(member.weight for member in members)).max(-1)
+    mean = mean / sum(member.weight for member in members)
+    tags = mean.argmax(-1)
     features, _, owners = readings[0]
-    doubts = torch.zeros(len(pool)).index_add_(0, owners, 1 - sureness)
+    doubts = torch.zeros(len(pool)).index_add_(0, owners, members[0].task.doubts(mean))
     embeddings = torch.zeros(len(pool), features.shape[1]).index_add_(0, owners, features - features.mean(0))
     classes = tags if len(tags) == len(pool) else torch.zeros(len(pool))  # An example of many units has no one class.
     return doubts.double().numpy(), classes.double().numpy(), torch.nn.functional.normalize(embeddings).double().numpy()

@@ -11,14 +11,13 @@ from acclimate._inference.member import Member
 from acclimate._tasks import Task
 
 EXAMPLES_AT_ONCE = 2048
-_LEAST_PROBABILITY = 1e-37  # Near the least that float32 holds.
 
 
 def combine(views: Sequence[Tensor], weights: Sequence[float], task: Task, *, adds_logits: bool) -> Tensor:
     """The weighted mean of probabilities [units, tags], or the probabilities of their logits' mean."""
     stacked, shares = torch.stack(list(views)), torch.tensor(weights).view(-1, 1, 1)
     if adds_logits and len(views) > 1:
-        return task.probabilities((stacked.clamp(min=_LEAST_PROBABILITY).log() * shares).sum(0) / shares.sum())
+        return task.probabilities((task.to_logits(stacked) * shares).sum(0) / shares.sum())
     return (stacked * shares).sum(0) / shares.sum()
 
 

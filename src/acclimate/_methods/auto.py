@@ -26,4 +26,5 @@ AUTO = Method(
     settings=AutoSettings,
     recipe=_recipe,
     parallel=True,
+    label_sets=True,
 )

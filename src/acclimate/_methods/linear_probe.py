@@ -11,6 +11,7 @@ from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
 from acclimate._models.logistic import fit_change
 from acclimate._tasks.batch import unit_tags
+from acclimate._tasks.tags import log_loss
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class ProbeStage(Stage):
         with torch.no_grad():
             last.weight.add_(weight.to(last.weight))
             last.bias.add_(bias.to(last.bias))
-        return {"loss": functional.cross_entropy(offsets + functional.linear(features, weight, bias), tags)}
+        return {"loss": log_loss(offsets + functional.linear(features, weight, bias), tags, "mean")}
 
 
 def _recipe(settings: ProbeSettings, context: Context) -> list[Stage]:
@@ -64,5 +65,6 @@ LINEAR_PROBE = Method(
     settings=ProbeSettings,
     recipe=_recipe,
     parallel=True,
+    label_sets=True,
     preferred_architecture="bi-encoder",
 )

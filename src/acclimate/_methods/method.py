@@ -37,6 +37,7 @@ class Method(Generic[_Settings]):
     own_architecture: str | None = None  # The network that is part of the method, if there is one.
     any_network: bool = False  # It needs only units' features and losses, not an encoder's layers or tokens.
     parallel: bool = False  # Its stages add up over several processes.
+    label_sets: bool = False  # It asks the task about tags, so a text may have several labels.
 
     def needed(self, *, fitted: bool) -> tuple[str, ...]:
         return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))

@@ -126,4 +126,5 @@ MWR = Method(
     },
     any_network=True,
     parallel=True,
+    label_sets=True,
 )

@@ -123,6 +123,7 @@ SOURCE_ONLY = Method(
     paper={**MSP_DA_PAPER, "tuning": "full"},
     any_network=True,
     parallel=True,
+    label_sets=True,
 )
 SHOTS_ONLY = Method(
     summary="Train on the few target labels alone.",
@@ -132,6 +133,7 @@ SHOTS_ONLY = Method(
     paper=MWR_PAPER,
     any_network=True,
     parallel=True,
+    label_sets=True,
 )
 FINE_TUNE = Method(
     summary="Train on the source, then on the few target labels.",
@@ -142,4 +144,5 @@ FINE_TUNE = Method(
     source_only_to_start=True,
     any_network=True,
     parallel=True,
+    label_sets=True,
 )

@@ -9,7 +9,8 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._tasks.batch import NO_LABEL, Row
+from acclimate._tasks.batch import Row
+from acclimate._tasks.tags import as_tags, is_labelled
 
 _USUAL_STEPS = 48
 _CHECKED_ROWS = 256
@@ -32,13 +33,13 @@ class SelfTrainStage(Stage):
         super().setup(context)
         task, pool = context.task, context.sample("target", self._pool_size)
         logits = predict_logits(context.network, task, pool)
-        if (shares := shares_to_aim_at(context, task.won_shares(logits))) is not None:
+        if (shares := shares_to_aim_at(context, task.won_shares(task.probabilities(logits)))) is not None:
             logits = logits + offsets_toward(context, logits, shares)
         tags, self._checked = task.pseudo_labels(logits, self.settings.keep_share), pool[:_CHECKED_ROWS]
         checked_tags = tags[: sum(len(row.labels) for row in self._checked)]
         self._ceiling = None if context.target_prior else task.label_ceiling(logits, checked_tags)
         by_row = zip(pool, tags.split([len(row.labels) for row in pool]), strict=True)
-        self._labelled = [replace(row, labels=tuple(own.tolist())) for row, own in by_row if (own != NO_LABEL).any()]
+        self._labelled = [replace(row, labels=as_tags(own)) for row, own in by_row if is_labelled(own).any()]
 
     def rows(self, role: str) -> list[Row]:
         return self._labelled if role == "target" else super().rows(role)
@@ -73,4 +74,5 @@ SELF_TRAIN = Method(
     source_only_to_start=True,
     any_network=True,
     parallel=True,
+    label_sets=True,
 )

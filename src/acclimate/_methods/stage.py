@@ -16,6 +16,7 @@ from acclimate._models.network import Network
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device
+from acclimate._tasks.tags import is_labelled
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.
@@ -77,7 +78,7 @@ class Context:
 def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
     """The mean loss over a batch's labelled units and its gradient, with one chunk's graph in memory at a time."""
     point = trainable(network)
-    losses, total, labelled = [], None, (batch.labels != NO_LABEL).sum()
+    losses, total, labelled = [], None, is_labelled(batch.labels).sum()
     for chunk in batch.chunks:
         loss = network.losses(chunk).sum() / labelled
         found = gradient(loss, point)

@@ -52,4 +52,5 @@ TARGET_MLM = Method(
     settings=TargetMlmSettings,
     recipe=recipe_with_target(TargetMlmStage, "target-mlm"),
     parallel=True,
+    label_sets=True,
 )

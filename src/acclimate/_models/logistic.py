@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from acclimate._tasks.tags import deal_tags, log_loss, weighted_log_loss
+
 _PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03)  # On features of unit total variance, against a summed loss.
 _BIAS_PENALTY = 0.01  # Only so that a class with no example keeps a finite logit.
 _FOLDS = 3
@@ -40,8 +42,7 @@ def solve(
     def loss() -> Tensor:
         optimiser.zero_grad()
         logits = offsets + functional.linear(features, weight, bias)
-        losses = functional.cross_entropy(logits, tags, reduction="sum" if weights is None else "none")
-        fit = losses if weights is None else losses @ weights
+        fit = log_loss(logits, tags, "sum") if weights is None else weighted_log_loss(logits, tags, weights)
         total = fit + (penalty * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()) / 2
         total.backward()
         return total
@@ -55,9 +56,7 @@ def calibrate(logits: Tensor, tags: Tensor, weights: Tensor) -> tuple[float, flo
     from scipy.optimize import minimize_scalar
 
     def loss(log_factor: float) -> float:
-        return float(
-            functional.cross_entropy(logits * math.exp(log_factor), tags, reduction="none") @ weights / weights.sum()
-        )
+        return float(weighted_log_loss(logits * math.exp(log_factor), tags, weights) / weights.sum())
 
     # The prior keeps the factor finite when every one of a few units is right.
     best = minimize_scalar(lambda at: loss(at) + at**2 / len(tags), bounds=_LOG_FACTORS, method="bounded").x
@@ -82,13 +81,13 @@ def _pick_penalty(features: Tensor, offsets: Tensor, tags: Tensor) -> float:
     """Weaken the penalty while the held-out loss falls by over a standard error. Stronger ones transfer better."""
     if len(tags) < 2 * _FOLDS:
         return _PENALTIES[len(_PENALTIES) // 2]
-    folds = tags.argsort(stable=True).argsort() % _FOLDS
+    folds = deal_tags(tags, _FOLDS)
     held = [folds == fold for fold in range(1 if len(tags) >= _ENOUGH_FOR_ONE_FOLD else _FOLDS)]
 
     def held_out_losses(penalty: float) -> Tensor:
         heads = [solve(features[~out], offsets[~out], tags[~out], penalty) for out in held]
         logits = [offsets[out] + functional.linear(features[out], *head) for out, head in zip(held, heads, strict=True)]
-        return functional.cross_entropy(torch.cat(logits), torch.cat([tags[out] for out in held]), reduction="none")
+        return log_loss(torch.cat(logits), torch.cat([tags[out] for out in held]))
 
     best, losses = _PENALTIES[0], held_out_losses(_PENALTIES[0])
     for penalty in _PENALTIES[1:]:

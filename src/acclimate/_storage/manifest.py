@@ -90,6 +90,7 @@ _MEMBER = {
     "own_head": _list_of(_DENSE),
     "whole_sentences": _BOOLEAN,
     "unit_length": _BOOLEAN,
+    "label_sets": _BOOLEAN,
     "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
@@ -116,5 +117,8 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
         unit = TASKS[task].unit
         if unit not in ARCHITECTURES[member["architecture"]].units or (member["compares"] and unit != "pair"):
             raise ValueError(f"{place} is not a network for the task {task!r}")
+    label_sets = [member.get("label_sets") for member in members]
+    if any(label_sets) and (TASKS[task].unit == "word" or not all(label_sets)):
+        raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")
     if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")

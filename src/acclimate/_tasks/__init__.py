@@ -5,14 +5,20 @@ from typing import TYPE_CHECKING
 
 from acclimate._tasks.base import Task
 from acclimate._tasks.events import EventTask
+from acclimate._tasks.label_sets import LabelSetTask, PairLabelSetTask
 from acclimate._tasks.texts import PairTask, TextTask
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-__all__ = ["TASKS", "Task", "build_task"]
+__all__ = ["TASKS", "Task", "build_task", "task_type"]
 
 TASKS: dict[str, type[Task]] = {"classify": TextTask, "match": PairTask, "events": EventTask}
+_WITH_LABEL_SETS: dict[str, type[Task]] = {"classify": LabelSetTask, "match": PairLabelSetTask}
+
+
+def task_type(name: str, *, label_sets: bool) -> type[Task]:
+    return (_WITH_LABEL_SETS if label_sets else TASKS)[name]
 
 
 def build_task(
@@ -24,8 +30,9 @@ def build_task(
     *,
     prompt: str = "",
     whole_sentences: bool = False,
+    label_sets: bool = False,
 ) -> Task:
-    task = TASKS[name](labels, tokenizer, max_length, architecture)
+    task = task_type(name, label_sets=label_sets)(labels, tokenizer, max_length, architecture)
     task.whole_sentences = whole_sentences
     if prompt:
         task.set_prompt(prompt)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _Value = TypeVar("_Value")
+_LEAST_PROBABILITY = 1e-37  # Near the least that float32 holds.
 _RARE = 2  # Examples.
 TEXTS_AT_ONCE = 1024
 _LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
@@ -43,6 +44,7 @@ class Task(ABC):
     terms: ClassVar[Terms] = CLASS_TERMS
     scoring: ClassVar[Scoring] = Scoring()
     losses = staticmethod(unit_losses)
+    exclusive: ClassVar[bool] = True  # A unit has one tag, so the shares of the groups sum to 1.
     tag_groups: list[int]
     # The first release's pickles have neither.
     prompt = ""
@@ -87,6 +89,21 @@ class Task(ABC):
         """[units, tags]"""
         return logits.softmax(-1)
 
+    def to_logits(self, probabilities: Tensor) -> Tensor:
+        """Logits that give these probabilities."""
+        return probabilities.clamp(min=_LEAST_PROBABILITY).log()
+
+    def best_tags(self, logits: Tensor) -> Tensor:
+        return logits.argmax(-1)
+
+    def truths(self, tags: Tensor) -> Tensor:
+        """[units, tags]: the probabilities of a model that is sure of these tags."""
+        return functional.one_hot(tags, self.tag_count)
+
+    def doubts(self, probabilities: Tensor) -> Tensor:
+        """[units]: the mistakes that a model expects to make."""
+        return 1 - probabilities.max(-1).values
+
     def groups(self, tags: Tensor) -> Tensor:
         return to_device(self.tag_groups, tags.device)[tags]
 
@@ -99,12 +116,13 @@ class Task(ABC):
         counts = self.count_tags(rows).double()
         return torch.bincount(torch.tensor(self.tag_groups), counts / counts.sum())
 
-    def won_shares(self, scores: Tensor) -> Tensor:
-        """The share [groups] of units whose highest score [units, tags] is in each group."""
-        return torch.bincount(self.groups(scores.argmax(-1)), minlength=self.group_count) / len(scores)
+    def won_groups(self, probabilities: Tensor) -> Tensor:
+        """The group of each decision that is made from probabilities [units, tags]."""
+        return self.groups(probabilities.argmax(-1))
 
-    def has_label(self, tags: Tensor) -> Tensor:
-        return self.groups(tags) >= len(self.terms.background)
+    def won_shares(self, probabilities: Tensor) -> Tensor:
+        """The share [groups] of units that are predicted to be in each group."""
+        return torch.bincount(self.won_groups(probabilities), minlength=self.group_count) / len(probabilities)
 
     def describe_collapse(self, predicted: Sequence[str], units: int) -> str | None:
         """What is wrong with a model that predicts only these labels in that many units, if anything."""
@@ -134,6 +152,10 @@ class Task(ABC):
         For two classes that is Bayes' rule. It is ever weaker for more, whose shares are ever less well known.
         """
         return (shares.log() - shares.log().mean()) / (len(shares) - 1)
+
+    def threshold_offsets(self, logits: Tensor, tags: Tensor) -> Tensor:
+        """[tags], under which these held-out logits are decoded best. Only tags that are not `exclusive` need any."""
+        return torch.zeros(self.tag_count)
 
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""

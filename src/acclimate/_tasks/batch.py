@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
+from acclimate._tasks.tags import NO_LABEL as NO_LABEL
+from acclimate._tasks.tags import Tag
 
-NO_LABEL = -1
 # What one more pass through the encoder costs beyond its tokens, counted in tokens.
 _CHUNK_OVERHEAD = {"cpu": 48}
 _ACCELERATOR_CHUNK_OVERHEAD = 4096
@@ -30,7 +31,7 @@ class Row:
 
     views: tuple[Tokens, ...]  # One sequence, or two when a pair's texts are encoded apart.
     example: int
-    labels: tuple[int, ...]  # One for each unit; NO_LABEL where it is unknown.
+    labels: tuple[Tag, ...]  # One for each unit; NO_LABEL where it is unknown.
     positions: tuple[int, ...] | None = None  # Each unit's token; None when the row is one unit.
     domain: int = 0
     cut: bool = False

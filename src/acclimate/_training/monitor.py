@@ -28,7 +28,8 @@ class Monitor:
         """The share of units predicted as each class."""
         task = self._context.task
         logits = predict_logits(self._context.network, task, self._sample) + torch.tensor(task.logit_offset)
-        return {f"predicted_share_{group}": share for group, share in enumerate(task.won_shares(logits).tolist())}
+        shares = task.won_shares(task.probabilities(logits))
+        return {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
 
     def diagnose(self, history: Sequence[dict[str, Any]]) -> str | None:
         """What is wrong with the latest measurement in `history`, if anything."""

@@ -8,6 +8,7 @@ import numpy as np
 from acclimate._methods.stage import Stream
 from acclimate._seeds import derive_seed
 from acclimate._tasks.batch import Row
+from acclimate._tasks.tags import Tag
 
 
 class _Cycle:
@@ -29,7 +30,7 @@ class _Cycle:
 
 class Sampler:
     def __init__(self, rows: Sequence[Row], stream: Stream, seed: int) -> None:
-        classes: dict[int, list[Row]] = defaultdict(list)
+        classes: dict[Tag, list[Row]] = defaultdict(list)
         for row in rows:  # A sentence holds words of many classes, so sentences are never balanced.
             classes[row.labels[0] if stream.balanced and row.positions is None else 0].append(row)
         self._cycles = [_Cycle(classes[label], derive_seed(seed, label)) for label in sorted(classes)]

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.systems import System
-from acclimate._data.examples import Example, fingerprint
+from acclimate._data.examples import Example, are_label_sets, fingerprint
 from acclimate._data.files import File
 from acclimate._errors import InputError
 from acclimate._seeds import digest, sample
@@ -42,6 +42,10 @@ class Cell:
     tests: Mapping[str, Rows]  # "target", and perhaps "in-domain".
     facts: Mapping[str, object] = field(default_factory=dict)  # Stored with each result, for the tables' notes.
     shots_per_class: int | None = None  # If set, the role "shots" is a pool from which each seed draws its own.
+
+    @property
+    def label_sets(self) -> bool:
+        return are_label_sets(self.tests["target"].examples)
 
     @cached_property
     def sha256(self) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, unlabelled
-from acclimate._data.examples import Example
+from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, read_labelled
@@ -49,10 +49,12 @@ def skew_classes(examples: list[Example], labels: list[str], share: float) -> li
     return others + [example for example in examples if example.label == rare][: int(len(others) * share / (1 - share))]
 
 
-def read_with_labels(folder: Path, role: str, task: str, labels: list[str]) -> list[Example]:
+def read_with_labels(
+    folder: Path, role: str, task: str, labels: list[str], *, label_sets: bool = False
+) -> list[Example]:
     path = _named(folder, role)[0]
-    examples = read_labelled(path, ReadOptions(task=task), role=role, known_labels=labels)
-    if unknown := {example.label for example in examples if example.label is not None} - set(labels):
+    examples = read_labelled(path, ReadOptions(task=task, label_sets=label_sets), role=role, known_labels=labels)
+    if unknown := count_labels(example for example in examples if example.events is None).keys() - set(labels):
         raise InputError(
             f"{path} has the labels {listed(sorted(unknown))}, but the source has {listed(labels)}. "
             "Give both the same labels."
@@ -71,7 +73,7 @@ def read_shift(name: str, folder: Path, setup: Setup) -> Cell:
     given: dict[str, list[Data]] = {role: [*found] for role, found in paths.items() if role != split}
     inputs = read_inputs(given, options_by_role({}))
     task, labels, examples = inputs.task, inputs.labels, inputs.examples
-    test = read_with_labels(folder, split, task, labels)
+    test = read_with_labels(folder, split, task, labels, label_sets=inputs.label_sets)
     if setup.altered and any(example.label is None for example in test):
         raise LeftOutError("--flip and --skew need one label for each example")
     if setup.flip:

@@ -66,5 +66,5 @@ def to_import(pick: Fields, guess: Prediction) -> dict[str, Any]:
     if "events" in guess:
         label: list[Any] = [[event["start"], event["end"], event["type"]] for event in guess["events"]]
     else:
-        label = [guess["label"]]
+        label = guess["labels"] if "labels" in guess else [guess["label"]]
     return {**pick, "label": label, _GUESS: label}

@@ -165,19 +165,20 @@ def to_import(pick: Fields, guess: Prediction) -> dict[str, Any]:
         kind = "labels"
         values = [{"start": a, "end": b, "text": guess["text"][a:b], "labels": [label]} for a, b, label in spans]
     else:
-        kind, values = "choices", [{"choices": [guess["label"]]}]
+        kind, values = "choices", [{"choices": guess["labels"] if "labels" in guess else [guess["label"]]}]
     results = [{"from_name": _CONTROL, "to_name": "text", "type": kind, "value": value} for value in values]
     score = {"score": guess["score"]} if "score" in guess else {}
     return {"data": dict(pick), "predictions": [{"model_version": "acclimate", **score, "result": results}]}
 
 
-def labelling_config(task: str, labels: Sequence[str]) -> str:
+def labelling_config(task: str, labels: Sequence[str], *, label_sets: bool = False) -> str:
     """The labelling interface that the tasks of `to_import` fit."""
     control, option = ("Labels", "Label") if task == "events" else ("Choices", "Choice")
+    several = ' choice="multiple"' * label_sets
     lines = [
         "<View>",
         *(f'  <Text name="{key}" value="${key}"/>' for key in ("text", "text_pair")[: 1 + (task == "match")]),
-        f'  <{control} name="{_CONTROL}" toName="text">',
+        f'  <{control} name="{_CONTROL}" toName="text"{several}>',
         *(f"    <{option} value={quoteattr(label)}/>" for label in labels),
         f"  </{control}>",
         "</View>",

@@ -33,7 +33,7 @@ def choose_by_agreement(
     trained = {FROZEN_SELF_TRAIN: heads.train()}
     names, models = [FROZEN_SELF_TRAIN], [trained[FROZEN_SELF_TRAIN].members]
     if tuned:
-        models.append([tuned.member])
+        models.append([tuned.finished()])
     if tuned and shares[1]:
         trained[_TUNED_SELF_TRAIN] = selection.train(_TUNED_SELF_TRAIN)
         frozen, now, before = map(predict, (models[0], trained[_TUNED_SELF_TRAIN].members, models[1]))

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from acclimate._data.examples import Example
-from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.race import Standing
 from acclimate._fitting.auto.shortlist import short_name
+from acclimate._fitting.auto.thresholded import heads_for
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
 from acclimate._fitting.validation import DEFAULT_BACKBONE
@@ -14,7 +14,7 @@ from acclimate._inference.ensemble import predict
 
 
 def _score(standing: Standing, examples: list[Example]) -> float:
-    members = FrozenHeads(standing.leaders()).unadapted()
+    members = heads_for(standing.leaders()).unadapted()
     metric = members[0].task.scoring.metric
     return float(metric.value(metric.counts(examples, predict(members, examples)[0]).sum(0)))
 

@@ -120,18 +120,26 @@ class FrozenHeads:
             offsets = offsets_for(logits)
         return self._members(heads, 1, offsets)
 
-    def _calibrate(self, shots: Labelled) -> float:
+    def _out_of_fold(self, shots: Labelled) -> Tensor | None:
+        """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
         if len(shots.tags) < 2 * _FOLDS:
-            return 1.0
+            return None
         held_out = torch.zeros(len(shots.tags), self._task.tag_count)
         for out in shots.split(_FOLDS):
             held_out[out] = self._logits(self._fit([shots.take(~out)]), "shots")[shots.places[out]]
-        return calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
+        return held_out
+
+    def _calibrate(self, shots: Labelled) -> float:
+        held_out = self._out_of_fold(shots)
+        return 1.0 if held_out is None else calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
+
+    def _shots(self, without: Collection[int]) -> Labelled:
+        held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
+        tags = self._first.tags["shots"].index_put((held_out,), torch.tensor(NO_LABEL))
+        return self._first.labelled("shots", tags, self._task.shot_weight * self._total)
 
     def _with_shots(self, without: Collection[int]) -> list[Member]:
-        held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
-        tags = self._first.tags["shots"].masked_fill(held_out, NO_LABEL)
-        shots = self._first.labelled("shots", tags, self._task.shot_weight * self._total)
+        shots = self._shots(without)
         heads, factor = self._fit([shots]), self._calibrate(shots)
         if self._context.target_prior:
             offsets = self._offsets_for_prior([*self._source, shots])

@@ -7,7 +7,6 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction, text_hash
 from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick
@@ -18,6 +17,7 @@ from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, Trained
 from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
 from acclimate._seeds import derive_seed
+from acclimate._tasks.tags import Tag
 
 Probabilities = list[Tensor]  # [units, tags] for each judged shot.
 
@@ -64,10 +64,10 @@ def _weigh_evidence(
 ) -> tuple[Evidence, float]:
     """The evidence on each option, which is an average of some candidates, and the weight of all the units."""
     task = selection.context.task
-    tags: list[list[int]] = [[] for _ in shots]
+    tags: list[list[Tag]] = [[] for _ in shots]
     for row in task.encode(shots):
         tags[row.example] += row.labels
-    truths = [functional.one_hot(torch.tensor(own, dtype=torch.long), task.tag_count) for own in tags]
+    truths = [task.truths(torch.tensor(own, dtype=torch.long)) for own in tags]
     outcomes, errors = [], []
     for parts in options:
         means = [

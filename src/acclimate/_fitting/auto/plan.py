@@ -17,6 +17,7 @@ from acclimate._fitting.auto.probe import Probe
 from acclimate._fitting.auto.race import Standing, race, weigh_by_loss
 from acclimate._fitting.auto.selection import Branch, Choice, Trainer, average
 from acclimate._fitting.auto.shortlist import Entrants, enter, warn_of_language
+from acclimate._fitting.auto.thresholded import heads_for
 from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, select
 from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
 from acclimate._fitting.budget import shorter_runs
@@ -63,8 +64,8 @@ def _rare_labels_first(examples: list[Example]) -> list[Example]:
 
 
 def _log_loss(members: list[Member], examples: list[Example]) -> float:
-    tags = unit_tags(members[0].task.encode(examples))
-    return float(-torch.cat(probabilities(members, examples)[0]).gather(1, tags[:, None]).clamp(min=1e-6).log().mean())
+    task, found = members[0].task, torch.cat(probabilities(members, examples)[0]).clamp(min=1e-6)
+    return float(task.losses(task.to_logits(found), unit_tags(task.encode(examples))).mean())
 
 
 class Auto:
@@ -162,7 +163,7 @@ class Auto:
         return self._builder.build(spec)
 
     def _adapt(self, standing: Standing, tuned: Learner | None, settings: AutoSettings) -> Fitted:
-        builder, heads = self._builder, FrozenHeads(standing)
+        builder, heads = self._builder, heads_for(standing)
         examples, bases = builder.examples, [probe.base for probe in standing.probes]
         candidates: dict[str, Trainer] = {_POOLED if "shots" in examples else FROZEN_SELF_TRAIN: heads}
         shares = [1.0]  # Of the frozen heads, and of the tuned network.
@@ -176,7 +177,7 @@ class Auto:
             baseline = [learner.member for learner in builder.learners]
             shares = [1 - tuned.member.weight, tuned.member.weight] if tuned else shares
         elif "source" in examples:
-            models = [heads.unadapted(), *([[tuned.member]] if tuned else [])]
+            models = [heads.unadapted(), *([[tuned.finished()]] if tuned else [])]
             if tuned and "source-dev" in examples:
                 shares = weigh_by_loss([_log_loss(model, examples["source-dev"]) for model in models])
             baseline = average(models, shares)
@@ -193,7 +194,8 @@ class Auto:
     def _keep_source(self, heads: FrozenHeads, tuned: Learner | None, shares: list[float]) -> Choice:
         if tuned and tuned.context.target_prior:
             tuned.context.network.rescale(1, offsets_from_training(tuned.context, "source"))
-        return keep_baseline(average([heads.unadapted(with_prior=True), *([[tuned.member]] if tuned else [])], shares))
+        models = [heads.unadapted(with_prior=True), *([[tuned.finished()]] if tuned else [])]
+        return keep_baseline(average(models, shares))
 
     def carry_out(self, settings: Settings) -> Fitted:
         assert isinstance(settings, AutoSettings)

@@ -12,7 +12,8 @@ from acclimate._data.examples import Example
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
 from acclimate._models.logistic import Head, calibrate, solve, standardise
-from acclimate._tasks.batch import NO_LABEL, Row, unit_examples, unit_tags
+from acclimate._tasks.batch import Row, unit_examples, unit_tags
+from acclimate._tasks.tags import deal_tags, is_labelled
 from acclimate._training.learner import Learner
 from acclimate._training.progress import stage_progress
 
@@ -28,15 +29,15 @@ class Labelled(NamedTuple):
     role: str
     places: Tensor
     tags: Tensor
-    weights: Tensor
+    weights: Tensor  # One for each of `tags`.
 
     def take(self, kept: Tensor) -> Self:
         return self._replace(places=self.places[kept], tags=self.tags[kept], weights=self.weights[kept])
 
     def split(self, folds: int) -> list[Tensor]:
         """Which units each fold holds out, dealt tag by tag."""
-        order = self.tags.argsort(stable=True).argsort()
-        return [order % folds == fold for fold in range(min(folds, len(order)))]
+        dealt = deal_tags(self.tags, folds)
+        return [dealt == fold for fold in range(min(folds, len(dealt)))]
 
 
 def _encode(base: Learner, role: str, rows: Sequence[Row]) -> Tensor:
@@ -69,15 +70,16 @@ class Probe:
         own = [part.detach().cpu() for part in (network.last_layer.weight, network.last_layer.bias)]
         self._own_logits = {role: functional.linear(found, *own) for role, found in states.items()}
         self.source_head: Head | None = None
+        self.held_out: dict[str, Tensor] = {}  # Out-of-fold `logits` of the labelled units, by role.
         self.factor = 1.0  # Makes its logits as sure as they deserve to be.
         self.loss = 1.0  # On held-out units, as a share of the loss of guessing.
 
     def labelled(self, role: str, tags: Tensor | None = None, total: float | None = None) -> Labelled:
         """A role's units under their own or other `tags`. Together they weigh as much as `total` units would."""
         tags = self.tags[role] if tags is None else tags
-        (places,) = (tags != NO_LABEL).nonzero(as_tuple=True)
+        (places,) = is_labelled(tags).nonzero(as_tuple=True)
         weights = self.task.balance(tags[places]) * (total or len(places)) / max(len(places), 1)
-        return Labelled(role, places, tags[places], weights).take(weights > 0)
+        return Labelled(role, places, tags[places], weights).take(weights > 0 if tags.ndim == 1 else weights.any(-1))
 
     def fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Head:
         features, offsets = (
@@ -86,7 +88,7 @@ class Probe:
         )
         tags, weights = torch.cat([group.tags for group in groups]), torch.cat([group.weights for group in groups])
         if self.base.context.fitted:  # What it knows of a class is not unlearned for lack of examples.
-            offsets = offsets + _ABSENT * (torch.bincount(tags, minlength=self.task.tag_count) == 0)
+            offsets = offsets + _ABSENT * (self.task.truths(tags).sum(0) == 0)
         return solve(features, offsets, tags, penalty, weights, self.source_head)
 
     def _raw_logits(self, head: Head | None, role: str) -> Tensor:
@@ -104,7 +106,8 @@ class Probe:
             for out in group.split(_FOLDS):
                 held_out[out] = self._raw_logits(self.fit([group.take(~out)]), role)[group.places[out]]
             self.factor, loss = calibrate(held_out, group.tags, group.weights)
-            shares = torch.bincount(group.tags, group.weights) / group.weights.sum()
+            self.held_out[role] = self.factor * held_out
+            shares = torch.bincount(group.tags.flatten(), group.weights.flatten()) / group.weights.sum()
             self.loss = loss / max(float(torch.special.entr(shares).sum()), 1e-6)
         if role == "source":
             self.source_head = self.fit([group])

@@ -61,7 +61,7 @@ class Branch:
         learner.loop.run(stages)
         if context.target_prior and stages and stages[-1].roles == ["shots"]:
             context.network.rescale(1, offsets_from_training(context, "shots"))
-        return Trained([learner.member], learner)
+        return Trained([learner.finished()], learner)
 
 
 @dataclass(frozen=True)

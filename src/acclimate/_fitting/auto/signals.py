@@ -19,8 +19,8 @@ def information(probabilities: Tensor) -> float:
 
 def agreement(first: Tensor, second: Tensor, task: Task) -> float:
     """The share of units with the same prediction, among those that either gives a label."""
-    ours, theirs = task.groups(first.argmax(-1)), task.groups(second.argmax(-1))
-    labelled = task.has_label(first.argmax(-1)) | task.has_label(second.argmax(-1))
+    ours, theirs = task.won_groups(first), task.won_groups(second)
+    labelled = torch.maximum(ours, theirs) >= len(task.terms.background)
     return float((ours == theirs)[labelled].float().mean()) if labelled.any() else 1.0
 
 

@@ -116,7 +116,10 @@ class Tuning:
             if network.frozen and "shots" in context.rows:  # All at once, so that a resumed run batches them alike.
                 unit_features(context.network, context.task, context.rows["shots"])
             base.loop.run(source_stages(network, settings, context))
-        baseline = [learner.member for learner in self._learners if builder.job.start or "source" in builder.examples]
+        if builder.job.start:
+            baseline = [learner.member for learner in self._learners]
+        else:
+            baseline = [learner.finished() for learner in self._learners if "source" in builder.examples]
         branches = {item.name: Branch(item, self._bases[item.network], settings) for item in self._candidates}
         selection = select(builder, settings, self.bases[0].context, baseline, branches)
         choice = (choose_with_shots if "shots" in builder.examples else choose_without_labels)(selection)

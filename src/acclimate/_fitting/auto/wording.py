@@ -55,7 +55,8 @@ def unverified(baseline: str, *, kept_baseline: bool) -> str:
 def cannot_self_train(task: Task, baseline: str) -> str:
     cause = "There is too little target text to learn from without labels"
     if not task.probe_rounds:
-        cause = f"Learning {task.unit}s from unlabelled text does harm more often than good"
+        learned = f"{task.unit}s" if task.exclusive else "sets of labels"
+        cause = f"Learning {learned} from unlabelled text does harm more often than good"
     return f"{cause}, so {baseline} is the one kept. To adapt it, label the examples that `acclimate suggest` picks."
 
 
@@ -65,9 +66,8 @@ def estimated_shares(context: Context, probabilities: Tensor) -> str:
     task = context.task
     shares = sorted(task.by_label(task.won_shares(probabilities).tolist()).items(), key=lambda item: -item[1])
     commonest = ", ".join(f"{label!r} for {share:.0%}" for label, share in shares[:_NAMED_SHARES])
-    return (
-        f"On the target's {task.unit}s it predicts {commonest}. If you know the shares, give them with --target-prior."
-    )
+    advice = " If you know the shares, give them with --target-prior." * task.exclusive
+    return f"On the target's {task.unit}s it predicts {commonest}.{advice}"
 
 
 def shares_note(*, aimed: bool, prior: bool) -> str:

@@ -36,4 +36,5 @@ MERGE = Method(
     paper=MWR_PAPER,
     any_network=True,
     parallel=True,
+    label_sets=True,
 )

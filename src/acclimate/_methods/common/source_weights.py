@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device, unit_examples
+from acclimate._tasks.batch import Batch, Row, to_device, unit_examples
+from acclimate._tasks.tags import is_labelled
 
 
 class SourceWeights(nn.Module):
@@ -19,7 +20,7 @@ class SourceWeights(nn.Module):
 
     def add(self, batch: Batch, weights: Tensor) -> None:
         """Note the weights [units] of a batch's labelled units."""
-        labelled = batch.labels != NO_LABEL
+        labelled = is_labelled(batch.labels)
         examples = to_device(unit_examples(batch.rows), labelled.device) * labelled
         self.totals.index_add_(0, examples, weights.detach().float() * labelled)
         self.counts.index_add_(0, examples, labelled.float())

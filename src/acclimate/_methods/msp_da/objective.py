@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
@@ -54,7 +53,7 @@ class Objective(nn.Module):
         """[units + layers]: each unit's loss l_i, then each layer's domain loss, over this process's units."""
         own = split.batch.own
         layers = scale_gradient(output.layers, -self.settings.domain_weight) if reverse else output.layers
-        units = functional.cross_entropy(output.logits, split.labels[own], reduction="none")
+        units = self.network.unit_losses(output.logits, split.labels[own])
         return torch.cat([units, self.domain(layers, split.is_source[own], split.domain_weights[own])])
 
     def weights(self, pacing: Pacing, split: Split) -> Tensor:

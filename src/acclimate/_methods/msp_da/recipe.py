@@ -12,4 +12,5 @@ MSP_DA = Method(
     recipe=recipe_with_target(MspDaStage, "msp-da"),
     paper=PAPER,
     parallel=True,
+    label_sets=True,
 )

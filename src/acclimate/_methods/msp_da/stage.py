@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._errors import warn
 from acclimate._inference.units import predict_logits
@@ -22,7 +21,8 @@ from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._models.transformer import Memory, Output
-from acclimate._tasks.batch import NO_LABEL, Batch, unit_tags
+from acclimate._tasks.batch import Batch, unit_tags
+from acclimate._tasks.tags import is_labelled
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
@@ -51,7 +51,7 @@ class MspDaStage(Stage):
         tags = unit_tags(source)
         losses = task.losses(predict_logits(network, task, source), tags)
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
-        self.balance = self._build_balance() if settings.balance_labels else None
+        self.balance = self._build_balance() if settings.balance_labels and task.exclusive else None
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
         self.source_weights = SourceWeights(context.rows["source"], network.device)
@@ -101,11 +101,12 @@ class MspDaStage(Stage):
     def split(self, batch: Batch, output: Output, progress: float = 0.0) -> Split:
         """Pseudo-label the target (section 3.3) and cut both domains at the age."""
         settings, task, share = self.settings, self.context.task, self.settings.age_share(progress)
-        is_source = batch.labels != NO_LABEL
+        is_source = is_labelled(batch.labels)
         logits, ranks = batch.gather(output.logits).clone(), None
         if self.balance:
             logits[~is_source], ranks = self.balance(logits[~is_source])
-        tags = torch.where(is_source, batch.labels, logits.argmax(-1))
+        tags = task.best_tags(logits)
+        tags[is_source] = batch.labels[is_source]
         groups = task.groups(tags)
         losses = task.losses(logits, tags)
         if settings.age != "learned" or not settings.meta_spl:
@@ -121,9 +122,9 @@ class MspDaStage(Stage):
             domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
         else:
             domain_weights = weigh_all(easy, is_source)
-        labels = functional.one_hot(tags, task.tag_count).to(logits)
+        labels = task.truths(tags).to(logits)
         if settings.temperature:
-            labels[~is_source] = (logits[~is_source] / settings.temperature).softmax(-1)
+            labels[~is_source] = task.probabilities(logits[~is_source] / settings.temperature)
         summaries = batch.add_up(output.layers.sum(1)) / len(tags)
         return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), summaries, batch)
 
