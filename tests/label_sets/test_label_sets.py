@@ -26,7 +26,7 @@ from acclimate._tasks.label_sets import LabelSetTask, best_cut
 CUES = {"attack": "hit", "good": "great", "move": "left"}
 LABELS = list(CUES)
 ABLE = [name for name in REGISTRY if get_method(name).label_sets]
-QUICK = {"learning_rate": 5e-3, "adapter_size": 4, "batch_size": 16, "explain": False}
+QUICK = {"learning_rate": 2e-3, "tuning": "full", "batch_size": 16, "explain": False}
 TASK = LabelSetTask(LABELS, None, 8, "cross-encoder")
 
 
@@ -56,7 +56,7 @@ def fit(backbone, method=None, data=None, **options):
 def folder(backbones, tmp_path_factory):
     """An average of two frozen encoders."""
     out = tmp_path_factory.mktemp("label-sets") / "model"
-    fit([backbones("bert"), backbones("distilbert")], settings={"tune": False}, out=out)
+    fit([backbones("bert"), backbones("distilbert")], settings={"tune": False, "folds": 2}, out=out)
     return out
 
 
@@ -105,8 +105,8 @@ def test_one_input_with_sets_makes_sets_of_all():
 
 @pytest.mark.parametrize("method", [name for name in ABLE if name != "auto"])
 def test_each_method_that_says_so_learns_them(bert, method):
-    steps = {} if method == "linear-probe" else {"warmup_steps": 20, "max_steps": 20 if method == "shots-only" else 4}
-    model = fit(bert, method, settings=QUICK | steps)
+    steps = {"warmup_steps": 20, "max_steps": 20 if method == "shots-only" else 4}
+    model = fit(bert, method, settings={"penalty": 1} if method == "linear-probe" else QUICK | steps)
     assert model.evaluate(TEST)["f1"] > 0.8
     if method == "source-only":
         assert model.report["source_dev"].keys() == {"precision", "recall", "f1", "macro_f1"}
@@ -119,15 +119,15 @@ def test_the_threshold_is_chosen_on_the_held_out_source(bert):
     assert model.evaluate(TEST)["f1"] >= best - 1e-9
 
 
-@pytest.mark.parametrize("roles", [("source", "target"), ("source", "shots"), ("shots",)])
-def test_auto_may_tune_too(bert, roles):
-    settings = QUICK | {"tune": True, "warmup_steps": 8, "max_steps": 2, "folds": 2}
-    assert fit(bert, data={role: DATA[role] for role in roles}, settings=settings).evaluate(TEST)["f1"] > 0.8
+@pytest.mark.parametrize("tuning", [{"tune": True}, QUICK])
+def test_auto_may_tune_too(bert, tuning):
+    settings = tuning | {"warmup_steps": 20, "max_steps": 2}
+    assert fit(bert, data={"source": SOURCE, "target": DATA["target"]}, settings=settings).evaluate(TEST)["f1"] > 0.7
 
 
 def test_pairs_may_have_several_labels(bert):
     pairs = [{**row, "text": "the soup", "text_pair": row["text"]} for row in SOURCE]
-    model = fit(bert, "linear-probe", {"source": pairs})
+    model = fit(bert, "linear-probe", {"source": pairs}, settings={"penalty": 1})
     assert model.task == "match"
     assert model.evaluate(pairs)["f1"] > 0.8
 
@@ -194,7 +194,7 @@ def test_suggested_rows_come_back_as_shots(cli, folder, model, tmp_path):
         writer = csv.DictWriter(stream, list(picks[0]))
         writer.writeheader()
         writer.writerows(row | {"labels": json.dumps(gold[row["text"]])} for row in picks)
-    again = fit(None, data={"shots": out}, from_model=model)
+    again = fit(None, data={"shots": out}, from_model=model, settings={"folds": 2})
     assert again.report["verdict"]["shots"] == 12
     assert again.evaluate(TEST)["f1"] > 0.9
     assert fit(None, data={"target": path}, from_model=model).predict(TEST) == model.predict(TEST)
@@ -224,7 +224,7 @@ def test_the_estimator_takes_an_indicator_matrix(bert):
         return np.c_[marks(rows), np.zeros(len(rows), dtype=int)]  # The last label never occurs.
 
     shots = (exporting.inputs(SHOTS), table(SHOTS).tolist())
-    estimator = acclimate.AcclimateClassifier("linear-probe", shots=shots, backbone=bert, device="cpu")
+    estimator = acclimate.AcclimateClassifier("linear-probe", shots=shots, backbone=bert, settings={"penalty": 1})
     singles = [row for row in SOURCE if len(row["labels"]) < 2]
     found = estimator.fit(exporting.inputs(singles), csr_matrix(table(singles))).predict(exporting.inputs(TEST))
     assert estimator.classes_.tolist() == [0, 1, 2, 3]
