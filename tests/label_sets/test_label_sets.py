@@ -119,9 +119,8 @@ def test_the_threshold_is_chosen_on_the_held_out_source(bert):
     assert model.evaluate(TEST)["f1"] >= best - 1e-9
 
 
-@pytest.mark.parametrize("tuning", [{"tune": True}, QUICK])
-def test_auto_may_tune_too(bert, tuning):
-    settings = tuning | {"warmup_steps": 20, "max_steps": 2}
+@pytest.mark.parametrize("settings", [{"tune": True, "step_share": 0.05}, QUICK | {"warmup_steps": 20, "max_steps": 2}])
+def test_auto_may_tune_too(bert, settings):
     assert fit(bert, data={"source": SOURCE, "target": DATA["target"]}, settings=settings).evaluate(TEST)["f1"] > 0.7
 
 

@@ -52,7 +52,7 @@ def _marked(texts: Any, y: Any, name: str, width: int) -> list[dict[str, Any]]:
     ]
 
 
-def _column_name(column: int) -> str:
+def _column_name(column: Any) -> str:
     return f"label_{column}"  # Bare numbers would let the list [0, 1] pass for marks.
 
 

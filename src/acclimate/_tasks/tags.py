@@ -31,9 +31,9 @@ def _binary_losses(logits: Tensor, marks: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, marks.to(logits), reduction="none")
 
 
-def mark_losses(logits: Tensor, marks: Tensor) -> Tensor:
+def mark_losses(logits: Tensor, labels: Tensor) -> Tensor:
     """Binary cross-entropy, summed over each unit's known marks: [units]."""
-    return (_binary_losses(logits, marks) * (marks != NO_LABEL)).sum(-1)
+    return (_binary_losses(logits, labels) * (labels != NO_LABEL)).sum(-1)
 
 
 def log_loss(logits: Tensor, tags: Tensor, reduction: str = "none") -> Tensor:
