@@ -98,7 +98,8 @@ def test_one_input_with_sets_makes_sets_of_all():
     inputs = read_inputs({"source": [SOURCE], "shots": [single]}, options_by_role({}))
     assert [example.labels for example in inputs.examples["shots"]] == [("good",), ()]
     classes = [{"text": word, "label": label} for label, word in CUES.items()]
-    inputs = read_inputs({"source": [classes], "shots": [SHOTS]}, options_by_role({}))
+    with pytest.warns(acclimate.AcclimateWarning, match="later ones have several"):
+        inputs = read_inputs({"source": [classes], "shots": [SHOTS]}, options_by_role({}))
     assert inputs.label_sets
     assert [example.labels for example in inputs.examples["source"]] == [(label,) for label in LABELS]
 

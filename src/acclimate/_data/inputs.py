@@ -99,8 +99,8 @@ def read_inputs(
             task, examples[role], lines = _read_role(role, given[role], own, task, known)
             label_sets = are_label_sets(examples[role]) or label_sets
             summaries += lines
-    if label_sets:  # An earlier input may have had just one label for each text.
-        examples = {role: list(map(as_label_set, found)) for role, found in examples.items()}
+    if label_sets:
+        examples = {role: _as_label_sets(role, found) for role, found in examples.items()}
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
@@ -113,6 +113,12 @@ def read_inputs(
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
     return Inputs(task, list(labels), examples, summaries, bool(label_sets))
+
+
+def _as_label_sets(role: str, examples: list[Example]) -> list[Example]:
+    if any(example.label is not None for example in examples):
+        warn(f"Texts in the {role} have one label each, but later ones have several, so the model may give several.")
+    return list(map(as_label_set, examples))
 
 
 def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:
