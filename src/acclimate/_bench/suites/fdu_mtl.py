@@ -119,6 +119,6 @@ class FduMtl(Suite):
         return SYSTEMS
 
     def settings(self, cell: Cell, system: System) -> dict[str, object]:
-        if not self.setup.small:
+        if not self.setup.small or self.setup.chooses_backbone(system.method):  # Frozen encoders are quick enough.
             return {}
         return {"max_length": SMALL_LENGTH} if system.reads_word_vectors else {"max_length": SMALL_LENGTH, "epochs": 1}

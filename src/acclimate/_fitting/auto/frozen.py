@@ -105,20 +105,22 @@ class FrozenHeads:
             return self.unadapted()
         logits = self._logits(heads, "target")
         usual = self._offsets_for(self._first.tags["source"] if self._source else logits.argmax(-1))
-
-        def offsets_for(logits: Tensor) -> Tensor:
-            if prior:
-                return offsets_toward(self._context, logits, torch.tensor(prior))
-            estimated = self._task.share_offsets(estimate_shares(logits, self._membership))
-            return usual + (estimated - usual).clamp(-_LARGEST_MOVE, _LARGEST_MOVE)
-
-        # A head that came fitted has its shares in it until it is fitted again.
-        offsets = offsets_for(logits) if prior else usual * (not self._context.fitted)
-        for _ in range(self.rounds):
+        offsets = self._offsets_on_target(logits, usual) if prior else 0 * usual
+        for number in range(1, self.rounds + 1):
             heads = self._self_train(logits + offsets, [])
             logits = self._logits(heads, "target")
-            offsets = offsets_for(logits)
+            # While it learns, the shares stay near even ones, or a rare class would get no pseudo-labels.
+            offsets = self._offsets_on_target(logits, usual * (number == self.rounds))
         return self._members(heads, 1, offsets)
+
+    def _offsets_on_target(self, logits: Tensor, usual: Tensor) -> Tensor:
+        """[tags], for the user's prior or else for estimated shares. An estimate overshoots toward the extremes, so it
+        may go only a little beyond even shares or the `usual` ones.
+        """
+        if prior := self._context.target_prior:
+            return offsets_toward(self._context, logits, torch.tensor(prior))
+        estimated = self._task.share_offsets(estimate_shares(logits, self._membership))
+        return estimated.clamp(usual.clamp(max=0) - _LARGEST_MOVE, usual.clamp(min=0) + _LARGEST_MOVE)
 
     def _out_of_fold(self, shots: Labelled) -> Tensor | None:
         """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
