@@ -120,6 +120,20 @@ def test_spans_are_judged_by_the_metric_and_have_no_sure_rows(bert):
         model.predict(shots, precision=0.9)
 
 
+def test_a_label_set_is_sure_as_a_whole_and_its_average_exports(bert, tmp_path):
+    source, shots = (
+        [{"text": row["text"], "labels": [row["label"], *["table"] * ("table" in row["text"])]} for row in rows]
+        for rows in (SOURCE[:80], SHOTS)
+    )
+    model = fit(bert, source, shots=shots, metric="macro-f1")
+    rows = model.predict(TEST, precision=0.4)
+    assert any(column(rows, "sure"))
+    assert column(rows, "labels") == column(with_calibration(model, None).predict(TEST), "labels")
+    pair = [replace(model._contents.members[0], adds_logits=False, logit_offset=(at, 0, 1)) for at in (0, 1)]
+    with_calibration(model, Calibration(0.5, (0.0,) * 3), pair).export(tmp_path / "x", to="onnx")  # It checks itself.
+    assert json.loads((tmp_path / "x" / "export.json").read_text())["calibration"]["factor"] == 0.5
+
+
 @pytest.mark.parametrize("name", ["auc", "f1:spam", "", 1])
 def test_a_bad_metric_is_refused_before_an_encoder_is_loaded(name):
     with pytest.raises(acclimate.InputError, match="--metric"):

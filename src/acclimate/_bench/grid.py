@@ -76,6 +76,8 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
         method = get_method(system.method)
         if cell.task not in method.tasks or (system.architecture and TASKS[cell.task].unit != "pair"):
             say(f"Skipped {system.name} on {cell.name}: it does not support the task {cell.task}.")
+        elif cell.label_sets and not method.label_sets:
+            say(f"Skipped {system.name} on {cell.name}: it cannot learn several labels a text.")
         elif lacking := [role for role in method.needs if role not in cell.roles]:
             say(f"Skipped {system.name} on {cell.name}: it needs {' and '.join(lacking)}.")
         else:
@@ -84,10 +86,13 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
 
 def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | None = None, **protocol: object) -> Run:
     """`protocol` holds the suite's settings. --set wins over them, but cannot undo what defines a variant."""
-    from acclimate._tasks import TASKS
+    from acclimate._tasks import task_type
 
     roles = {role: rows for role, rows in roles_for(cell, seed).items() if system.trains_on(role)}
-    inputs = Inputs(cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()})
+    inputs = Inputs(
+        cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()}, label_sets=cell.label_sets
+    )
+    metric = choose_metric(setup.metric, task_type(cell.task, label_sets=cell.label_sets).scoring, cell.labels)
     asked = {name: value for name, value in setup.settings.items() if name in system.setting_names}
     job = plan_job(
         inputs,
@@ -101,7 +106,6 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
         word_vectors=setup.word_vectors if system.reads_word_vectors else None,
         metric=setup.metric if system.method == "auto" else None,
     )
-    metric = choose_metric(setup.metric, TASKS[cell.task].scoring, cell.labels)
     parts = roles | {f"{name}-test": rows for name, rows in cell.tests.items()}
     hashes = {"cell": cell.sha256} | {name: rows.sha256 for name, rows in parts.items()}
     vectors = {"file": setup.vectors_name, "sha256": setup.vectors_hash}

@@ -27,7 +27,7 @@ from acclimate._models.layers import HIDDEN
 from acclimate._models.network import Network, Shape
 from acclimate._models.states import FrozenStates
 from acclimate._seeds import derive_seed, digest, hash_code
-from acclimate._tasks import TASKS
+from acclimate._tasks import TASKS, task_type
 from acclimate._training.checkpoints import Checkpoints, Lineage
 from acclimate._training.devices import seed_torch, wants_bfloat16
 from acclimate._training.learner import Learner
@@ -118,7 +118,8 @@ class Builder:
     def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
         self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
         self.examples = _split(job, inputs)
-        self.metric = choose_metric(job.metric, TASKS[inputs.task].scoring, inputs.labels)
+        scoring = task_type(inputs.task, label_sets=inputs.label_sets).scoring
+        self.metric = choose_metric(job.metric, scoring, inputs.labels)
 
     @cached_property
     def learners(self) -> list[Learner]:
@@ -156,6 +157,7 @@ class Builder:
             own_head=shape_of(conventions.own_head),
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
             unit_length=spec.unit_length,
+            label_sets=self.inputs.label_sets,
         )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:

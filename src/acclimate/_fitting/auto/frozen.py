@@ -106,33 +106,43 @@ class FrozenHeads:
         logits = self._logits(heads, "target")
         tags = self._first.tags["source"] if self._source else logits.argmax(-1)
         usual = self._offsets_for(tags, self._first.weights.get("source"))
-
-        def offsets_for(logits: Tensor) -> Tensor:
-            if prior:
-                return offsets_toward(self._context, logits, torch.tensor(prior))
-            estimated = self._task.share_offsets(estimate_shares(logits, self._membership))
-            return usual + (estimated - usual).clamp(-_LARGEST_MOVE, _LARGEST_MOVE)
-
-        # A head that came fitted has its shares in it until it is fitted again.
-        offsets = offsets_for(logits) if prior else usual * (not self._context.fitted)
-        for _ in range(self.rounds):
+        offsets = self._offsets_on_target(logits, usual) if prior else 0 * usual
+        for number in range(1, self.rounds + 1):
             heads = self._self_train(logits + offsets, [])
             logits = self._logits(heads, "target")
-            offsets = offsets_for(logits)
+            # While it learns, the shares stay near even ones, or a rare class would get no pseudo-labels.
+            offsets = self._offsets_on_target(logits, usual * (number == self.rounds))
         return self._members(heads, 1, offsets)
 
-    def _calibrate(self, shots: Labelled) -> float:
+    def _offsets_on_target(self, logits: Tensor, usual: Tensor) -> Tensor:
+        """[tags], for the user's prior or else for estimated shares. An estimate overshoots toward the extremes, so it
+        may go only a little beyond even shares or the `usual` ones.
+        """
+        if prior := self._context.target_prior:
+            return offsets_toward(self._context, logits, torch.tensor(prior))
+        estimated = self._task.share_offsets(estimate_shares(logits, self._membership))
+        return estimated.clamp(usual.clamp(max=0) - _LARGEST_MOVE, usual.clamp(min=0) + _LARGEST_MOVE)
+
+    def _out_of_fold(self, shots: Labelled) -> Tensor | None:
+        """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
         if len(shots.tags) < 2 * _FOLDS:
-            return 1.0
+            return None
         held_out = torch.zeros(len(shots.tags), self._task.tag_count)
         for out in shots.split(_FOLDS):
             held_out[out] = self._logits(self._fit([shots.take(~out)]), "shots")[shots.places[out]]
-        return calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
+        return held_out
+
+    def _calibrate(self, shots: Labelled) -> float:
+        held_out = self._out_of_fold(shots)
+        return 1.0 if held_out is None else calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
+
+    def _shots(self, without: Collection[int]) -> Labelled:
+        held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
+        tags = self._first.tags["shots"].index_put((held_out,), torch.tensor(NO_LABEL))
+        return self._first.labelled("shots", tags, self._task.shot_weight * self._total)
 
     def _with_shots(self, without: Collection[int]) -> list[Member]:
-        held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
-        tags = self._first.tags["shots"].masked_fill(held_out, NO_LABEL)
-        shots = self._first.labelled("shots", tags, self._task.shot_weight * self._total)
+        shots = self._shots(without)
         heads, factor = self._fit([shots]), self._calibrate(shots)
         if self._context.target_prior:
             offsets = self._offsets_for_prior([*self._source, shots])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction, text_hash
 from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick
@@ -20,6 +19,7 @@ from acclimate._inference.calibration import Calibration
 from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
 from acclimate._seeds import derive_seed
+from acclimate._tasks.tags import Tag
 
 Probabilities = list[Tensor]  # [units, tags] for each judged shot.
 
@@ -103,10 +103,10 @@ def _weigh_evidence(
 ) -> tuple[Evidence, float]:
     """The evidence on each option, which is an average of some candidates, and the weight of all the units."""
     task = selection.context.task
-    tags: list[list[int]] = [[] for _ in shots]
+    tags: list[list[Tag]] = [[] for _ in shots]
     for row in task.encode(shots):
         tags[row.example] += row.labels
-    truths = [functional.one_hot(torch.tensor(own, dtype=torch.long), task.tag_count) for own in tags]
+    truths = [task.truths(torch.tensor(own, dtype=torch.long)) for own in tags]
     outcomes, errors = [], []
     for option in options:
         means, decided = option.judged.probabilities, option.judged.calibrated(option.thresholds, task)
