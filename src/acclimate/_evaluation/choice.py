@@ -19,7 +19,7 @@ def choose_metric(name: object, scoring: Scoring, labels: Sequence[str]) -> Metr
     if name in (None, scoring.metric.name):
         return scoring.metric
     if isinstance(name, str) and name.startswith(ONE_CLASS):
-        if (label := parse_label(name.removeprefix(ONE_CLASS), "--metric")) not in labels:
+        if (label := parse_label(name.removeprefix(ONE_CLASS), "--metric") or "") not in labels:
             raise InputError(f"--metric {name} names no label of this data. The labels are {listed(labels)}.")
         return count_by_class(formula_of(f"{ONE_CLASS}{label}"), scoring, [label])
     if name not in (offered := scoring.metric_names):
