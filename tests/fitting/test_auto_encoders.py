@@ -97,6 +97,11 @@ def test_a_model_costs_at_most_two_passes_of_its_largest_encoder(backbones, monk
     assert len(backbones_of(fit(backbone=names, shots=SHOTS, settings=FROZEN))) == 2
 
 
+def test_of_encoders_that_count_alike_the_best_on_the_source_is_the_winner(bert, blind, monkeypatch):
+    monkeypatch.setattr(race, "_winner_is_doubtful", lambda probes: True)
+    assert backbones_of(fit(backbone=[blind, bert], settings=FROZEN)) == [str(bert), blind]
+
+
 def test_the_command_takes_several_backbones_and_tunes_only_the_winner(cli, bert, blind, tmp_path):
     flags = ["--source", toys.write_jsonl(tmp_path / "s", SOURCE), "--out", tmp_path / "m", "--set", "max_steps=2"]
     status, _, errors = cli("fit", *flags, "--set", "warmup_steps=2", "--backbone", blind, "--backbone", bert)

@@ -23,8 +23,9 @@ class Standing(NamedTuple):
     weights: list[float]  # 0 for those that are out.
 
     def leaders(self) -> "Standing":
-        """Those that are still in, the heaviest first."""
-        order = sorted((at for at, weight in enumerate(self.weights) if weight), key=lambda at: -self.weights[at])
+        """Those that are still in: the heaviest first, and of equals the one with the least loss."""
+        kept = (at for at, weight in enumerate(self.weights) if weight)
+        order = sorted(kept, key=lambda at: (-self.weights[at], self.probes[at].loss))
         return Standing([self.probes[at] for at in order], [self.weights[at] for at in order])
 
 
