@@ -86,14 +86,24 @@ def _held_out_lines(judged: Judged, task: Task) -> str:
     return lines.getvalue()
 
 
-def _describe(judged: Judged | None, factor: float | None, *, calibrates: bool) -> dict[str, Any]:
+def _obstacle(builder: Builder, fitted: Fitted) -> str | None:
+    """Why the scores stay as they are, whatever was held out."""
+    if not fitted.choice:
+        return "only the method auto does that"
+    if builder.job.first_release:
+        return "the run began in a release that did not do that"
+    if builder.job.target_prior and not fitted.choice.judged:
+        return "without shots, that would take their mean away from --target-prior"
+    return None
+
+
+def _describe(judged: Judged | None, factor: float | None, obstacle: str | None) -> dict[str, Any]:
     if judged and factor:
         summary = f"The scores are calibrated on {len(judged.examples)} {ROLE_TITLES[judged.role]}."
         if judged.role != "shots":
             summary += " On the target they may be too sure, which shots would correct."
     else:
-        cause = "too few labelled examples were held out" if calibrates else "only the method auto does that"
-        summary = f"The scores are not calibrated: {cause}."
+        summary = f"The scores are not calibrated: {obstacle or 'too few labelled examples were held out'}."
     return {
         "calibrated": factor is not None,
         "held_out": judged and judged.role,
@@ -107,11 +117,11 @@ def calibrate_model(builder: Builder, fitted: Fitted) -> tuple[Fitted, dict[str,
 
     A named method's scores stay those that it is published with.
     """
-    task, choice = fitted.members[0].task, fitted.choice
+    task, choice, obstacle = fitted.members[0].task, fitted.choice, _obstacle(builder, fitted)
     judged, factor = (choice and choice.judged) or _judge_on_source(builder, fitted), None
     if choice and not builder.job.first_release:
         calibration = thresholds = _thresholds(builder, fitted, judged)
-        if judged and (factor := fit_factor(judged.calibrated(thresholds, task), task)):
+        if judged and not obstacle and (factor := fit_factor(judged.calibrated(thresholds, task), task)):
             calibration = Calibration(factor, thresholds.offsets if thresholds else (0.0,) * task.tag_count)
         judged = judged and judged.calibrated(calibration, task)
         notes = [*choice.verdict["notes"], *_threshold_notes(builder.metric, task, thresholds)]
@@ -122,4 +132,4 @@ def calibrate_model(builder: Builder, fitted: Fitted) -> tuple[Fitted, dict[str,
             choice=replace(choice, verdict=choice.verdict | {"notes": notes}),
         )
     files = {HELD_OUT: lines} if judged and (lines := _held_out_lines(judged, task)) else {}
-    return fitted, _describe(judged, factor, calibrates=choice is not None), files
+    return fitted, _describe(judged, factor, obstacle), files
