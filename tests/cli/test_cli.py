@@ -44,7 +44,7 @@ def model(cli, files, bert):
     [
         ("--source unlabelled.jsonl --method source-only", "no labels in unlabelled.jsonl"),
         ("--source one-class.jsonl --method source-only", "only one class in the source, 'pos'"),
-        ("--source no-triggers.jsonl --method source-only", "no trigger in the source"),
+        ("--source no-triggers.jsonl --method source-only", "no span in the source"),
         ("--source source.jsonl --shots numbered.jsonl --method mwr", "has 'neg', 'pos'; the shots file has '0', '1'"),
         ("--source source.jsonl --shots one-class.jsonl --method fine-tune", "label sets differ"),
         ("--source source.jsonl --method msp-da", "msp-da needs --target"),

@@ -150,7 +150,7 @@ def test_a_bad_last_row_is_refused_before_the_model_is_loaded(cli, tmp_path, mon
 
 def test_brat_replaces_no_text_and_is_only_for_events(cli, tmp_path):
     path = samples.write(tmp_path, {"a.csv": "text,text_pair\na,b\n", "b.txt": "mine"})
-    for folder, message in ((EVENTS, "b.txt already exists"), (MATCH, "would hold triggers")):
+    for folder, message in ((EVENTS, "b.txt already exists"), (MATCH, "would hold spans")):
         status, _, errors = cli("predict", folder, path, "--out", tmp_path / "b.ann")
         assert (status, message in errors) == (2, True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "b.txt"]

@@ -61,7 +61,7 @@ def test_standoff_survives_an_editor_that_saved_the_text_again(read, text):
 
 
 def test_a_discontinuous_trigger_is_kept_and_reported(read):
-    with pytest.warns(AcclimateWarning, match="1 triggers .* are discontinuous"):
+    with pytest.warns(AcclimateWarning, match="1 spans .* are discontinuous"):
         examples = read({"a.ann": "T1\tQuit 3 7;11 13\tgave up\n", "a.txt": "We gave it up."})
     assert triggers(examples) == [("gave it up", "Quit")]
 

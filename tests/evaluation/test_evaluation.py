@@ -199,13 +199,13 @@ def test_the_printed_evaluation(capsys):
 
 
 def test_printed_labels_stay_text(capsys):
-    types = ["[bold]x[/]", "\x1b[2J\n", "(no trigger)", "攻击"]
+    types = ["[bold]x[/]", "\x1b[2J\n", "(no span)", "攻击"]
     triggers = [(at, at + 1, kind) for at, kind in enumerate(types)]
     print_evaluation(evaluate(gold_events(triggers), predicted_events(triggers[:2]), types))
     out = capsys.readouterr().out
     assert out.startswith("examples: 1\nprecision: 1.0000\nrecall: 0.5000\nf1: 0.6667\n")
     assert "identification f1: 0.6667\n" in out
-    for start in ("[bold]x[/]  ", "'\\x1b[2J\\n'  ", "'(no trigger)'  ", "(no trigger)  ", "攻击" + " " * 15 + "0.0"):
+    for start in ("[bold]x[/]  ", "'\\x1b[2J\\n'  ", "'(no span)'  ", "(no span)  ", "攻击" + " " * 15 + "0.0"):
         assert f"\n{start}" in out
 
 

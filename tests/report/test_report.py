@@ -250,7 +250,7 @@ def test_an_older_folder_gets_the_sections_it_has_data_for(task):
     page = Page(render_report(description, report, history, TASKS[description["task"]].terms))
     assert page.sections == ["run"]
     assert "source 60 steps" in page.text
-    assert ("unreachable triggers" in page.text) == (task == "events")
+    assert ("unreachable spans" in page.text) == (task == "events")
 
 
 def test_another_process_writes_the_same_bytes_and_imports_only_what_it_needs():

@@ -44,7 +44,7 @@ def test_chunks_do_not_change_the_gradient(bert, monkeypatch, task):
     torch.testing.assert_close(*found.values())
 
 
-@pytest.mark.parametrize(("task", "problem"), [("classify", "a single class, 'pos',"), ("events", "no triggers")])
+@pytest.mark.parametrize(("task", "problem"), [("classify", "a single class, 'pos',"), ("events", "no spans")])
 def test_collapse_is_reported_during_training_and_at_its_end(bert, task, problem):
     source = [
         row for index, row in enumerate(toys.examples(task, "source", 80)) if row.get("label") != "neg" or index < 9

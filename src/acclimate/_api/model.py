@@ -80,7 +80,7 @@ class Model:
                 raise InputError(f"{problem}. Join them with --label-map OLD=NEW.")
             warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
         if unreachable := self._task.count_unreachable(examples):
-            warn(f"{unreachable} triggers overlap another or end inside a word. They count as missed.")
+            warn(f"{unreachable} spans overlap another or end inside a word. They count as missed.")
         theirs = None if against is None else against._predict(examples)
         return self._task.scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
 

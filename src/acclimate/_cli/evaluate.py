@@ -71,7 +71,7 @@ def _confusion_lines(confusion: Mapping[str, Any], nothing: str) -> list[str]:
 def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
     from acclimate._evaluation.intervals import LEVEL  # It imports numpy, which --help does without.
 
-    metric, nothing = ("f1", "(no trigger)") if "f1" in scores else ("accuracy", "(no prediction)")
+    metric, nothing = ("f1", "(no span)") if "f1" in scores else ("accuracy", "(no prediction)")
     low, high = scores["interval"]
     yield f"{metric} {LEVEL:.0%} interval: {low:.4f} to {high:.4f}"
     for name, value in scores.get("identification", {}).items():

@@ -20,7 +20,7 @@ File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="P
 _Command = Callable[..., None]
 
 _READING = {
-    "task": ("TASK", "classify, match or events."),
+    "task": ("TASK", "classify, match or events. ner and spans mean events."),
     "format": ("FORMAT", f"{', '.join(FORMATS)}."),
     "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
     "text_column": ("COLUMN", "A name or a 0-based index. Repeat it to join several."),

@@ -112,7 +112,7 @@ def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[s
     first = "source" if "source" in counts else "shots"
     labels = list(counts[first])
     if task == "events" and not labels:
-        raise InputError(f"Found no trigger in the {first}, so there is nothing to learn.")
+        raise InputError(f"Found no span in the {first}, so there is nothing to learn.")
     if task != "events" and len(labels) < 2:
         raise InputError(f"Found only one class in the {first}, {listed(labels)}. At least two are needed.")
     for role, found in counts.items():

@@ -7,6 +7,8 @@ from typing import Any, Self
 from acclimate._data.examples import TASKS
 from acclimate._errors import InputError, listed
 
+_TASK_ALIASES = {"ner": "events", "spans": "events"}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -19,8 +21,10 @@ class ReadOptions:
     label_map: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if isinstance(self.task, str):
+            object.__setattr__(self, "task", _TASK_ALIASES.get(self.task, self.task))
         if self.task is not None and self.task not in TASKS:
-            raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}.")
+            raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}; ner and spans mean events.")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | None) -> Self:

@@ -176,7 +176,7 @@ def write_predictions(
     """`given` is what `survey` found."""
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES and task != "events":
-        raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")
+        raise InputError(f"{path} would hold spans, but this model's task is {task!r}. Write .jsonl or .csv.")
     if suffix == ".csv":
         _write_table(results, path, reader, task, labels, given)
     elif suffix == ".ann":

@@ -148,7 +148,7 @@ class Reader:
             if skip != _DROPPED:
                 warn(f"Skipped {self._skipped[skip]} of {self._rows} rows for {skip}, the first at {place}.")
         if discontinuous:
-            warn(f"{discontinuous} triggers in {self.name} are discontinuous. Each counts as one span, gaps included.")
+            warn(f"{discontinuous} spans in {self.name} are discontinuous. Each counts as one, gaps included.")
         if self._unread:
             warn(f"Found no labels beside some or all texts in {self.name}.{self._left_unread()} {_NAME_THE_COLUMN}.")
 

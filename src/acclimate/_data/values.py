@@ -86,7 +86,7 @@ def parse_events(value: Any, text: str, place: str) -> tuple[Trigger, ...] | Non
         try:
             value = json.loads(value)
         except (ValueError, RecursionError):
-            raise InputError(f"{place}: 'events' is not valid JSON. Write [] for a text with no trigger.") from None
+            raise InputError(f"{place}: 'events' is not valid JSON. Write [] for a text with no span.") from None
     if isinstance(value, Mapping) and value and all(isinstance(column, list) for column in value.values()):
         # `datasets` stores a sequence of dicts as a dict of lists.
         if len({len(column) for column in value.values()}) > 1:

@@ -224,7 +224,7 @@ class Builder:
         if cut:
             warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")
         if unreachable:
-            warn(f"{unreachable} {role} triggers overlap another or end inside a word, so they cannot be learned.")
+            warn(f"{unreachable} {role} spans overlap another or end inside a word, so they cannot be learned.")
         return {
             "examples": len(examples),
             "labels": count_labels(examples),

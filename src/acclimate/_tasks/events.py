@@ -41,7 +41,7 @@ def _spellings(text: str, words: Sequence[Span]) -> list[str]:
 class EventTask(Task):
     unit = "word"
     field = "events"
-    terms = Terms("type", "types", "Shares of the types among triggers", ("no trigger",), "unreachable triggers")
+    terms = Terms("type", "types", "Shares of the types among spans", ("no span",), "unreachable spans")
     scoring = SpanScoring()
     usual_epochs = 2  # Triggers are rare, so each pass teaches less.
     shot_epochs = 10
@@ -89,12 +89,12 @@ class EventTask(Task):
         return (-math.log(2), *[0.0] * (self.tag_count - 1))
 
     def describe_collapse(self, predicted: Sequence[str], units: int) -> str | None:
-        return None if predicted else "predicts no triggers"
+        return None if predicted else "predicts no spans"
 
     def describe_flood(self, now: Tensor, before: Tensor, least: float) -> str | None:
         found, usual = 1 - float(now[0]), 1 - float(before[0])
         return (
-            f"triggers rose from {usual:.1%} of the words to {found:.1%}"
+            f"spans rose from {usual:.1%} of the words to {found:.1%}"
             if found > _FLOOD * max(usual, least)
             else None
         )

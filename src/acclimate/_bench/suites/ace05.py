@@ -79,7 +79,7 @@ class Ace05(Suite):
         if self.setup.small:
             source, in_domain = sample(source, SMALL_SOURCE, "source"), sample(in_domain, SMALL_IN_DOMAIN, "in-domain")
         if not (labels := list(count_labels(source))):
-            raise LeftOutError("its source has no trigger to train on")
+            raise LeftOutError("its source has no span to train on")
         roles, tests = {"source": Rows(source), "target": target}, {"target": test, "in-domain": Rows(in_domain)}
         return Cell(name, "events", labels, roles, tests, {"stand_in": bool(find_shifts(self.data))})
 

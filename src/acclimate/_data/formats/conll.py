@@ -183,7 +183,7 @@ def _find_tags(file: File, shape: _Shape, request: Request) -> tuple[int, Callab
         )
     tags = [row[tag] for row in _regular(shape)]
     if len(tags) > 20 and not any(item in ("O", *_NO_TAG) or mark_spans([item, "O"]) for item in tags):
-        raise InputError(f"{file.name}: column {tag} marks every token, so it holds no triggers. Pass --label-column.")
+        raise InputError(f"{file.name}: column {tag} marks every token, so it holds no spans. Pass --label-column.")
     return tag, lambda cells: cells[tag], "" if tag == last else f" with tags in column {tag}"
 
 

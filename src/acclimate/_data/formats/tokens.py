@@ -39,7 +39,7 @@ def join_tokens(tokens: Any, mentions: Iterable[Mention] | None, place: str) -> 
     for start, end, kind, stated in mentions:
         if not (type(start) is type(end) is int and 0 <= start < end <= len(tokens)):
             raise InputError(
-                f"{place}: a trigger at the tokens {start!r} to {end!r} does not fit a sentence of {len(tokens)}. "
+                f"{place}: a span at the tokens {start!r} to {end!r} does not fit a sentence of {len(tokens)}. "
                 "Correct its position."
             )
         trigger = parse_trigger(starts[start], starts[end] - 1, kind, text, place)
