@@ -44,7 +44,7 @@ class Agreement(NamedTuple):
 
 def sample_examples(members: Sequence[Member]) -> list[Example]:
     """Of many lengths, so that batches are padded, and one that is cut or needs several windows."""
-    longest = max(member.task.max_length for member in members)
+    longest = max(member.task.max_length * member.task.windows for member in members)
     texts = [" ".join(_SENTENCES[start : start + size]) for size in (1, 3) for start in range(len(_SENTENCES))]
     texts.append(" ".join(_SENTENCES * (1 + longest // 100)))
     if members[0].task.unit == "pair":

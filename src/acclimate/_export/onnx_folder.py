@@ -19,6 +19,7 @@ from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
 from acclimate._inference.member import Member
 from acclimate._tasks.events import EventTask
+from acclimate._tasks.texts import TextTask
 
 _SCRIPT = "predict.py"
 _LARGEST_FILE = 2_000_000_000  # A protobuf cannot pass 2 GiB.
@@ -46,6 +47,8 @@ def _save_tokenizer(member: Member, folder: Path) -> dict[str, Any]:
         entry |= {"prefix": prefix, "suffix": suffix}
         entry |= {"whole_sentences": task.whole_sentences, "reserved_ids": sorted(task.reserved_ids)}
         longest = (task.max_length - len(prefix) - len(suffix)) // 2  # Of one word.
+    if isinstance(task, TextTask) and task.windows > 1:
+        entry |= {"windows": task.windows, "window_room": task.window_room}
     if task.whole_sentences:
         tokenizer.no_truncation()
     else:
@@ -79,7 +82,10 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         {member.task.whole_sentences for member in members},
         members[0].adds_logits and len(members) > 1,
     )
-    script = render("predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits)
+    windowed = any(member.task.windows > 1 for member in members)
+    script = render(
+        "predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits, windowed=windowed
+    )
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))

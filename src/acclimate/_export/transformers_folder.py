@@ -50,6 +50,8 @@ def _obstacles(member: Member) -> Iterator[tuple[str, str]]:
         yield "its encoder ends in Dense layers", "--set pooling=first"
     if shape.own_head:
         yield "it also reads its encoder's own score", "--set pooling=first"
+    if shape.windows:
+        yield "it reads a long text in windows", "--set windows=1"
     if shape.prompt:
         yield "it puts a prompt before each text", "--set prompt=none"
     if shape.layers and kind == "modernbert":

@@ -10,7 +10,7 @@ import torch
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
-from acclimate._errors import warn
+from acclimate._errors import InputError, warn
 from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
@@ -154,6 +154,7 @@ class Builder:
             own_head=shape_of(conventions.own_head),
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
             unit_length=spec.unit_length,
+            windows=settings.windows if settings.windows > 1 else None,
         )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:
@@ -164,6 +165,8 @@ class Builder:
         shape = self._shape(spec, pretrained)
         if shape.max_length < job.settings.max_length and not name:
             warn(f"{pretrained.name} reads at most {shape.max_length} tokens, so that is the max_length used.")
+        if shape.windows and not (TASKS[self.inputs.task].unit == "text" and pretrained.tokenizer.is_fast):
+            raise InputError("The setting windows is for single texts and a fast tokenizer. Raise max_length instead.")
         task = shape.build_task(self.inputs.task, self.inputs.labels, pretrained.tokenizer)
         network = build_network(pretrained.encoder, shape, task)
         network.load_state_dict(pretrained.conventions.weights, strict=False)
@@ -222,7 +225,7 @@ class Builder:
     def _summarise(self, context: Context, role: str, examples: list[Example]) -> dict[str, Any]:
         cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
         if cut:
-            warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")
+            warn(f"{cut} of {len(examples)} {role} texts were cut at {context.task.limit}.")
         if unreachable:
             warn(f"{unreachable} {role} spans overlap another or end inside a word, so they cannot be learned.")
         return {

@@ -125,6 +125,7 @@ def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dic
     shape = member.network.shape
     fixed: dict[str, object] = {"backbone": member.backbone, "head_layers": len(shape.head)}
     fixed |= {name: getattr(shape, name) for name in ("architecture", "adapter_size", "max_length")}
+    fixed["windows"] = shape.windows or 1
     # What the first run left to each encoder's makers is left to them again, for any network that this run adds.
     for name in ("pooling", "prompt"):
         if start.description["settings"].get(name) is not None or show(asked.get(name)) != "auto":

@@ -59,5 +59,5 @@ def stream_predictions(members: Sequence[Member], entries: Iterable[Entry]) -> I
             )
             yield Result(entry, cast(Prediction, given | found | given), own)  # Its own text, and first.
     if cut:
-        limit = min(member.network.shape.max_length for member in members)
-        warn(f"{cut} of {total} texts were cut at max_length, {limit} tokens.")
+        shortest = min((member.task for member in members), key=lambda own: own.max_length)
+        warn(f"{cut} of {total} texts were cut at {shortest.limit}.")

@@ -26,12 +26,22 @@ def _blocks(rows: Sequence[Row], most_tokens: int) -> Iterator[list[int]]:
     yield block
 
 
+def _pool_windows(rows: Sequence[Row], read: Callable[[list[Row]], Tensor]) -> Tensor:
+    """[rows, values]: the mean over each text's windows, which count by their tokens."""
+    by_row = [row.windows() for row in rows]
+    values = read([window for windows in by_row for window in windows]).split(list(map(len, by_row)))
+    lengths = (torch.tensor([window.length for window in windows]) for windows in by_row)
+    return torch.stack([(own / own.sum()).to(found) @ found for own, found in zip(lengths, values, strict=True)])
+
+
 @torch.no_grad()
 def map_units(network: Network, task: Task, rows: Sequence[Row], function: Callable[[Chunk], Tensor]) -> Tensor:
     """`function`'s values [units, ...] on the CPU, in the order of `rows`, with dropout off.
 
     Several processes divide the work, and each gets the very same numbers, so that all decide alike.
     """
+    if any(row.later for row in rows):
+        return _pool_windows(rows, lambda windows: map_units(network, task, windows, function))
     if was_training := network.training:  # Never so for a fitted model, which threads may share.
         network.eval()
     found: dict[int, Tensor] = {}
@@ -49,7 +59,7 @@ def unit_features(network: Network, task: Task, rows: Sequence[Row], *, keep: bo
     """[units, features], as the head reads them. A frozen network's are looked up, and new ones added if `keep`."""
     if (states := network.states) is None:
         return map_units(network, task, rows, network.features)
-    keys = [digest([view.ids for view in row.views], row.positions)[:24] for row in rows]
+    keys = [digest([view.ids for view in (*row.views, *row.later)], row.positions)[:24] for row in rows]
     new = {key: row for key, row in zip(keys, rows, strict=True) if key not in states}
     found = network.processes.on_main(lambda: states.read(new.keys())) if new else {}
     if unread := {key: row for key, row in new.items() if key not in found}:

@@ -46,6 +46,7 @@ class Settings:
     schedule: str = setting("linear", "how the rate falls in a stage", choices=("linear", "constant"))
     weight_decay: float = setting(0.01, "AdamW's decay of weight matrices", least=0)
     max_length: int = setting(128, "tokens in a text, a pair or a window of a sentence", least=8)
+    windows: int = setting(1, "windows of max_length tokens that a long text is read in, at most", least=1, most=64)
     tuning: str = setting("adapters", "what is trained", choices=("adapters", "full"))
     adapter_size: int = setting(64, "width of each adapter's bottleneck", least=1)
     pooling: str | None = setting(
@@ -92,7 +93,7 @@ def show(value: object) -> str:
 
 def key_form(values: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as the keys of stages and benchmark runs hold them: what is left to the encoder changes no key."""
-    kept = {name: value for name, value in values.items() if name != "prompt" or value is not None}
+    kept = {name: value for name, value in values.items() if (name, value) not in (("prompt", None), ("windows", 1))}
     return kept | {"pooling": values["pooling"] or "mean"}
 
 

@@ -65,7 +65,7 @@ class Context:
     def tokens(self, role: str, rows: int) -> float:
         """How many are expected in that many rows of a role, or in all if it has fewer."""
         found = self.rows[role]
-        return min(rows / len(found), 1) * sum(row.length for row in found)
+        return min(rows / len(found), 1) * sum(row.length + sum(len(more.ids) for more in row.later) for row in found)
 
     def sample(self, role: str, size: int = _SAMPLE_ROWS) -> list[Row]:
         """A random few of a role's rows, enough to estimate class shares."""

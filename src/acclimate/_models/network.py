@@ -18,7 +18,7 @@ from acclimate._tasks import Task, build_task
 from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
 from acclimate._tasks.batch import Batch, Chunk, Row, collate
 
-FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences", "unit_length")
+FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences", "unit_length", "windows")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Shape:
     own_head: DenseShape = ()  # A pretrained cross-encoder's classifier, whose logits are features.
     whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
     unit_length: bool = False  # Each pooled text is scaled to length 1.
+    windows: int | None = None  # The most that a long text is read in, if more than one.
 
     def stored(self) -> dict[str, Any]:
         """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
@@ -53,6 +54,7 @@ class Shape:
             self.architecture,
             prompt=self.prompt,
             whole_sentences=self.whole_sentences,
+            windows=self.windows or 1,
         )
 
 

@@ -90,6 +90,7 @@ _MEMBER = {
     "own_head": _list_of(_DENSE),
     "whole_sentences": _BOOLEAN,
     "unit_length": _BOOLEAN,
+    "windows": _width(1),
     "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
@@ -116,5 +117,7 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
         unit = TASKS[task].unit
         if unit not in ARCHITECTURES[member["architecture"]].units or (member["compares"] and unit != "pair"):
             raise ValueError(f"{place} is not a network for the task {task!r}")
+        if member.get("windows", 1) > 1 and unit != "text":
+            raise ValueError(f"{place} has windows, which the task {task!r} does not pool")
     if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")

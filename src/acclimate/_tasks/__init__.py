@@ -24,9 +24,10 @@ def build_task(
     *,
     prompt: str = "",
     whole_sentences: bool = False,
+    windows: int = 1,
 ) -> Task:
     task = TASKS[name](labels, tokenizer, max_length, architecture)
-    task.whole_sentences = whole_sentences
+    task.whole_sentences, task.windows = whole_sentences, windows
     if prompt:
         task.set_prompt(prompt)
     return task

@@ -44,9 +44,10 @@ class Task(ABC):
     scoring: ClassVar[Scoring] = Scoring()
     losses = staticmethod(unit_losses)
     tag_groups: list[int]
-    # The first release's pickles have neither.
+    # The first release's pickles lack these.
     prompt = ""
     whole_sentences = False
+    windows = 1  # The most that a long text is read in.
 
     usual_epochs = 1  # Passes over a source of ordinary size.
     shot_epochs = 5
@@ -73,6 +74,11 @@ class Task(ABC):
     @property
     def group_count(self) -> int:
         return len(self.terms.background) + len(self.labels)
+
+    @property
+    def limit(self) -> str:
+        """Where a text is cut, in words."""
+        return f"{self.windows} windows of " * (self.windows > 1) + f"max_length, {self.max_length} tokens"
 
     def by_label(self, values: Iterable[_Value]) -> dict[str, _Value]:
         """From a value for each group, those of the labels."""

@@ -34,10 +34,14 @@ class Row:
     positions: tuple[int, ...] | None = None  # Each unit's token; None when the row is one unit.
     domain: int = 0
     cut: bool = False
+    later: tuple[Tokens, ...] = ()  # The other windows of a long text. Training by gradient reads only the first.
 
     @property
     def length(self) -> int:
         return sum(len(view.ids) for view in self.views)
+
+    def windows(self) -> list["Row"]:
+        return [replace(self, views=views, later=()) for views in (self.views, *zip(self.later))]
 
     def with_units(self, kept: Sequence[bool]) -> "Row":
         positions = self.positions and tuple(compress(self.positions, kept))

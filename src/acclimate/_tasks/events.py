@@ -94,9 +94,7 @@ class EventTask(Task):
     def describe_flood(self, now: Tensor, before: Tensor, least: float) -> str | None:
         found, usual = 1 - float(now[0]), 1 - float(before[0])
         return (
-            f"spans rose from {usual:.1%} of the words to {found:.1%}"
-            if found > _FLOOD * max(usual, least)
-            else None
+            f"spans rose from {usual:.1%} of the words to {found:.1%}" if found > _FLOOD * max(usual, least) else None
         )
 
     def _odds_of_trigger(self, logits: Tensor) -> Tensor:

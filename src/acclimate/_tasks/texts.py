@@ -1,6 +1,8 @@
 """Classify and match: the unit is a whole text or pair."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
@@ -8,6 +10,7 @@ from torch import Tensor
 from acclimate._data.examples import Example
 from acclimate._tasks.base import TEXTS_AT_ONCE, Task
 from acclimate._tasks.batch import NO_LABEL, Row, Tokens
+from acclimate._tasks.clipping import clip, clip_pair
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -21,9 +24,24 @@ def _second_text_start(special: list[int]) -> int:
 class TextTask(Task):
     unit = "text"
 
+    def _read_bare(self, text: str) -> Any:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self.tokenize([text], truncation=False, **options)
+
+    def _count(self, text: str) -> int:
+        return len(self._read_bare(text)["input_ids"][0])
+
+    def _clip(self, *columns: list[str]) -> tuple[list[str], ...]:
+        tokens, from_end = self.max_length, self.tokenizer.truncation_side == "left"
+        if len(columns) == 1:
+            return ([clip(text, tokens, self._count, from_end=from_end) for text in columns[0]],)
+        texts, others = columns
+        pairs = [clip_pair(*pair, tokens, self._count, from_end=from_end) for pair in zip(texts, others, strict=True)]
+        return [first for first, _ in pairs], [second for _, second in pairs]
+
     def _tokenize(self, *columns: list[str]) -> list[tuple[Tokens, bool]]:
         """Each text or pair as tokens, and whether it was cut. A joined pair has the prompt once, at its start."""
-        columns = ([self.prompt + text for text in columns[0]], *columns[1:])
+        columns = self._clip([self.prompt + text for text in columns[0]], *columns[1:])
 
         def run(max_length: int, *texts: list[str]) -> Any:
             # A "[SEP]" that a user wrote is text.
@@ -47,6 +65,20 @@ class TextTask(Task):
     def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:
         return [self._tokenize([example.text for example in examples])]
 
+    @property
+    def window_room(self) -> int:
+        """The tokens of a text that fit in one window, beside the prompt and the special tokens."""
+        return self.max_length - int(self.tokenizer.num_special_tokens_to_add()) - self._count(self.prompt.rstrip())
+
+    def _in_windows(self, row: Row, text: str) -> Row:
+        """Each window is read as a text of its own, with the prompt."""
+        room = self.window_room
+        text = clip(text, self.windows * room, self._count)
+        starts = [start for start, _ in self._read_bare(text).encodings[0].offsets[room::room]]
+        parts = [text[start:end].strip() for start, end in pairwise([0, *starts, len(text)])]
+        first, *later = (tokens for tokens, _ in self._tokenize(parts[: self.windows]))
+        return replace(row, views=(first,), later=tuple(later), cut=len(parts) > self.windows)
+
     def encode(self, examples: Sequence[Example]) -> list[Row]:
         tags: dict[str | None, int] = {label: index for index, label in enumerate(self.labels)}
         rows: list[Row] = []
@@ -56,6 +88,8 @@ class TextTask(Task):
                 tokens, cuts = zip(*views, strict=True)
                 label = tags.get(example.label, NO_LABEL)
                 rows.append(Row(tokens, len(rows), (label,), domain=example.domain, cut=any(cuts)))
+        if self.windows > 1:
+            return [self._in_windows(row, examples[row.example].text) if row.cut else row for row in rows]
         return rows
 
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
