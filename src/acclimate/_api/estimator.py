@@ -113,6 +113,10 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             device=self.device,
             progress=False,
         )
+        known = set(map(_name, classes))
+        if new := [value for value in np.ravel(self.shots[1] if self.shots else []) if _name(value) not in known]:
+            classes = np.unique(np.concatenate([classes, new]))
+            counts = np.array([np.sum(y == value) for value in classes])
         self.classes_, self._shares = classes, counts / counts.sum()
         return self
 

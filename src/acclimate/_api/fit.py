@@ -52,17 +52,22 @@ def _by_role(
     return {role: inputs for role, inputs in given.items() if inputs}
 
 
-def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None) -> Inputs:
+def _read(
+    given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None, other: str | None
+) -> Inputs:
     if not given.keys() & {"source", "shots"}:
         require_roles(method, given, fitted=start is not None)
     if start is None:
-        return read_inputs(given, options_by_role(read))
-    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels)
+        return read_inputs(given, options_by_role(read), other=other)
+    other = start._contents.description.get("other") if other is None else other
+    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels, other=other)
 
 
 def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
+    from acclimate._fitting.classes import find_new_classes
+
     method = get_method(job.method)
-    for role in ("source", "shots"):
+    for role in ("source",) if find_new_classes(job, inputs).taught else ("source", "shots"):
         if role in inputs.examples and not method.trains_on(role):
             warn(f"The method {job.method} does not train on the {role}.")
 
@@ -112,6 +117,7 @@ def fit(
     budget: float | None = None,
     resume: bool = False,
     word_vectors: str | os.PathLike[str] | None = None,
+    other: str | None = None,
 ) -> Model:
     """Train a model for the target domain, and save it to `out` if that is given.
 
@@ -127,6 +133,9 @@ def fit(
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
     and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
 
+    A label in the shots that the source or `from_model` lacks is a new class. `other` names the class for texts that
+    fit no other, with or without examples of it.
+
     Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
 
     Raises `InputError` for bad data or settings, before training starts.
@@ -139,7 +148,7 @@ def fit(
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
-    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
+    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
     if progress:
         say(*inputs.summaries)
     shape: dict[str, Any] = {"backbone": backbone, "architecture": architecture, "preset": preset, "settings": settings}

@@ -86,7 +86,7 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
     from acclimate._tasks import TASKS
 
     roles = {role: rows for role, rows in roles_for(cell, seed).items() if system.trains_on(role)}
-    inputs = Inputs(cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()})
+    inputs = Inputs(cell.task, cell.labels, {role: rows.examples for role, rows in roles.items()}, other=cell.other)
     asked = {name: value for name, value in setup.settings.items() if name in system.setting_names}
     job = plan_job(
         inputs,
@@ -109,6 +109,7 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
         **{"backbone": setup.encoder_name, "backbone_sha256": setup.encoder_hash},
         "chooses_backbone": setup.chooses_backbone(system.method),
         "word_vectors": vectors if system.reads_word_vectors else None,
+        **({} if setup.other is None else {"other": setup.other}),
         "set": setup.settings_among(asked),
         "settings": asdict(job.settings.resolved()),
         "data": {name: sha256[:_HASH_LENGTH] for name, sha256 in hashes.items()},

@@ -33,11 +33,14 @@ class Setup:
     settings: Mapping[str, str] = field(default_factory=dict)  # From --set.
     flip: float = 0  # The share of the source's labels that are made wrong.
     skew: float = 0  # The share of the target and its test that is left to the first class. 0 leaves them whole.
+    other: str | None = field(default=None, kw_only=True)  # The class for texts that fit no other.
 
     def __post_init__(self) -> None:
         for kind, value, known in (("scale", self.scale, _BACKBONES), ("split", self.split, _SPLITS)):
             if value not in known:
                 raise InputError(f"Unknown {kind} {value!r}. The {kind}s are {listed(known)}.")
+        if self.other is not None and self.suite != "shifts":
+            raise InputError("--other is for the suite shifts.")
         for name, share in self.altered.items():
             if self.suite != "shifts" or not 0 < share < 1:
                 raise InputError(f"--{name} is for the suite shifts, and takes a share from 0 to below 1.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from acclimate._cli.flags import Device, Many, key_values
+from acclimate._cli.flags import Device, Many, Other, key_values
 from acclimate._errors import InputError, TrainingError
 from acclimate._terminal import print_lines
 
@@ -38,6 +38,7 @@ def bench(
     settings: Annotated[Many, Option("--set", help=_SET, metavar="KEY=VALUE")] = None,
     flip: Annotated[float, Option(help="For shifts: the share of source labels to make wrong.")] = 0,
     skew: Annotated[float, Option(help="For shifts: the target's share of the first of two classes.")] = 0,
+    other: Other = None,
     jobs: Annotated[int, Option(help="Processes side by side.", min=1)] = 1,
     device: Device = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time.")] = False,
@@ -53,7 +54,7 @@ def bench(
 
     get_suite(suite)
     chosen = key_values(settings, "--set")
-    setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen, flip, skew), ResultStore(out)
+    setup, store = Setup(suite, scale, split, backbone, word_vectors, chosen, flip, skew, other=other), ResultStore(out)
     if tables_only:
         if dry_run or no_tables:
             raise InputError("--tables-only goes with neither --dry-run nor --no-tables.")

@@ -8,7 +8,7 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
-from acclimate._cli.flags import Device, Many, key_values, reads
+from acclimate._cli.flags import Device, Many, Other, key_values, reads
 from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
@@ -68,6 +68,7 @@ def fit(
     settings: Annotated[Many, Option("--set", help="See `acclimate methods`.", metavar="KEY=VALUE")] = None,
     config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
     target_prior: Annotated[Many, Option(help=_PRIOR, metavar="LABEL=SHARE")] = None,
+    other: Other = None,
     budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
     start: Annotated[Path | None, Option("--from", help="A fitted model to go on from.", metavar="DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
@@ -94,6 +95,7 @@ def fit(
             device=device,
             from_model=start,
             target_prior=prior,
+            other=other,
             budget=budget,
             resume=resume,
             word_vectors=word_vectors,

@@ -15,6 +15,7 @@ from acclimate._errors import InputError
 
 Many = list[str] | None
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA is used where there is one.")]
+Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
 Folder = Annotated[Path, Argument(help="A model folder.", metavar="DIR")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
 _Command = Callable[..., None]

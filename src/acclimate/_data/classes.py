@@ -1,4 +1,4 @@
-"""Which classes a run learns: those that the source or a fitted model has, new ones, and the one for "none of these"."""
+"""Which classes a run learns: those of the source or a fitted model, new ones, and the one for "none of these"."""
 
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -66,15 +66,15 @@ def extend_labels(
         given = (label for found in (known, *counts.values()) for label in found)
         if alike := next((label for label in given if label != other and _look_alike(label, other)), None):
             raise InputError(f"--other names {other!r}, but the data has {alike!r}. Spell them alike.")
-    for role in ("source", "shots"):
-        found = counts.get(role, ())
-        new = [label for label in found if label not in labels and label != other]
-        _refuse_mix_up(owner, labels, role, new, shares_some=any(label in labels for label in found))
-        labels += new
-    labels += [other] if other is not None and other not in labels else []
-    if unknown := [label for label in counts.get("source-dev", ()) if label not in labels]:
-        raise InputError(
-            f"The label sets differ: only the source-dev file has {listed(unknown, _MOST_SHOWN)}. "
-            "Join them with --label-map source-dev:OLD=NEW, or drop a class with --label-map OLD=."
-        )
+    shots = counts.get("shots", ())
+    new = [label for label in shots if label not in known and label != other]
+    _refuse_mix_up(owner, known, "shots", new, shares_some=any(label in known for label in shots))
+    labels += [*new, other] if other is not None and other not in known else new
+    for role, found in counts.items():
+        if unknown := [label for label in found if label not in known and label not in shots]:
+            _refuse_mix_up(owner, known, role, unknown, shares_some=len(unknown) < len(found))
+            raise InputError(
+                f"The label sets differ: the {role} file has {listed(unknown, _MOST_SHOWN)}, which the {owner} lacks. "
+                f"Give a new class in the shots, join it with --label-map {role}:OLD=NEW, or drop it with OLD=."
+            )
     return labels

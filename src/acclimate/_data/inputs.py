@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
+from acclimate._data.classes import check_other, extend_labels
 from acclimate._data.examples import Example, count_labels, detect_task
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, Reader
@@ -24,6 +25,7 @@ class Inputs:
     labels: list[str]
     examples: dict[str, list[Example]] = field(repr=False)  # By role; a role that was not given is absent.
     summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
+    other: str | None = field(default=None, kw_only=True)  # The class for texts that fit no other.
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -83,6 +85,7 @@ def read_inputs(
     *,
     task: str | None = None,
     labels: Sequence[str] | None = None,
+    other: object = None,
 ) -> Inputs:
     """Read every role. A fitted model's `task` and `labels`, or else the first labelled input's, hold for the rest."""
     if task and (asked := {item.task for item in options.values()} - {None, task}):
@@ -98,43 +101,33 @@ def read_inputs(
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
         raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
+    other = None if other is None else check_other(other, task)
     if labels is None:
-        labels = _labels_to_learn(task, counts)
+        labels = _labels_to_learn(task, counts, other)
     else:
-        _check_against_model(labels, counts, task)
+        old, labels = [label for label in labels if label != other], extend_labels("model", labels, counts, other)
+        _check_against_model(old, counts, task)
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries)
+    return Inputs(task, list(labels), examples, summaries, other=other)
 
 
-def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:
+def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]], other: str | None) -> list[str]:
     first = "source" if "source" in counts else "shots"
     labels = list(counts[first])
     if task == "events" and not labels:
         raise InputError(f"Found no span in the {first}, so there is nothing to learn.")
     if task != "events" and len(labels) < 2:
         raise InputError(f"Found only one class in the {first}, {listed(labels)}. At least two are needed.")
-    for role, found in counts.items():
-        if set(found) - set(labels):  # A few examples cannot be expected to show every class.
-            raise _labels_differ(first, labels, role, found)
-    return labels
+    return extend_labels(first, labels, counts, other)
 
 
 def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
     """The model knows every class already, so an input that lacks one is only worth a warning."""
     for role, found in counts.items():
-        if set(found) - set(labels):
-            raise _labels_differ("model", labels, role, found)
         if task != "events" and role != "source-dev" and (absent := [item for item in labels if item not in found]):
             warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
-
-
-def _labels_differ(owner: str, labels: Collection[str], role: str, found: Collection[str]) -> InputError:
-    return InputError(
-        f"The label sets differ: the {owner} has {listed(labels)}; the {role} file has {listed(found)}. "
-        f"Join them with --label-map {role}:OLD=NEW, or drop a class with --label-map OLD=."
-    )
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:

@@ -11,6 +11,7 @@ import torch
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._errors import InputError, warn
+from acclimate._fitting.classes import NewClasses, find_new_classes, with_labels, with_new_tags
 from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
@@ -36,15 +37,17 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _LEAST_SHARE = 1e-4  # A share of 0 would take an infinite offset.
+_THRESHOLD_SHARE = 0.1  # Of the source, held out at least, to set the threshold of "none of these" on.
 
 
-def _split(job: Job, inputs: Inputs) -> dict[str, list[Example]]:
+def _split(job: Job, inputs: Inputs, new: NewClasses) -> dict[str, list[Example]]:
     """The examples by role, with a source dev set held out if there is none and the method trains on the source."""
     examples = dict(inputs.examples)
     if not get_method(job.method).trains_on("source"):
         examples.pop("source", None)
     elif "source" in examples and "source-dev" not in examples:
-        split = hold_out(examples["source"], job.settings.dev_share, derive_seed(job.seed, "hold out"))
+        share = max(job.settings.dev_share, _THRESHOLD_SHARE * new.other_is_new)
+        split = hold_out(examples["source"], share, derive_seed(job.seed, "hold out"))
         examples["source"], examples["source-dev"] = split
     return {role: found for role, found in examples.items() if found}
 
@@ -116,7 +119,8 @@ def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained
 class Builder:
     def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
         self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
-        self.examples = _split(job, inputs)
+        self.new = find_new_classes(job, inputs)
+        self.examples = _split(job, inputs, self.new)
 
     @cached_property
     def learners(self) -> list[Learner]:
@@ -172,7 +176,7 @@ class Builder:
         network.load_state_dict(pretrained.conventions.weights, strict=False)
         self._for_training(network.to(job.device))
         member = Member(network, task, pretrained.name, pretrained.revision, task.logit_offset)
-        context = self._encode(member)
+        context = self.encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
             network.start_at_prior(task.count_tags(labelled))
         return self._learner(member, context, name)
@@ -181,8 +185,9 @@ class Builder:
         """A copy of a fitted member, so that the caller's model stays as it is."""
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
+        member = with_labels(member, self.inputs.task, self.inputs.labels)
         self._for_training(member.network)
-        return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+        return self._learner(member, replace(self.encode(member), fitted=True), f"member-{at}" if at else None)
 
     def unfreeze(self, learner: Learner) -> Learner:
         seed_torch(self.job.device, self.job.seed, "network")
@@ -196,9 +201,9 @@ class Builder:
         network.uses_bfloat16 = wants_bfloat16(job.settings.precision, job.device)
         return network
 
-    def _encode(self, member: Member) -> Context:
+    def encode(self, member: Member) -> Context:
         rows = {role: member.task.encode(found) for role, found in self.examples.items()}
-        context = Context(member.network, member.task, rows)
+        context = with_new_tags(self.new, Context(member.network, member.task, rows))
         prior = self.job.target_prior
         return replace(context, target_prior=complete_prior(prior, context)) if prior else context
 

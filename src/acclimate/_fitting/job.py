@@ -66,6 +66,7 @@ def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
     return {
         "task": inputs.task,
         "labels": inputs.labels,
+        **({} if inputs.other is None else {"other": inputs.other}),
         "method": job.method,
         "architecture": job.architecture,
         "settings": key_form(settings) if job.first_release else settings,

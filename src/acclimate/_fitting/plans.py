@@ -10,6 +10,7 @@ from acclimate._fitting.builder import Builder
 from acclimate._inference.member import Member
 from acclimate._inference.units import predict_logits
 from acclimate._methods import get_method
+from acclimate._methods.common.new_classes import with_new_classes
 from acclimate._methods.common.shares import offsets_from_training, offsets_toward
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
@@ -58,7 +59,8 @@ class Recipe:
         self._job = builder.job
 
     def _stages(self, settings: Settings, learner: Learner) -> list[Stage]:
-        return get_method(self._job.method).recipe(_for_member(settings, learner), learner.context)
+        settings, context = _for_member(settings, learner), learner.context
+        return with_new_classes(get_method(self._job.method).recipe(settings, context), settings, context)
 
     def options(self, settings: Settings) -> Iterator[dict[str, Any]]:
         return shorter_runs(settings)

@@ -15,8 +15,10 @@ from acclimate._fitting.auto.plan import Auto, plan_auto
 from acclimate._fitting.auto.shortlist import warn_of_language
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.classes import record_classes
 from acclimate._fitting.job import Job, describe, resuming
-from acclimate._fitting.plans import Plan, Recipe
+from acclimate._fitting.other import with_threshold
+from acclimate._fitting.plans import Fitted, Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
 from acclimate._methods.settings import show
@@ -71,8 +73,15 @@ def _settle(
 
 def _seen_shots(builder: Builder) -> list[str]:
     job = builder.job
-    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") else ()
+    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or builder.new.taught else ()
     return sorted({*map(text_hash, shots), *(job.start.description.get("seen_shots", ()) if job.start else ())})
+
+
+def _finish_classes(builder: Builder, fitted: Fitted) -> Fitted:
+    if not builder.new.by_threshold:
+        return fitted
+    baseline = fitted.baseline and with_threshold(fitted.baseline, builder, knows_shots=False)
+    return replace(fitted, members=with_threshold(fitted.members, builder), baseline=baseline, changed=True)
 
 
 def run(
@@ -86,6 +95,8 @@ def run(
         folder = run_folder.checkpoints if run_folder else job.stage_cache
         kept = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
         builder = Builder(job, inputs, kept)
+        for line in builder.new.describe("model" if job.start else "source"):
+            _say(job, line)
         plan = make_plan(builder)
         data = builder.summarise(plan.bases[0].context)
         if not isinstance(plan, Auto):  # Which warns of the encoder that wins.
@@ -97,13 +108,14 @@ def run(
             )
         record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
-        fitted = plan.carry_out(settings)
+        fitted = _finish_classes(builder, plan.carry_out(settings))
         report, files = build_report(builder, fitted, explain=settings.explain)
     for member in (*fitted.members, *fitted.baseline):
         member.network.processes = ONE_PROCESS  # Each process predicts for itself.
         if not job.stage_cache:  # Runs that share their stages also share the states of the test set.
             member.network.states = None
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
+    description |= record_classes(builder.new, job)
     return Contents(
         description, fitted.members, gather_history(fitted), report | {"data": data}, files, fitted.baseline
     )

@@ -6,11 +6,14 @@ import torch
 from torch.nn import functional
 
 from acclimate._inference.units import unit_features
+from acclimate._methods.common.new_classes import rehearsal
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
 from acclimate._models.logistic import fit_change
 from acclimate._tasks.batch import unit_tags
+
+_REHEARSED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class ProbeStage(Stage):
         return FORWARD_COST * super().work(context)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
-        (drawn,) = rows.values()
+        drawn = [row for some in rows.values() for row in some]
         network = self.context.network
         with torch.no_grad():
             features = network.head[:-1](unit_features(network, self.context.task, drawn).to(network.device)).cpu()
@@ -54,6 +57,7 @@ def _recipe(settings: ProbeSettings, context: Context) -> list[Stage]:
         stages.append(ProbeStage("source", settings.share_of(settings.most_rows), settings.penalty, settings))
     if "shots" in context.rows:
         stages.append(ProbeStage("shots", len(context.rows["shots"]), None, settings))
+        stages[-1].streams = {**stages[-1].streams, **rehearsal(context, settings.share_of(_REHEARSED_ROWS))}
     return stages
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from acclimate._methods.common.new_classes import rehearsal
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
@@ -26,7 +27,7 @@ class PlainStage(Stage):
         super().__init__(name, steps, {role: Stream(settings.batch_size, start)}, common, decay=decay)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
-        (drawn,) = rows.values()
+        drawn = [row for some in rows.values() for row in some]
         loss, gradient = mean_loss_gradient(self.context.network, self.context.collate(drawn))
         self.update(gradient, step)
         return {"loss": loss}
@@ -101,7 +102,9 @@ def shots_stage(settings: ShotSettings, context: Context, steps: int | None = No
     epochs = task.shot_epochs if settings.shot_epochs is None else settings.shot_epochs
     steps = steps or settings.share_of(_steps(epochs, len(context.rows["shots"]), settings))
     rate = settings.rate * (settings.shot_rate_factor or task.shot_rate_factor)
-    return PlainStage("shots", "shots", steps, replace(settings, learning_rate=rate))
+    stage = PlainStage("shots", "shots", steps, replace(settings, learning_rate=rate))
+    stage.streams = {**stage.streams, **rehearsal(context, settings.batch_size)}
+    return stage
 
 
 def _shots_only(settings: Settings, context: Context) -> list[Stage]:

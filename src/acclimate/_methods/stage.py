@@ -46,12 +46,19 @@ class Context:
     rows: Mapping[str, list[Row]]  # By role. Target rows carry no labels.
     target_prior: tuple[float, ...] | None = None  # The target's share of each group, if the user knows it.
     fitted: bool = False  # The network has been trained already, so a recipe leaves out its source stage.
+    new_tags: tuple[int, ...] = ()  # Those that the shots have, and the source or the fitted model lacks.
+    other_tag: int | None = None  # Of "none of these", if the source or the fitted model lacks it.
 
     @property
     def transformer(self) -> TransformerNetwork:
         """The network, for a method that needs an encoder's layers or tokens."""
         assert isinstance(self.network, TransformerNetwork)
         return self.network
+
+    @property
+    def lacks_other(self) -> bool:
+        """Some target texts fit no class, and no example shows what those are like."""
+        return self.other_tag is not None and self.other_tag not in self.new_tags
 
     def collate(self, rows: list[Row]) -> Batch:
         return self.network.collate(self.task, rows)

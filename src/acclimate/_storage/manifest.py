@@ -109,6 +109,8 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
     """Raise `ValueError` for what is wrong whatever the other files hold."""
     _check(manifest, _RUN, MANIFEST)
     task, members = manifest["task"], manifest["members"]
+    if "other" in manifest and manifest["other"] not in manifest["labels"]:
+        raise ValueError(f"other in {MANIFEST} must be one of the labels, not {manifest['other']!r:.80}")
     if not members:
         raise ValueError(f"{MANIFEST} lists no member")
     for index, member in enumerate(members):

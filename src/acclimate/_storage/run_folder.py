@@ -30,6 +30,8 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
             yield "the backbone's weights differ"
         elif before["inputs"] == now["inputs"]:  # Other data keeps other words of the same file.
             yield "the word vectors differ"
+    if before.get("other") != now.get("other"):
+        yield f"--other was {before.get('other')!r} and is now {now.get('other')!r}"
     named = ("task", "method", "seed", "architecture", "target_prior", "budget")
     old, new = ({name: run[name] for name in named if name in run} | run["settings"] for run in (before, now))
     yield from (

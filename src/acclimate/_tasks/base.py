@@ -188,6 +188,10 @@ class Task(ABC):
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         """The predicted fields of an example, from its units' probabilities [units, tags]."""
 
+    def name_examples(self) -> list[Example]:
+        """The labels' own names as examples of them, where a name can stand for a unit."""
+        return []
+
     def split_document(self, text: str) -> list[Span]:
         """The parts of running text that are predicted apart."""
         return [(0, len(text))]

@@ -1,5 +1,6 @@
 """Classify and match: the unit is a whole text or pair."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -14,6 +15,8 @@ from acclimate._tasks.clipping import clip, clip_pair
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
+
+_WORD_BREAK = re.compile(r"[_.-]+|(?<=[a-z])(?=[A-Z])")
 
 
 def _second_text_start(special: list[int]) -> int:
@@ -92,6 +95,10 @@ class TextTask(Task):
             return [self._in_windows(row, examples[row.example].text) if row.cut else row for row in rows]
         return rows
 
+    def name_examples(self) -> list[Example]:
+        spoken = {label: _WORD_BREAK.sub(" ", label).strip() for label in self.labels}
+        return [Example(text, label=label) for label, text in spoken.items() if any(map(str.isalpha, text))]
+
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         if example.empty:
             return {"label": None, "score": None, "scores": {}}
@@ -110,6 +117,9 @@ class PairTask(TextTask):
     ) -> None:
         super().__init__(labels, tokenizer, max_length, architecture)
         self._joined = architecture == "cross-encoder"
+
+    def name_examples(self) -> list[Example]:
+        return []
 
     def _views(self, examples: Sequence[Example]) -> list[list[tuple[Tokens, bool]]]:
         texts, others = [example.text for example in examples], [example.text_pair or "" for example in examples]

@@ -42,6 +42,7 @@ class Cell:
     tests: Mapping[str, Rows]  # "target", and perhaps "in-domain".
     facts: Mapping[str, object] = field(default_factory=dict)  # Stored with each result, for the tables' notes.
     shots_per_class: int | None = None  # If set, the role "shots" is a pool from which each seed draws its own.
+    other: str | None = field(default=None, kw_only=True)  # Among the labels.
 
     @cached_property
     def sha256(self) -> str:

@@ -55,7 +55,7 @@ def read_with_labels(folder: Path, role: str, task: str, labels: list[str]) -> l
     if unknown := {example.label for example in examples if example.label is not None} - set(labels):
         raise InputError(
             f"{path} has the labels {listed(sorted(unknown))}, but the source has {listed(labels)}. "
-            "Give both the same labels."
+            "Give both the same labels, or a new one in the shots or with --other."
         )
     return examples
 
@@ -69,7 +69,7 @@ def read_shift(name: str, folder: Path, setup: Setup) -> Cell:
     if not paths[split]:
         raise LeftOutError(f"it has no {split} file")
     given: dict[str, list[Data]] = {role: [*found] for role, found in paths.items() if role != split}
-    inputs = read_inputs(given, options_by_role({}))
+    inputs = read_inputs(given, options_by_role({}), other=setup.other)
     task, labels, examples = inputs.task, inputs.labels, inputs.examples
     test = read_with_labels(folder, split, task, labels)
     if setup.altered and any(example.label is None for example in test):
@@ -81,7 +81,7 @@ def read_shift(name: str, folder: Path, setup: Setup) -> Cell:
     if setup.skew and "target" in examples:
         examples["target"] = skew_classes(read_with_labels(folder, "target", task, labels), labels, setup.skew)
     roles = {role: unlabelled(found) if role == "target" else Rows(found) for role, found in examples.items()}
-    return Cell(name, task, labels, roles, {"target": Rows(test)})
+    return Cell(name, task, labels, roles, {"target": Rows(test)}, other=inputs.other)
 
 
 class Shifts(Suite):

@@ -28,6 +28,7 @@ def _describe_scale(setup: Setup) -> str:
         scale = f"Paper scale: {setup.encoder_name} with each method's paper preset, where it has one."
     changed = ", ".join(f"{name}={value}" for name, value in setup.settings_among(setup.settings).items())
     vectors = f" Word vectors: {setup.vectors_name}." if setup.word_vectors else ""
+    scale += f" With --other {setup.other!r}." if setup.other else ""
     scale += "".join(f" Altered with --{name} {share:g}." for name, share in setup.altered.items())
     return f"{scale}{f' Changed with --set: {changed}.' if changed else ''}{vectors} Scored on {setup.split}."
 

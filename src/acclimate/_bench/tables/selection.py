@@ -23,6 +23,7 @@ def _belongs(result: Result, setup: Setup) -> bool:
     return (
         (result["scale"], result["split"], result["backbone"]) == (setup.scale, setup.split, setup.encoder_name)
         and (result["altered"], result.get("chooses_backbone", chooses)) == (setup.altered, chooses)
+        and result.get("other") == setup.other
         and (vectors is None or vectors["file"] == setup.vectors_name)
         and result["set"] == setup.settings_among(result["settings"])
     )
@@ -32,6 +33,7 @@ def _flags(result: Result) -> str:
     given = {"scale": result["scale"], "split": result["split"], **result["altered"]}
     given["backbone"] = None if result.get("chooses_backbone") else result["backbone"]
     given["word-vectors"] = (result["word_vectors"] or {}).get("file")
+    given["other"] = "other" in result and repr(result["other"])
     flags = [f"--{name} {value}" for name, value in given.items() if value]
     return " ".join([*flags, *(f"--set {name}={value}" for name, value in result["set"].items())])
 

@@ -25,7 +25,7 @@ def choose_by_agreement(
     """`shares` are those of the heads and of the tuned network in the baseline. The adapted model keeps them."""
     context, task = selection.context, selection.context.task
     if not (heads.rounds or context.target_prior or any(shares[1:])):
-        return keep_baseline(selection.baseline, wording.cannot_self_train(task, selection.baseline_title))
+        return keep_baseline(selection.baseline, wording.cannot_self_train(context, selection.baseline_title))
 
     def predict(members: list[Member]) -> Tensor:
         return torch.cat(probabilities(members, target)[0])

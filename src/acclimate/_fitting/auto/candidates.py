@@ -7,6 +7,7 @@ from acclimate._errors import InputError, listed
 from acclimate._fitting.builder import NetworkSpec
 from acclimate._methods import get_method
 from acclimate._methods.auto import AutoSettings
+from acclimate._methods.common.new_classes import with_new_classes
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
 
@@ -61,7 +62,7 @@ class Candidate:
             if method == "fine-tune" and not (context.fitted or stages):
                 method = "shots-only"
             stages += get_method(method).recipe(_settings_for(method, settings), replace(context, fitted=True))
-        return stages
+        return with_new_classes(stages, settings, context) if self.reads_shots else stages
 
 
 def _lacking(methods: list[str], roles: Collection[str], fitted: bool) -> list[str]:

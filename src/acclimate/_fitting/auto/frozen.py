@@ -15,6 +15,7 @@ from acclimate._fitting.auto.race import Standing
 from acclimate._fitting.auto.selection import Trained
 from acclimate._fitting.builder import NetworkSpec
 from acclimate._inference.member import Member
+from acclimate._methods.common.new_classes import useful_names
 from acclimate._methods.common.shares import estimate_shares, group_membership, offsets_toward
 from acclimate._models.logistic import Head, calibrate
 from acclimate._tasks.batch import NO_LABEL
@@ -26,6 +27,7 @@ _SUREST = 0.6
 _LARGEST_MOVE = 0.5  # Of a logit, for class shares that are only estimated.
 _LEAST_UNITS = 200  # Of the target, to self-train on it.
 _LEAST_UNITS_PER_CLASS = 20
+_MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots would else take their texts.
 
 Heads = Sequence[Head | None]
 
@@ -45,6 +47,8 @@ class FrozenHeads:
     @property
     def rounds(self) -> int:
         """Of self-training: none, with too little target text to tell its classes apart by."""
+        if self._context.lacks_other:
+            return 0
         least = max(_LEAST_UNITS, _LEAST_UNITS_PER_CLASS * self._task.group_count)
         return self._task.probe_rounds if len(self._first.tags.get("target", ())) >= least else 0
 
@@ -128,17 +132,33 @@ class FrozenHeads:
             held_out[out] = self._logits(self._fit([shots.take(~out)]), "shots")[shots.places[out]]
         return calibrate(held_out, shots.tags, torch.ones(len(held_out)))[0]
 
+    def _for_new_classes(self, shots: Labelled) -> tuple[Labelled, list[Labelled]]:
+        """The shots with no new class too heavy, and the new classes' names, each as one more shot."""
+        if not (new := self._context.new_tags):
+            return shots, []
+        is_new, totals = torch.isin(shots.tags, torch.tensor(new)), torch.bincount(shots.tags, shots.weights)
+        limits = (_MOST_NEW_WEIGHT * self._total / self._task.group_count / totals[shots.tags]).clamp(max=1)
+        shots = shots._replace(weights=shots.weights * torch.where(is_new, limits, 1))
+        if "names" not in self._first.tags or not is_new.any():
+            return shots, []
+        names = self._first.labelled("names")
+        kept = useful_names(self._logits(self._fit([]), "names"), names.tags, new)
+        if self._source:  # Which says more of the old classes than their names do.
+            kept &= torch.isin(names.tags, torch.tensor(new))
+        return shots, [names._replace(weights=shots.weights[is_new].mean().expand(len(kept))).take(kept)]
+
     def _with_shots(self, without: Collection[int]) -> list[Member]:
         held_out = torch.isin(self._first.owners["shots"], torch.tensor(list(without), dtype=torch.long))
         tags = self._first.tags["shots"].masked_fill(held_out, NO_LABEL)
         shots = self._first.labelled("shots", tags, self._task.shot_weight * self._total)
-        heads, factor = self._fit([shots]), self._calibrate(shots)
+        shots, names = self._for_new_classes(shots)
+        heads, factor = self._fit([shots, *names]), self._calibrate(shots)
         if self._context.target_prior:
             offsets = self._offsets_for_prior([*self._source, shots])
         else:
             offsets = self._offsets_for(shots.tags)
         for _ in range(self.rounds // 2):
-            heads = self._self_train(factor * self._logits(heads, "target") + offsets, [shots])
+            heads = self._self_train(factor * self._logits(heads, "target") + offsets, [shots, *names])
         return self._members(heads, factor, offsets)
 
     def train(self, fold: int | None = None, without: Collection[int] = ()) -> Trained:

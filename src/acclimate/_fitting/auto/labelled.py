@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._data.examples import Example, Prediction, text_hash
-from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick
+from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick, pick_adapted
 from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.folds import deal, weigh
+from acclimate._fitting.auto.new_classes import judge_apart
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, Trained, average, average_name
 from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
@@ -50,7 +51,11 @@ def _gather(
 
 def _list_options(selection: Selection, names: list[str]) -> list[tuple[str, ...]]:
     """Each candidate alone, the baseline first, and then their averages."""
-    mixed = names if selection.context.task.averages_with_baseline else list(selection.candidates)
+    mixed = (
+        names
+        if selection.context.task.averages_with_baseline and not selection.new_labels
+        else list(selection.candidates)
+    )
     averages = (some for size in range(2, len(mixed) + 1) for some in combinations(mixed, size))
     return [*zip(names), *(some for some in averages if selection.count_passes(some) <= selection.most_passes)]
 
@@ -149,11 +154,14 @@ def choose_with_shots(selection: Selection) -> Choice:
     scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()
     briers = (evidence.errors.sum(1) / max(units, 1)).tolist()
     best = pick(evidence) if selection.baseline else briers.index(min(briers))
+    if not selection.baseline_names_all:
+        best = int(pick_adapted(evidence, np.ones((1, len(shots))))[0])
     candidates = [
         {"name": average_name(names), "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
         for at, names in enumerate(options)
     ]
     members, trained = _refit(selection, options[best], trained)
     verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": average_name(options[best])}
+    verdict = judge_apart(verdict, selection, shots, evidence, best)
     rows = _out_of_fold_rows(selection, judged, folds, found, weights)
     return Choice(members, verdict, candidates, trained, options[best], rows)

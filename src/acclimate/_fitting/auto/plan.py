@@ -21,6 +21,7 @@ from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, sel
 from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
 from acclimate._fitting.budget import shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
+from acclimate._fitting.classes import name_examples
 from acclimate._fitting.plans import Fitted, Plan, work_of
 from acclimate._inference.ensemble import probabilities
 from acclimate._inference.member import Member
@@ -101,7 +102,8 @@ class Auto:
         }:
             read.pop("target", None)
         every = read | {"shots": self._builder.examples.get("shots", [])}
-        return {role: every[role] for role in ("source", "shots", "target") if every.get(role)}
+        every["names"] = name_examples(self._builder.new, context)
+        return {role: every[role] for role in ("source", "shots", "target", "names") if every.get(role)}
 
     def _tunes(self, settings: AutoSettings) -> bool | None:
         """Whether the winner is tuned, or None if that depends on how the race goes."""
@@ -188,7 +190,7 @@ class Auto:
             choice = choose_by_agreement(selection, heads, tuned, shares, self._shuffled["target"][:TARGET_SAMPLE])
         else:
             choice = self._keep_source(heads, tuned, shares)
-        return conclude(choice, [*([tuned] if tuned else []), *bases], baseline)
+        return conclude(choice, [*([tuned] if tuned else []), *bases], selection.baseline)
 
     def _keep_source(self, heads: FrozenHeads, tuned: Learner | None, shares: list[float]) -> Choice:
         if tuned and tuned.context.target_prior:

@@ -118,6 +118,8 @@ class Selection:
     baseline_title: str = "the source model"
     adds_logits: bool = False
     most_passes: int = 3  # Through an encoder, for each prediction of an average.
+    new_labels: Sequence[str] = ()  # Those that the baseline has seen no example of.
+    baseline_names_all: bool = True  # It can predict every label, if only by a threshold.
 
     def train(self, name: str, *, fold: int | None = None, without: Collection[int] = ()) -> Trained:
         return self.candidates[name].train(fold, without)

@@ -7,10 +7,12 @@ from typing import Any
 from acclimate._errors import InputError, warn
 from acclimate._fitting.auto.candidates import PROBE, Candidate, list_methods, source_stages
 from acclimate._fitting.auto.labelled import choose_with_shots
+from acclimate._fitting.auto.new_classes import NEW_OUTPUTS, NewOutputs
 from acclimate._fitting.auto.selection import Branch, Choice, Selection, Trainer
 from acclimate._fitting.auto.unlabelled import SOURCE_SAMPLE, TARGET_SAMPLE, choose_without_labels
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
+from acclimate._fitting.other import with_threshold
 from acclimate._fitting.plans import Fitted, work_of
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
@@ -21,6 +23,20 @@ from acclimate._methods.stage import FORWARD_COST, Context
 from acclimate._training.learner import Learner
 
 
+def _with_new_classes(selection: Selection, builder: Builder) -> Selection:
+    new, baseline = builder.new, selection.baseline
+    if not new.taught:
+        return selection
+    candidates = {name: own for name, own in selection.candidates.items() if own.reads_shots}
+    return replace(
+        selection,
+        baseline=with_threshold(baseline, builder, knows_shots=False) if new.other in new.taught else baseline,
+        candidates={NEW_OUTPUTS: NewOutputs(baseline, [builder.encode(member) for member in baseline]), **candidates},
+        new_labels=new.taught,
+        baseline_names_all=new.taught == [new.other],
+    )
+
+
 def select(
     builder: Builder,
     settings: AutoSettings,
@@ -29,7 +45,9 @@ def select(
     candidates: Mapping[str, Trainer],
 ) -> Selection:
     job = builder.job
-    selection = Selection(baseline, candidates, context, builder.examples, settings, job.seed)
+    selection = _with_new_classes(
+        Selection(baseline, candidates, context, builder.examples, settings, job.seed), builder
+    )
     if not job.start:
         return selection
     seen, adds_logits = set(job.start.description.get("seen_shots", ())), baseline[0].adds_logits
@@ -120,4 +138,4 @@ class Tuning:
         branches = {item.name: Branch(item, self._bases[item.network], settings) for item in self._candidates}
         selection = select(builder, settings, self.bases[0].context, baseline, branches)
         choice = (choose_with_shots if "shots" in builder.examples else choose_without_labels)(selection)
-        return conclude(choice, self.bases, baseline)
+        return conclude(choice, self.bases, selection.baseline)

@@ -6,7 +6,6 @@ from acclimate._evaluation.gain import LEVEL, Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.selection import Selection
 from acclimate._methods.stage import Context
-from acclimate._tasks import Task
 
 _NAMED_SHARES = 3
 HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
@@ -52,10 +51,13 @@ def unverified(baseline: str, *, kept_baseline: bool) -> str:
     return f"With no target labels, nothing can show that this model beats {baseline}. {HOW_TO_VERIFY}"
 
 
-def cannot_self_train(task: Task, baseline: str) -> str:
+def cannot_self_train(context: Context, baseline: str) -> str:
+    task = context.task
     cause = "There is too little target text to learn from without labels"
     if not task.probe_rounds:
         cause = f"Learning {task.unit}s from unlabelled text does harm more often than good"
+    if context.lacks_other:
+        cause = "Learning from unlabelled text would teach the model classes for the texts that fit none"
     return f"{cause}, so {baseline} is the one kept. To adapt it, label the examples that `acclimate suggest` picks."
 
 

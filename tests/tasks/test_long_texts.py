@@ -1,0 +1,52 @@
+import json
+
+import pytest
+import torch
+import toys
+
+import acclimate
+from acclimate._data.examples import Example
+from acclimate._errors import InputError
+from acclimate._models.backbone import load_tokenizer
+from acclimate._tasks import build_task
+
+LONG = " ".join(row["text"] for row in toys.examples("classify", "source", 400))
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta"])
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_clipped_text_has_the_tokens_of_the_whole(backbones, family, side):
+    tokenizer = load_tokenizer(str(backbones(family)))
+    tokenizer.truncation_side = side
+    texts, pairs = (build_task(name, ["a"], tokenizer, 16, "cross-encoder") for name in ("classify", "match"))
+    for text in (LONG, " " * 3000 + LONG, "x" * 3000 + " soup", "soup"):
+        (row,) = texts.encode([Example(text)])
+        assert row.views[0].ids == tokenizer(text, truncation=True, max_length=16)["input_ids"]
+    for pair in ((LONG, "soup"), (LONG, LONG[:900]), (LONG[:900], LONG)):
+        (row,) = pairs.encode([Example(*pair)])
+        assert row.cut
+        assert row.views[0].ids == tokenizer(*pair, truncation=True, max_length=16)["input_ids"]
+
+
+@pytest.mark.parametrize("windows", [1, 3])
+def test_what_is_not_read_is_not_tokenised(bert, windows):
+    task = build_task("classify", ["a"], load_tokenizer(str(bert)), 16, "cross-encoder", windows=windows)
+    sizes, tokenize = [], task.tokenize
+    task.tokenize = lambda texts, **options: sizes.extend(map(len, texts)) or tokenize(texts, **options)
+    (row,) = task.encode([Example(LONG * 100)])
+    assert (row.cut, len(row.later)) == (True, windows - 1)
+    assert max(sizes) < 5000
+
+
+def test_windows_are_pooled_saved_and_exported(bert, tmp_path):
+    arguments = {"method": "linear-probe", "backbone": bert, "progress": False}
+    arguments["settings"] = {"windows": 3, "max_length": 8, "prompt": "the ", "explain": False}
+    acclimate.fit(toys.examples("classify", "source", 40), out=tmp_path / "m", **arguments)
+    assert json.loads((tmp_path / "m" / "acclimate.json").read_text())["format_version"] == 2
+    model, parts = acclimate.load(tmp_path / "m"), ["the soup was our menu", "great fine"]
+    first, second, whole = model._contents.members[0].logits([*map(Example, [*parts, " ".join(parts)])])
+    torch.testing.assert_close(whole, (8 * first + 5 * second) / 13, atol=1e-3, rtol=1e-3)
+    model.export(tmp_path / "onnx", to="onnx")  # Which compares the two on long texts.
+    assert "3 windows of 8 tokens" in (tmp_path / "onnx" / "README.md").read_text()
+    with pytest.raises(InputError, match="windows is for single texts"):
+        acclimate.fit(toys.examples("match", "source", 8), **arguments)
