@@ -76,6 +76,31 @@ def test_a_new_type_of_span_is_added_to_a_fitted_model(bert):
     assert model.evaluate(rows)["f1"] > 0.7
 
 
+def test_shots_that_lack_an_old_class_train_only_the_new_outputs(start):
+    with pytest.warns(acclimate.AcclimateWarning) as caught:
+        model = fit(shots=[row for row in SHOTS if row["label"] != "neg"], from_model=start, method="fine-tune")
+    assert any("only the new outputs" in str(item.message) for item in caught)
+    assert [stage["name"] for stage in model.report["stages"]] == ["new-classes"]
+
+
+def test_a_new_label_is_added_to_a_model_of_label_sets(bert):
+    def as_sets(rows):
+        return [{"text": row["text"], "labels": [row["label"]]} for row in rows] + [{"text": "the", "labels": []}]
+
+    common = {"method": "linear-probe", "read": {"label_sets": True}, "settings": {"explain": False}}
+    model = fit(shots=as_sets(SHOTS), from_model=fit(as_sets(SOURCE), backbone=bert, **common), **common)
+    assert sum("move" in row["labels"] for row in model.predict(third("move", 20, 4))) >= 14
+    with pytest.raises(InputError, match="one class each"):
+        fit(as_sets(SOURCE), other="none", **common)
+
+
+def test_the_estimator_lists_a_new_class(bert):
+    (texts, labels), shots = (([row[key] for row in rows] for key in ("text", "label")) for rows in (OLD, SHOTS))
+    estimator = acclimate.AcclimateClassifier("linear-probe", backbone=bert, shots=tuple(shots)).fit(texts, labels)
+    assert estimator.classes_.tolist() == ["move", "neg", "pos"]
+    assert estimator.predict(["the went went"]).tolist() == ["move"]
+
+
 def test_the_verdict_takes_no_credit_for_knowing_a_new_class(bert):
     model = fit(SOURCE, shots=SHOTS, backbone=bert, settings={"tune": False, "explain": False})
     verdict = model.report["verdict"]

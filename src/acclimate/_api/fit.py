@@ -60,7 +60,9 @@ def _read(
     if start is None:
         return read_inputs(given, options_by_role(read), other=other)
     other = start._contents.description.get("other") if other is None else other
-    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels, other=other)
+    return read_inputs(
+        given, options_by_role(read), task=start.task, labels=start.labels, label_sets=start._label_sets, other=other
+    )
 
 
 def _warn_of_unused(job: "Job", inputs: Inputs) -> None:

@@ -48,12 +48,14 @@ def _refuse_mix_up(owner: str, known: Sequence[str], role: str, new: Sequence[st
         )
 
 
-def check_other(given: object, task: str) -> str:
+def check_other(given: object, *, takes_one: bool) -> str:
     """The label of --other, as it would be read from a file."""
     if (label := parse_label(given, "--other")) is None:
         raise InputError(f"--other takes the name of a class, such as --other 'none of these', not {given!r}.")
-    if task == "events":
-        raise InputError("--other is for classes. A text with no span needs none: give it an empty list of events.")
+    if not takes_one:
+        raise InputError(
+            "--other is for texts with one class each. With spans or label sets, [] says that none applies."
+        )
     return label
 
 

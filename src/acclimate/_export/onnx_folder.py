@@ -82,9 +82,10 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         {member.task.whole_sentences for member in members},
         members[0].adds_logits and len(members) > 1,
     )
+    unit, exclusive = members[0].task.unit, members[0].task.exclusive
     windowed = any(member.task.windows > 1 for member in members)
     script = render(
-        "predict.py.jinja", unit=members[0].task.unit, whole=whole, adds_logits=adds_logits, windowed=windowed
+        "predict.py.jinja", unit=unit, exclusive=exclusive, windowed=windowed, whole=whole, adds_logits=adds_logits
     )
     (folder / _SCRIPT).write_text(script, encoding="utf-8")
     # Also before int8, whose looser limit would hide a fault of the trace.

@@ -159,6 +159,7 @@ class Builder:
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
             unit_length=spec.unit_length,
             windows=settings.windows if settings.windows > 1 else None,
+            label_sets=self.inputs.label_sets,
         )
 
     def build(self, spec: NetworkSpec, name: str | None = None) -> Learner:

@@ -10,7 +10,7 @@ import torch
 from acclimate._data.examples import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
-from acclimate._errors import InputError
+from acclimate._errors import InputError, warn
 from acclimate._fitting.auto.plan import Auto, plan_auto
 from acclimate._fitting.auto.shortlist import warn_of_language
 from acclimate._fitting.budget import plan_budget
@@ -21,6 +21,7 @@ from acclimate._fitting.other import with_threshold
 from acclimate._fitting.plans import Fitted, Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
+from acclimate._methods.common.new_classes import would_forget
 from acclimate._methods.settings import show
 from acclimate._storage import model_folder
 from acclimate._storage.model_folder import Contents
@@ -98,6 +99,8 @@ def run(
         for line in builder.new.describe("model" if job.start else "source"):
             _say(job, line)
         plan = make_plan(builder)
+        if would_forget(plan.bases[0].context) and job.method != "auto":
+            warn("The shots lack some old classes, so they train only the new outputs. Give --source to tune more.")
         data = builder.summarise(plan.bases[0].context)
         if not isinstance(plan, Auto):  # Which warns of the encoder that wins.
             warn_of_language(builder, plan.bases[0])

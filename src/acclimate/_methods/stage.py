@@ -16,6 +16,7 @@ from acclimate._models.network import Network
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device
+from acclimate._tasks.tags import is_labelled
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.
@@ -60,6 +61,10 @@ class Context:
         """Some target texts fit no class, and no example shows what those are like."""
         return self.other_tag is not None and self.other_tag not in self.new_tags
 
+    @property
+    def only_other_is_new(self) -> bool:
+        return self.new_tags == (self.other_tag,)
+
     def collate(self, rows: list[Row]) -> Batch:
         return self.network.collate(self.task, rows)
 
@@ -84,7 +89,7 @@ class Context:
 def mean_loss_gradient(network: Network, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
     """The mean loss over a batch's labelled units and its gradient, with one chunk's graph in memory at a time."""
     point = trainable(network)
-    losses, total, labelled = [], None, (batch.labels != NO_LABEL).sum()
+    losses, total, labelled = [], None, is_labelled(batch.labels).sum()
     for chunk in batch.chunks:
         loss = network.losses(chunk).sum() / labelled
         found = gradient(loss, point)

@@ -18,7 +18,16 @@ from acclimate._tasks import Task, build_task
 from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
 from acclimate._tasks.batch import Batch, Chunk, Row, collate
 
-FORMAT_2_FIELDS = ("layers", "prompt", "projection", "own_head", "whole_sentences", "unit_length", "windows")
+FORMAT_2_FIELDS = (
+    "layers",
+    "prompt",
+    "projection",
+    "own_head",
+    "whole_sentences",
+    "unit_length",
+    "label_sets",
+    "windows",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Shape:
     whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
     unit_length: bool = False  # Each pooled text is scaled to length 1.
     windows: int | None = None  # The most that a long text is read in, if more than one.
+    label_sets: bool = False  # A text may have several labels, so each output is a yes or no of its own.
 
     def stored(self) -> dict[str, Any]:
         """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
@@ -55,6 +65,7 @@ class Shape:
             prompt=self.prompt,
             whole_sentences=self.whole_sentences,
             windows=self.windows or 1,
+            label_sets=self.label_sets,
         )
 
 

@@ -91,6 +91,7 @@ _MEMBER = {
     "whole_sentences": _BOOLEAN,
     "unit_length": _BOOLEAN,
     "windows": _width(1),
+    "label_sets": _BOOLEAN,
     "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
@@ -121,5 +122,8 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
             raise ValueError(f"{place} is not a network for the task {task!r}")
         if member.get("windows", 1) > 1 and unit != "text":
             raise ValueError(f"{place} has windows, which the task {task!r} does not pool")
+    label_sets = [member.get("label_sets") for member in members]
+    if any(label_sets) and (TASKS[task].unit == "word" or not all(label_sets)):
+        raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")
     if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")

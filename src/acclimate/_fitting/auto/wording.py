@@ -55,7 +55,8 @@ def cannot_self_train(context: Context, baseline: str) -> str:
     task = context.task
     cause = "There is too little target text to learn from without labels"
     if not task.probe_rounds:
-        cause = f"Learning {task.unit}s from unlabelled text does harm more often than good"
+        learned = f"{task.unit}s" if task.exclusive else "sets of labels"
+        cause = f"Learning {learned} from unlabelled text does harm more often than good"
     if context.lacks_other:
         cause = "Learning from unlabelled text would teach the model classes for the texts that fit none"
     return f"{cause}, so {baseline} is the one kept. To adapt it, label the examples that `acclimate suggest` picks."
@@ -67,9 +68,8 @@ def estimated_shares(context: Context, probabilities: Tensor) -> str:
     task = context.task
     shares = sorted(task.by_label(task.won_shares(probabilities).tolist()).items(), key=lambda item: -item[1])
     commonest = ", ".join(f"{label!r} for {share:.0%}" for label, share in shares[:_NAMED_SHARES])
-    return (
-        f"On the target's {task.unit}s it predicts {commonest}. If you know the shares, give them with --target-prior."
-    )
+    advice = " If you know the shares, give them with --target-prior." * task.exclusive
+    return f"On the target's {task.unit}s it predicts {commonest}.{advice}"
 
 
 def shares_note(*, aimed: bool, prior: bool) -> str:

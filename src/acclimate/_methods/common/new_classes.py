@@ -9,8 +9,9 @@ from torch.nn import functional
 from acclimate._inference.units import predict_logits, unit_features
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._models.logistic import solve, standardise
+from acclimate._models.logistic import Head, solve, standardise
 from acclimate._tasks.batch import Row, unit_tags
+from acclimate._tasks.tags import log_loss
 
 _PENALTY = 0.1
 _OTHER_PENALTY = 1.0  # Texts that fit no class have little in common, so their output stays near a threshold.
@@ -35,28 +36,38 @@ def _names(context: Context) -> list[Row]:
     return [row for row, keep in zip(rows, kept.tolist(), strict=True) if keep]
 
 
+def _against_old(context: Context, logits: Tensor, tags: Tensor, scaled: Tensor) -> tuple[Head, Tensor]:
+    """How the new logits differ from the mean of the old `logits`, whose tags count as one, and the loss."""
+    new = torch.tensor(context.new_tags)
+    offsets = functional.pad((logits.logsumexp(-1) - logits.mean(-1))[:, None], (0, len(new)))
+    tags = (tags[:, None] == new).long() @ torch.arange(1, len(new) + 1)
+    weight, bias = solve(scaled, offsets, tags, _OTHER_PENALTY if context.only_other_is_new else _PENALTY)
+    loss = log_loss(offsets + functional.linear(scaled, weight, bias), tags, "mean")
+    return (weight[1:] - weight[0], bias[1:] - bias[0]), loss
+
+
 @torch.no_grad()
 def fit_new_outputs(context: Context, shots: Sequence[Row]) -> Tensor:
     """Solve for the last layer's rows of the new tags, and leave every other weight. Returns the loss."""
-    network, new = context.network, torch.tensor(context.new_tags)
-    rows, only_other = list(shots), context.new_tags == (context.other_tag,)
-    if not only_other:  # The shots miss many old classes, whose texts a new one would take.
+    network, task, new, rows = context.network, context.task, list(context.new_tags), list(shots)
+    if (
+        task.exclusive and not context.only_other_is_new
+    ):  # The shots miss old classes, whose texts a new one would take.
         source = context.rows.get("source", [])
         rows += [*_names(context), *source[:: 1 + len(source) // _SOURCE_ROWS]]
-    features = network.head[:-1](unit_features(network, context.task, rows).to(network.device)).cpu()
-    last, old = network.last_layer, ~torch.isin(torch.arange(context.task.tag_count), new)
-    weight, bias = last.weight.cpu()[old], last.bias.cpu()[old]
-    logits = functional.linear(features, weight, bias)
-    # The old tags count as one, and each new logit is a change to the mean of theirs.
-    offsets = functional.pad((logits.logsumexp(-1) - logits.mean(-1))[:, None], (0, len(new)))
-    tags = (unit_tags(rows)[:, None] == new).long() @ torch.arange(1, len(new) + 1)
+    features = network.head[:-1](unit_features(network, task, rows).to(network.device)).cpu()
     mean, factors = standardise(features, network.feature_blocks)
-    scaled = (features - mean) * factors
-    head = solve(scaled, offsets, tags, _OTHER_PENALTY if only_other else _PENALTY)
-    change, shift = (head[0][1:] - head[0][0]) * factors, head[1][1:] - head[1][0]
-    last.weight[list(context.new_tags)] = (weight.mean(0) + change).to(last.weight)
-    last.bias[list(context.new_tags)] = (bias.mean() + shift - change @ mean).to(last.bias)
-    return functional.cross_entropy(offsets + functional.linear(scaled, *head), tags)
+    last, scaled, tags = network.last_layer, (features - mean) * factors, unit_tags(rows)
+    old = [tag for tag in range(task.tag_count) if tag not in new]
+    weight, bias = last.weight.cpu()[old], last.bias.cpu()[old]
+    if task.exclusive:
+        head, loss = _against_old(context, functional.linear(features, weight, bias), tags, scaled)
+    else:
+        head = solve(scaled, torch.zeros(len(tags), len(new)), tags[:, new], _PENALTY)
+        weight, bias, loss = 0 * weight, 0 * bias, log_loss(functional.linear(scaled, *head), tags[:, new], "mean")
+    last.weight[new] = (weight.mean(0) + head[0] * factors).to(last.weight)
+    last.bias[new] = (bias.mean() + head[1] - (head[0] * factors) @ mean).to(last.bias)
+    return loss
 
 
 class NewClassStage(Stage):
@@ -71,6 +82,16 @@ class NewClassStage(Stage):
         return {"loss": fit_new_outputs(self.context, rows["shots"])}
 
 
+def would_forget(context: Context) -> bool:
+    """Whether the shots bring new classes and lack old ones, with no source to keep those in mind."""
+    if not context.new_tags or "source" in context.rows:
+        return False
+    counts = context.task.count_tags(context.rows["shots"]).tolist()
+    groups = context.task.tag_groups
+    shown = {group for tag, group in enumerate(groups) if counts[tag] or tag == context.other_tag}
+    return shown != set(groups)
+
+
 def with_new_classes(stages: list[Stage], settings: Settings, context: Context) -> list[Stage]:
     """The new outputs are fitted before any stage reads the shots, whose large loss would else move everything."""
     if not context.new_tags:
@@ -78,7 +99,8 @@ def with_new_classes(stages: list[Stage], settings: Settings, context: Context) 
     at = next((at for at, stage in enumerate(stages) if "shots" in stage.roles), len(stages))
     if not (context.fitted or any(stage.steps for stage in stages[:at])):  # It has learned nothing to keep.
         return stages
-    return [*stages[:at], NewClassStage(settings, context), *stages[at:]]
+    later = [] if would_forget(context) else stages[at:]
+    return [*stages[:at], NewClassStage(settings, context), *later]
 
 
 def rehearsal(context: Context, size: int) -> dict[str, Stream]:
