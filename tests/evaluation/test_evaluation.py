@@ -205,7 +205,7 @@ def test_printed_labels_stay_text(capsys):
     out = capsys.readouterr().out
     assert out.startswith("examples: 1\nprecision: 1.0000\nrecall: 0.5000\nf1: 0.6667\n")
     assert "identification f1: 0.6667\n" in out
-    for start in ("[bold]x[/]  ", "'\\x1b[2J\\n'  ", "'(no span)'  ", "(no span)  ", "攻击" + " " * 15 + "0.0"):
+    for start in ("[bold]x[/]  ", "'\\x1b[2J\\n'  ", "'(no span)'  ", "(no span)  ", "攻击" + " " * 12 + "0.0"):
         assert f"\n{start}" in out
 
 
