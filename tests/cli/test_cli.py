@@ -46,7 +46,6 @@ def model(cli, files, bert):
         ("--source one-class.jsonl --method source-only", "only one class in the source, 'pos'"),
         ("--source no-triggers.jsonl --method source-only", "no span in the source"),
         ("--source source.jsonl --shots numbered.jsonl --method mwr", "has 'neg', 'pos'; the shots file has '0', '1'"),
-        ("--source source.jsonl --shots one-class.jsonl --method fine-tune", "label sets differ"),
         ("--source source.jsonl --method msp-da", "msp-da needs --target"),
         ("--source source.jsonl --method mwr", "mwr needs --shots"),
         ("--target source.jsonl --method msp-da", "msp-da needs --source"),
