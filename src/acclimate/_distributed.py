@@ -79,10 +79,12 @@ def connect(processes: ProcessGroup, device: "torch.device") -> None:
     import torch
     from torch import distributed
 
-    if processes.size == 1 or distributed.is_initialized():
+    if processes.size == 1:
         return
-    if device.type == "cuda":
+    if device.type == "cuda":  # NCCL sends objects through the current device, whoever connected the processes.
         torch.cuda.set_device(device)
+    if distributed.is_initialized():
+        return
     try:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     except ValueError as error:

@@ -166,7 +166,7 @@ def fit(
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """Open a model folder. `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA is used where there is one."""
+    """Open a model folder. `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one."""
     if not Path(path).is_dir():
         raise InputError(f"There is no folder {os.fspath(path)}. Give the --out folder of a fit.")
 

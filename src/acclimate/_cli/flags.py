@@ -14,7 +14,7 @@ from acclimate._data.inputs import ROLES
 from acclimate._errors import InputError
 
 Many = list[str] | None
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA is used where there is one.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.")]
 Folder = Annotated[Path, Argument(help="A model folder.", metavar="DIR")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
 _Command = Callable[..., None]

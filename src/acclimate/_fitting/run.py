@@ -25,7 +25,7 @@ from acclimate._storage.model_folder import Contents
 from acclimate._storage.run_folder import RunFolder, require_same_run
 from acclimate._terminal import say
 from acclimate._training.checkpoints import Checkpoints
-from acclimate._training.devices import own_randomness
+from acclimate._training.devices import own_randomness, without_cudnn_attention
 from acclimate._version import __version__
 
 
@@ -82,7 +82,7 @@ def run(
     began = began or time.monotonic()
     if run_folder and resume:
         job = resuming(job, job.processes.on_main(run_folder.read_record))
-    with own_randomness(job.device), torch.enable_grad():
+    with own_randomness(job.device), without_cudnn_attention(), torch.enable_grad():
         folder = run_folder.checkpoints if run_folder else job.stage_cache
         kept = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
         builder = Builder(job, inputs, kept)

@@ -11,7 +11,7 @@ from acclimate._tasks import Task
 from acclimate._tasks.batch import Chunk, Row
 
 # A CPU is fastest while the activations stay in its cache, and a GPU when it is kept full.
-_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16_384}
+_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16_384, "mps": 4096}
 _MOST_ROWS = 256  # Cutting a batch into chunks takes time that grows with the square of its rows.
 
 

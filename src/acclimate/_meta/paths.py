@@ -25,6 +25,7 @@ def choose_path(module: nn.Module, probe: Parts, candidates: Sequence[str]) -> s
     """The first candidate that gives the reference's products on `probe`, or else the reference.
 
     An encoder may use a layer in a way no rule foresees, and a wrong alignment would otherwise go unnoticed.
+    The path must also run in training mode, whose dropout and precision allow no such comparison.
     """
     point = {name: value.detach() for name, value in trainable(module).items()}
     direction = {name: torch.randn_like(value) for name, value in point.items()}
@@ -34,7 +35,8 @@ def choose_path(module: nn.Module, probe: Parts, candidates: Sequence[str]) -> s
         expected = align(module, probe, direction, "reference").products
         for path in candidates:
             try:
-                found = align(module, probe, direction, path).products
+                align(module.train(), probe, direction, path)
+                found = align(module.eval(), probe, direction, path).products
             except RuntimeError:  # NoFastRuleError, or torch's for an operation with no forward-mode rule.
                 continue
             if (found - expected).norm() <= _TOLERANCE * expected.norm():

@@ -51,15 +51,15 @@ def plain_attention() -> Iterator[None]:
 
 
 def random_state(device: torch.device) -> Tensor:
-    return torch.get_rng_state() if device.type == "cpu" else torch.cuda.get_rng_state(device)
+    return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
 
 
 @contextmanager
 def replay(state: Tensor, device: torch.device) -> Iterator[None]:
     """Draw again the dropout masks that followed `state`, and leave the generator as it was."""
-    with torch.random.fork_rng(devices=[] if device.type == "cpu" else [device]):
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         if device.type == "cpu":
             torch.set_rng_state(state)
         else:
-            torch.cuda.set_rng_state(state, device)
+            torch.get_device_module(device).set_rng_state(state, device)
         yield

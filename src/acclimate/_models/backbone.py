@@ -113,8 +113,13 @@ def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
         encoder, report = _from_cache_first(
             AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **_ATTENTION
         )
-    if getattr(encoder.config, "is_encoder_decoder", False) or encoder.main_input_name != "input_ids":
-        raise InputError(f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT.")
+    # T5's encoder, saved alone, says that it has no decoder, and is loaded with one.
+    has_decoder = getattr(encoder.config, "is_encoder_decoder", False) or hasattr(encoder, "decoder")
+    if has_decoder or encoder.main_input_name != "input_ids":
+        raise InputError(
+            f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT. "
+            "Choose one of that kind, such as MiniLM, RoBERTa, DeBERTa or ModernBERT."
+        )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
     return _without_pooler(encoder)

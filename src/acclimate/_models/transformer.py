@@ -150,7 +150,9 @@ class TransformerNetwork(Network):
         try:
             if packed:
                 return self._run_packed(view, run)
-            return self.encoder(**self._inputs(view, run), attention_mask=view.mask)[0]
+            states = self.encoder(**self._inputs(view, run), attention_mask=view.mask)[0]
+            run.layers = [kept[:, : view.ids.shape[1]] for kept in run.layers]  # Longformer pads to its window.
+            return states
         finally:
             _RUNNING.reset(token)
 

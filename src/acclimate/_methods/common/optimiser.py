@@ -37,6 +37,8 @@ class Optimiser:
 
     def apply(self, gradient: Vector, factor: float = 1.0, skip: Tensor | None = None) -> None:
         """Take one step along the clipped gradient, at `factor` times the peak rates, unless `skip` is true."""
+        if skip is not None and skip.is_mps and skip:  # Only the CPU's and CUDA's fused steps are known to heed it.
+            return
         # How a gradient scaler has a fused optimiser leave out a step, with no wait for the device.
         vars(self._adam)["found_inf"] = None if skip is None else skip.float()
         for name, value in self.parameters.items():
