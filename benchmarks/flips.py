@@ -25,9 +25,11 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--method", default="auto")
     parser.add_argument("--backbone")
     parser.add_argument("--stage-cache", type=Path, default=Path(".stage-cache"))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore")
-    setup = Setup("shifts", split="dev", backbone=options.backbone, settings={"explain": "true"})
+    settings = dict(item.split("=", 1) for item in options.set) | {"explain": "true"}
+    setup = Setup("shifts", split="dev", backbone=options.backbone, settings=settings)
     truth = Shifts(options.data, setup).load(options.shift).roles["source"].examples
     (run,) = plan_runs(options.data, replace(setup, flip=options.flip), [options.method], [options.shift])
     rows = list(csv.DictReader(fit(run, options.stage_cache)._contents.files["weights.csv"].splitlines()))

@@ -14,6 +14,7 @@ from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
+from acclimate._report.sources import summarise_sources
 from acclimate._terminal import print_lines, say
 from acclimate._training.stopping import Terminated
 
@@ -104,7 +105,7 @@ def fit(
     if not launched_processes().is_main:
         return
     print_scores(model.report["source_dev"], "source dev ")
-    print_lines(f"Saved the model in {out}")
+    print_lines(f"Saved the model in {out}", *summarise_sources(model.report))
     if "verdict" in model.report:
         _print_verdict(model.report["verdict"])
 

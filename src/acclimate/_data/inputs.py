@@ -5,7 +5,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
 from acclimate._data.examples import Example, count_labels, detect_task
@@ -18,12 +19,21 @@ ROLES = ("source", "source-dev", "shots", "target")
 _MOST_HELD_OUT = 1000
 
 
+class Source(NamedTuple):
+    name: str  # A file's or folder's own, since its path would tell of the user's machine.
+    domains: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Inputs:
     task: str
     labels: list[str]
     examples: dict[str, list[Example]] = field(repr=False)  # By role; a role that was not given is absent.
     summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
+    sources: list[Source] = field(default_factory=list, compare=False, kw_only=True)  # In the order given.
+
+    def source_of(self, example: Example) -> int:
+        return next((at for at, source in enumerate(self.sources) if example.domain in source.domains), 0)
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -52,10 +62,15 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
     return options
 
 
+def _name_source(data: Data, index: int) -> str:
+    name = Path(os.path.abspath(data)).name if isinstance(data, str | os.PathLike) else ""
+    return name or f"source {index + 1}"
+
+
 def _read_role(
     role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
-) -> tuple[str, list[Example], list[str]]:
-    """The task, the examples and the summaries. Each source is a domain, and so is each genre of one."""
+) -> tuple[str, list[Example], list[str], list[Source]]:
+    """The task, the examples, the summaries and the sources. Each source is a domain, and so is each genre of one."""
     examples: list[Example] = []
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
@@ -74,7 +89,11 @@ def _read_role(
             domain = domains.setdefault((index, example.genre), len(domains)) if role == "source" else 0
             examples.append(replace(example, domain=domain) if domain else example)
     assert task is not None
-    return task, examples, summaries
+    sources = [
+        Source(_name_source(data, index), frozenset(domain for (owner, _), domain in domains.items() if owner == index))
+        for index, data in enumerate(given if role == "source" else ())
+    ]
+    return task, examples, summaries, sources
 
 
 def read_inputs(
@@ -88,12 +107,13 @@ def read_inputs(
     if task and (asked := {item.task for item in options.values()} - {None, task}):
         raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
     examples: dict[str, list[Example]] = {}
-    summaries = []
+    summaries, sources = [], []
     for role in ROLES:
         if given.get(role):
             known = labels or count_labels(examples.get("source", []))
-            task, examples[role], lines = _read_role(role, given[role], options[role], task, known)
+            task, examples[role], lines, named = _read_role(role, given[role], options[role], task, known)
             summaries += lines
+            sources += named
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
@@ -105,7 +125,7 @@ def read_inputs(
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries)
+    return Inputs(task, list(labels), examples, summaries, sources=sources)
 
 
 def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:

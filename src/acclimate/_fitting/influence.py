@@ -63,6 +63,15 @@ def _label(example: Example) -> str:
     return example.label or ", ".join(count_labels([example]))
 
 
+def quote(example: Example) -> dict[str, Any]:
+    return {
+        "row": example.row,
+        "text": example.text[:_LONGEST_QUOTE],
+        "text_pair": example.text_pair and example.text_pair[:_LONGEST_QUOTE],
+        "label": _label(example),
+    }
+
+
 def weights_table(source: Sequence[Example], weights: Sequence[float], alignments: Sequence[float]) -> str:
     """weights.csv. It holds no text: its rows line up with the input's."""
     text = io.StringIO()
@@ -79,16 +88,9 @@ def extremes(source: Sequence[Example], weights: Sequence[float], alignments: Se
     """The examples that were trained on with the highest and the lowest alignment."""
     ranked = sorted((at for at, weight in enumerate(weights) if weight != 0), key=alignments.__getitem__)
 
-    def quote(order: Sequence[int], sign: int) -> Iterator[dict[str, Any]]:
+    def show(order: Sequence[int], sign: int) -> Iterator[dict[str, Any]]:
         for at in (at for at in order[:_SHOWN] if sign * alignments[at] > 0):
-            example = source[at]
-            yield {
-                "row": example.row,
-                "text": example.text[:_LONGEST_QUOTE],
-                "text_pair": example.text_pair and example.text_pair[:_LONGEST_QUOTE],
-                "label": _label(example),
-                "alignment": alignments[at],
-                "weight": None if math.isnan(weights[at]) else weights[at],
-            }
+            weight = None if math.isnan(weights[at]) else weights[at]
+            yield quote(source[at]) | {"alignment": alignments[at], "weight": weight}
 
-    return {"helped": list(quote(ranked[::-1], 1)), "hurt": list(quote(ranked, -1))}
+    return {"helped": list(show(ranked[::-1], 1)), "hurt": list(show(ranked, -1))}

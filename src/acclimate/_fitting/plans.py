@@ -7,6 +7,8 @@ from typing import Any, Protocol
 from acclimate._fitting.auto.selection import Choice
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.sources.appraisal import Appraisal
+from acclimate._fitting.sources.thinning import thin_sources
 from acclimate._inference.member import Member
 from acclimate._inference.units import predict_logits
 from acclimate._methods import get_method
@@ -27,6 +29,7 @@ class Fitted:
     choice: Choice | None = None
     changed: bool = True  # The model is not just what the first trainee's loop last measured.
     baseline: list[Member] = field(default_factory=list)
+    appraisal: Appraisal | None = None  # Of the sources, if the plan weighed them.
 
 
 class Plan(Protocol):
@@ -55,7 +58,7 @@ def _for_member(settings: Settings, learner: Learner) -> Settings:
 class Recipe:
     def __init__(self, builder: Builder) -> None:
         self.bases = builder.learners
-        self._job = builder.job
+        self._builder, self._job = builder, builder.job
 
     def _stages(self, settings: Settings, learner: Learner) -> list[Stage]:
         return get_method(self._job.method).recipe(_for_member(settings, learner), learner.context)
@@ -68,13 +71,18 @@ class Recipe:
         return stages + checking_work(self.bases[0], settings)
 
     def carry_out(self, settings: Settings) -> Fitted:
+        weighs = getattr(settings, "weigh_sources", False) and not self._job.first_release
+        several = len(self._builder.inputs.sources) > 1
+        appraisal = thin_sources(self._builder, self.bases) if weighs and several else None
         for base in self.bases:
             stages = [stage for stage in self._stages(settings, base) if stage.steps]
             base.loop.run(stages)
             if base.context.target_prior and stages:
                 self._meet_prior(base.context, stages[-1].roles[0])
         changed = len(self.bases) > 1 or bool(self._job.target_prior)
-        return Fitted([base.member for base in self.bases], self.bases, self.bases, changed=changed)
+        return Fitted(
+            [base.member for base in self.bases], self.bases, self.bases, changed=changed, appraisal=appraisal
+        )
 
     def _meet_prior(self, context: Context, last_role: str) -> None:
         if "target" in context.rows:

@@ -10,6 +10,8 @@ from acclimate._data.writing import write_jsonl
 from acclimate._fitting import influence
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
+from acclimate._fitting.sources.appraisal import Appraisal
+from acclimate._fitting.sources.findings import appraise, describe_sources, list_mislabelled
 from acclimate._inference.ensemble import probabilities
 from acclimate._report.domains import compare_domains
 from acclimate._seeds import sample
@@ -60,18 +62,29 @@ def _mean_weights(builder: Builder, fitted: Fitted) -> list[float]:
     """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
     trained, weighed = builder.examples["source"], (learner.loop.source_weights for learner in fitted.kept)
     source_weights = next((found.tolist() for found in weighed if found is not None), [1.0] * len(trained))
+    if fitted.appraisal and fitted.appraisal.weights:
+        source_weights = [first and first * then for first, then in zip(fitted.appraisal.weights, source_weights)]  # noqa: B905
     by_identity = {id(example): weight for example, weight in zip(trained, source_weights, strict=False)}
     return [by_identity.get(id(example), 0.0) for example in builder.inputs.examples["source"]]
 
 
-def _explain(builder: Builder, fitted: Fitted, role: str) -> tuple[dict[str, Any], str]:
+def _align(builder: Builder, fitted: Fitted, role: str) -> list[float]:
     source, seed = builder.inputs.examples["source"], builder.job.seed
     member = max(fitted.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
     direction = influence.target_direction(member, sample(builder.examples[role], _SAMPLE, seed, "explain"))
-    alignments = influence.align_source(member, source, sample(source, _SAMPLE, seed, "explain"), direction).tolist()
-    weights = _mean_weights(builder, fitted)
-    shown = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
-    return shown, influence.weights_table(source, weights, alignments)
+    return influence.align_source(member, source, sample(source, _SAMPLE, seed, "explain"), direction).tolist()
+
+
+def _explain(builder: Builder, fitted: Fitted, role: str, appraisal: Appraisal | None) -> tuple[dict[str, Any], str]:
+    """Parts of the report, and weights.csv."""
+    source, weights, parts = builder.inputs.examples["source"], _mean_weights(builder, fitted), dict[str, Any]()
+    if appraisal:
+        alignments = appraisal.appraiser.alignments(appraisal.trust, source)
+        parts["mislabelled"] = list_mislabelled(builder, appraisal, alignments)
+    else:
+        alignments = _align(builder, fitted, role)
+    parts["influence"] = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
+    return parts, influence.weights_table(source, weights, alignments)
 
 
 def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
@@ -90,9 +103,13 @@ def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[di
         if choice.out_of_fold:
             write_jsonl(choice.out_of_fold, lines := io.StringIO())
             files[OUT_OF_FOLD] = lines.getvalue()
+    appraisal = appraise(builder, fitted, explain=explain)
+    if appraisal and builder.inputs.sources:
+        report["sources"] = describe_sources(builder, appraisal)
     if "source" in examples and (target := [*examples.get("target", ()), *examples.get("shots", ())]):
         report["domains"] = compare_domains(examples["source"], target, builder.job.seed)
         if explain:
             role = "shots" if "shots" in examples else "target"
-            report["influence"], files[WEIGHTS_TABLE] = _explain(builder, fitted, role)
+            parts, files[WEIGHTS_TABLE] = _explain(builder, fitted, role, appraisal)
+            report |= parts
     return report, files

@@ -26,6 +26,7 @@ class MwrSettings(ShotSettings):
     direction: str = setting("maml", "how the shots give their direction", choices=("maml", "reptile"))
     reptile_steps: int = setting(3, "steps on the shots for that direction", least=1)
     inner_rate: float = setting(1e-2, "α, the size of those steps and of the one from nonzero weights", above=0)
+    weigh_sources: bool = setting(True, "with several sources, first thin each by what the shots find it worth")
 
 
 def regulate(products: Tensor, weighting: str, uniform_share: float) -> Tensor:
@@ -123,6 +124,7 @@ MWR = Method(
         "shot_weight": 0.0,
         "shot_epochs": 0,
         "inner_rate": 5e-5,
+        "weigh_sources": False,
     },
     any_network=True,
     parallel=True,

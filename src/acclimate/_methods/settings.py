@@ -93,6 +93,7 @@ def show(value: object) -> str:
 def key_form(values: Mapping[str, Any]) -> dict[str, Any]:
     """Settings as the keys of stages and benchmark runs hold them: what is left to the encoder changes no key."""
     kept = {name: value for name, value in values.items() if name != "prompt" or value is not None}
+    kept.pop("weigh_sources", None)  # It acts through the data, which keys hold too.
     return kept | {"pooling": values["pooling"] or "mean"}
 
 

@@ -120,7 +120,7 @@ class Stage(ABC):
         """All that decides this stage's result, besides its parent, data and seed."""
         streams = {role: vars(stream) for role, stream in self.streams.items()}
         own = {name: value for name, value in asdict(self.settings).items() if not hasattr(Settings, name)}
-        settings = key_form(self.settings.common()) | own
+        settings = key_form(self.settings.common() | own)
         return {"name": self.name, "steps": self.steps, "decay": self.decay, "streams": streams, "settings": settings}
 
     def setup(self, context: Context) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from acclimate._report.curves import Chart, learning_curves, pacing_curves
+from acclimate._report.sources import measure, place, remark, source_names
 from acclimate._report.terms import CLASS_TERMS, Terms
 
 _MISSING = "\N{EN DASH}"
@@ -49,6 +50,7 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, points=_points, percent=_percent, readable=_readable, setting=_setting)
+    environment.globals.update(source_names=source_names, measure=measure, remark=remark, place=place)
     return environment.get_template("page.html")
 
 

@@ -40,6 +40,8 @@ class FrozenHeads:
         self._membership = group_membership(self._task.tag_groups)
         self._source = [first.labelled("source")] if "source" in first.tags else []
         self._total = len(next(iter(first.tags.values())))  # The units that the source, or else the shots, count as.
+        if first.trust is not None:
+            self._total = int(first.trust.sum())
         self.networks = [NetworkSpec.of(probe.base.member) for probe in self._probes]
 
     @property

@@ -14,11 +14,12 @@ from acclimate._fitting.auto.encoders import describe_race
 from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.labelled import choose_with_shots
 from acclimate._fitting.auto.probe import Probe
-from acclimate._fitting.auto.race import Standing, race, weigh_by_loss
+from acclimate._fitting.auto.race import Standing, finalists, race, weigh_by_loss
 from acclimate._fitting.auto.selection import Branch, Choice, Trainer, average
 from acclimate._fitting.auto.shortlist import Entrants, enter, warn_of_language
 from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, select
 from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
+from acclimate._fitting.auto.weighed import WeighedHeads, Weighing
 from acclimate._fitting.budget import shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.plans import Fitted, Plan, work_of
@@ -71,6 +72,8 @@ class Auto:
     def __init__(self, builder: Builder) -> None:
         self._builder, job = builder, builder.job
         self._tuned: Learner | None = None  # Of a fitted model.
+        self._weighing: Weighing | None = None  # With a source and shots.
+        self._weighed: Standing | None = None  # The encoders that won on the weighed source, if they are the model.
         if job.start:
             frozen = [learner for learner in builder.learners if NetworkSpec.of(learner.member).frozen]
             self._tuned = next((item for item in builder.learners if not NetworkSpec.of(item.member).frozen), None)
@@ -165,6 +168,8 @@ class Auto:
         builder, heads = self._builder, FrozenHeads(standing)
         examples, bases = builder.examples, [probe.base for probe in standing.probes]
         candidates: dict[str, Trainer] = {_POOLED if "shots" in examples else FROZEN_SELF_TRAIN: heads}
+        if weighed := self._weighing and WeighedHeads(self._weighing, standing):
+            candidates[_POOLED] = weighed
         shares = [1.0]  # Of the frozen heads, and of the tuned network.
         if tuned:
             network = NetworkSpec.of(tuned.member)
@@ -188,7 +193,10 @@ class Auto:
             choice = choose_by_agreement(selection, heads, tuned, shares, self._shuffled["target"][:TARGET_SAMPLE])
         else:
             choice = self._keep_source(heads, tuned, shares)
-        return conclude(choice, [*([tuned] if tuned else []), *bases], baseline)
+        if weighed and choice.chosen == (_POOLED,):
+            self._weighed, bases = weighed.standing, [probe.base for probe in weighed.standing.probes]
+        appraisal = self._weighing.appraisal(used=_POOLED in choice.chosen) if self._weighing else None
+        return replace(conclude(choice, [*([tuned] if tuned else []), *bases], baseline), appraisal=appraisal)
 
     def _keep_source(self, heads: FrozenHeads, tuned: Learner | None, shares: list[float]) -> Choice:
         if tuned and tuned.context.target_prior:
@@ -198,19 +206,23 @@ class Auto:
     def carry_out(self, settings: Settings) -> Fitted:
         assert isinstance(settings, AutoSettings)
         builder, read = self._builder, self._read(settings)
+        weighs = read.keys() >= {"source", "shots"} and not builder.job.tunes
         if builder.job.start:
             weights = [base.member.weight for base in self.bases]
             standing = Standing([Probe(base, read) for base in self.bases], [item / sum(weights) for item in weights])
+            self._weighing = Weighing(builder, self.bases, read) if weighs else None
             return self._adapt(standing, self._tuned if self._tunes(settings) else None, settings)
         first, standing = race(self.bases, read)
         winner, tunes = standing.probes[0], self._tunes(settings)
         warn_of_language(builder, winner.base)
+        self._weighing = Weighing(builder, finalists(first, read), read) if weighs else None
+        weak = winner.loss > _WEAK_LOSS and not (self._weighing and self._weighing.explains_weak_heads)
         if builder.job.tunes:
             standing = Standing([winner], [1.0])
             fitted = Tuning(builder, [self._build_tuned(winner.base, settings)]).carry_out(settings)
-        elif tunes or (tunes is None and "source" in read and winner.loss > _WEAK_LOSS):
+        elif tunes or (tunes is None and "source" in read and weak):
             standing = Standing([winner], [1.0])  # Its tuned copy is the second pass that a model may cost.
             fitted = self._adapt(standing, self._build_tuned(winner.base, settings), settings)
         else:
             fitted = self._adapt(standing, None, settings)
-        return describe_race(fitted, first, standing, builder)
+        return describe_race(fitted, first, self._weighed or standing, builder)

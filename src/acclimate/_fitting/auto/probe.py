@@ -1,6 +1,7 @@
 """Linear heads on the states of one frozen encoder. The states are computed once, and a head then takes moments."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -71,12 +72,20 @@ class Probe:
         self.source_head: Head | None = None
         self.factor = 1.0  # Makes its logits as sure as they deserve to be.
         self.loss = 1.0  # On held-out units, as a share of the loss of guessing.
+        self.trust: Tensor | None = None  # [source units]: a factor on the weight of each.
+
+    def trusting(self, trust: Tensor) -> Self:
+        probe = copy(self)
+        probe.trust, probe.tags = trust, self.tags | {"source": self.tags["source"].masked_fill(trust == 0, NO_LABEL)}
+        return probe
 
     def labelled(self, role: str, tags: Tensor | None = None, total: float | None = None) -> Labelled:
         """A role's units under their own or other `tags`. Together they weigh as much as `total` units would."""
         tags = self.tags[role] if tags is None else tags
         (places,) = (tags != NO_LABEL).nonzero(as_tuple=True)
         weights = self.task.balance(tags[places]) * (total or len(places)) / max(len(places), 1)
+        if role == "source" and self.trust is not None:
+            weights = weights * self.trust[places]
         return Labelled(role, places, tags[places], weights).take(weights > 0)
 
     def fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Head:

@@ -50,9 +50,12 @@ def _winner_is_doubtful(probes: Sequence[Probe]) -> bool:
 
 
 def _run_round(bases: Sequence[Learner], examples: Examples, least: float) -> Standing:
-    probes = [Probe(base, examples) for base in bases]
+    return _rank([Probe(base, examples) for base in bases], least)
+
+
+def _rank(probes: list[Probe], least: float) -> Standing:
     for probe in probes:
-        probe.cross_validate("source" if "source" in examples else "shots")
+        probe.cross_validate("source" if "source" in probe.tags else "shots")
     if _winner_is_doubtful(probes):
         return Standing(probes, [1 / len(probes)] * len(probes))
     return Standing(probes, weigh_by_loss([probe.loss for probe in probes], least))
@@ -63,6 +66,17 @@ def _affordable(standing: Standing) -> Standing:
     costs = [probe.base.context.network.cost for probe in probes]
     count = max(count for count in range(1, len(costs) + 1) if sum(costs[:count]) <= MOST_COST * max(costs[:count]))
     return Standing(probes[:count], [weight / sum(weights[:count]) for weight in weights[:count]])
+
+
+def finalists(first: Standing, examples: Examples) -> list[Learner]:
+    """The encoders that have read all the examples."""
+    one_round = len(examples["source"]) < 2 * FIRST_ROUND["source"]
+    return [probe.base for probe, weight in zip(*first, strict=True) if weight or one_round]
+
+
+def race_again(probes: list[Probe]) -> Standing:
+    """The last round, for probes whose source has been weighed."""
+    return _affordable(_rank(probes, _LEAST_WEIGHT))
 
 
 def race(bases: Sequence[Learner], examples: Examples) -> tuple[Standing, Standing]:

@@ -58,7 +58,7 @@ def _is_english(builder: Builder) -> bool:
     return all(knows_language(tokenizer, texts) for texts in _sample_texts(builder).values())
 
 
-def _build(builder: Builder, backbone: str) -> Learner:
+def build_frozen(builder: Builder, backbone: str) -> Learner:
     job, unit = builder.job, TASKS[builder.inputs.task].unit
     if job.progress and backbone in _MEGABYTES and not is_cached(backbone):
         say(f"Fetching {backbone} ({_MEGABYTES[backbone]} MB). It is kept for later runs.")
@@ -81,7 +81,7 @@ def enter(builder: Builder) -> Entrants:
             try:
                 if job.raced and name not in job.raced:
                     raise InputError("The run that is resumed began without it.")
-                bases.append(_build(builder, name))
+                bases.append(build_frozen(builder, name))
             except InputError as error:
                 errors[name] = error
         if bases:

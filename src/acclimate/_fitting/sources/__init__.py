@@ -1,0 +1,1 @@
+"""What each of several sources is worth, and which labels look wrong."""
