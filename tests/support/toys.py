@@ -54,6 +54,7 @@ def save_backbone(family, folder):
     own = {
         "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 32},
         "albert": {**sizes, "embedding_size": 16},
+        "longformer": {**sizes, "attention_window": 8},
         "deberta-v2": {**sizes, "relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
         "modernbert": {
             **sizes,

@@ -1,6 +1,7 @@
 """From examples to `trust`'s tensors and back: the sources as one frozen encoder reads them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,7 @@ from acclimate._methods.stage import Context
 from acclimate._models.logistic import standardise
 from acclimate._seeds import sample
 from acclimate._tasks.batch import unit_examples, unit_tags
+from acclimate._training.learner import Learner
 
 _MOST_READ, _MOST_UNITS = 10_000, 80_000
 _EXAMPLES_AT_ONCE = 1024
@@ -86,13 +88,17 @@ class Appraisal(NamedTuple):
     weights: list[float] | None = None  # Of the source examples, if the model was trained under them.
 
 
-def build_appraiser(builder: Builder, fallback: Context, most: int = _MOST_READ) -> Appraiser:
-    """On the backbone as it was pretrained. Tuned on a source, an encoder would make its wrong labels look right."""
-    job, source = builder.job, builder.examples["source"]
-    try:
-        context = fallback if job.word_vectors else build_frozen(builder, job.backbone).context
-    except InputError:  # The folder that a fitted model's backbone came from may be gone.
-        context = fallback
+def _as_pretrained(builder: Builder, learner: Learner) -> Context:
+    """Tuned on a source, an encoder would make its wrong labels look right."""
+    if learner.context.network.shape.tuning != "frozen" and not builder.job.word_vectors:
+        with suppress(InputError):  # The folder that a fitted model's backbone came from may be gone.
+            return build_frozen(builder, learner.member.backbone).context
+    return learner.context
+
+
+def build_appraiser(builder: Builder, learner: Learner, most: int = _MOST_READ) -> Appraiser:
+    """On the learner's backbone, and at most so many examples, in equal parts from the sources."""
+    job, source, context = builder.job, builder.examples["source"], _as_pretrained(builder, learner)
     units = sum(len(row.labels) for row in context.rows["source"])
     each = max(1, min(most, len(source) * _MOST_UNITS // max(units, 1)) // len(builder.inputs.sources))
     parts = ([item for item in source if item.domain in own.domains] for own in builder.inputs.sources)

@@ -14,7 +14,7 @@ from acclimate._inference.ensemble import probabilities
 from acclimate._seeds import sample
 
 _SAMPLE = 512
-_READ_FOR_WORTH = 2000  # Source examples, where no row is to be explained.
+_READ_FOR_WORTH = 800  # Source examples, where no row is to be explained.
 _SHOWN = 10
 
 
@@ -23,8 +23,8 @@ def appraise(builder: Builder, fitted: Fitted, *, explain: bool) -> Appraisal | 
     examples = builder.examples
     if fitted.appraisal or "source" not in examples or len(builder.inputs.sources) < 2:
         return fitted.appraisal
-    context = fitted.learners[0].context
-    appraiser = build_appraiser(builder, context) if explain else build_appraiser(builder, context, _READ_FOR_WORTH)
+    base = min(fitted.learners, key=lambda learner: learner.member.network.shape.tuning != "frozen")
+    appraiser = build_appraiser(builder, base) if explain else build_appraiser(builder, base, _READ_FOR_WORTH)
     role = next(role for role in ("shots", "target", "source-dev", "source") if role in examples)
     some = sample(examples[role], _SAMPLE, builder.job.seed, "appraise")
     tags = torch.cat(probabilities(fitted.members, some)[0]).argmax(-1) if role == "target" else None
