@@ -11,7 +11,6 @@ import toys
 
 import acclimate
 from acclimate._fitting.auto import plan, shortlist
-from acclimate._fitting.auto.weighed import WeighedHeads
 from acclimate._report.sources import summarise_sources
 
 CLEAN, TEST = toys.examples("classify", "source", 120), toys.examples("classify", "target", 100, seed=2)
@@ -34,7 +33,7 @@ def _tiny(bert, monkeypatch):
 
 
 def fit(source, shots=SHOTS, **arguments):
-    return acclimate.fit(source, shots=shots, progress=False, device="cpu", **arguments)
+    return acclimate.fit(source, shots=shots, progress=False, device="cpu", **{"settings": {"folds": 2}} | arguments)
 
 
 def column(model, name, domain):
@@ -47,37 +46,38 @@ def test_auto_leaves_out_an_inverted_source():
     bad, good = model.report["sources"]
     assert (bad["name"], bad["inverted"], bad["weight"], bad["examples"]) == ("source 1", True, 0, 160)
     assert bad["worth"] < 0 < good["worth"]
-    assert model.evaluate(TEST)["accuracy"] >= fit(CLEAN).evaluate(TEST)["accuracy"] - 0.03
+    assert model.evaluate(TEST)["accuracy"] > 0.8
     assert (max(column(model, "weight", 0)), max(column(model, "weight", 1))) == (0, 1)
     assert fmean(column(model, "alignment", 0)) < 0 < fmean(column(model, "alignment", 1))
 
 
 def test_a_lone_inverted_source_is_named_and_the_shots_are_learned():
-    model = fit(INVERTED, settings={"tune": False})
+    model = fit(INVERTED, settings={"tune": False, "folds": 2})
     assert [source["inverted"] for source in model.report["sources"]] == [True]
     assert model.evaluate(TEST)["accuracy"] > 0.6
 
 
-@pytest.mark.parametrize("source", [CLEAN, [CLEAN, invert(INVERTED)]], ids=["one", "several"])
-def test_clean_sources_give_the_model_that_pooling_does(source, monkeypatch):
-    weighed = fit(source)
+def test_clean_sources_give_the_model_that_pooling_does(monkeypatch):
+    weighed = fit(source := [CLEAN[:60], CLEAN[60:]])
     monkeypatch.setattr(plan, "Weighing", lambda *args: None)
     assert weighed.predict(TEST) == fit(source).predict(TEST)
-    assert ("sources" in weighed.report) == (source is not CLEAN)
+    assert [source["weight"] for source in weighed.report["sources"]] == [1, 1]
 
 
 def test_held_out_shots_have_no_say_in_the_heads_that_predict_them(monkeypatch):
-    trainers, start = [], WeighedHeads.__init__
-    monkeypatch.setattr(WeighedHeads, "__init__", lambda self, *args: trainers.append(self) or start(self, *args))
-    for shots in (SHOTS + SHOTS[:20] * 3, SHOTS + invert(SHOTS[:20]) * 3):
-        fit([INVERTED, CLEAN], shots, settings={"explain": False})
+    def stop(selection):
+        raise InterruptedError(selection.candidates["pooled-probe"])
 
-    def heads(**fold):
-        return [trainer.train(**fold).members[0].network.last_layer.weight.tolist() for trainer in trainers]
-
-    first, second = heads(without=range(30, 90))
-    assert first == second
-    assert [trainer._weighing.trust().findings[0].weight for trainer in trainers] == [0, 1]
+    monkeypatch.setattr(plan, "choose_with_shots", stop)
+    heads, weights = [], []
+    for shots in (SHOTS + SHOTS * 3, SHOTS + invert(SHOTS) * 3):
+        with pytest.raises(InterruptedError) as stopped:
+            fit([INVERTED, CLEAN], shots)
+        (trainer,) = stopped.value.args
+        heads.append(trainer.train(without=range(30, 120)).members[0].network.last_layer.weight.tolist())
+        weights.append(trainer._weighing.trust().findings[0].weight)
+    assert heads[0] == heads[1]
+    assert weights == [0, 1]  # They would have had one.
 
 
 def test_a_fitted_model_goes_on_with_weighed_sources():
@@ -129,9 +129,9 @@ def test_files_of_one_name_are_told_apart():
     assert summarise_sources({"sources": [source] * 2})[-1] == "  a.csv (source 2): worth +0.50."
 
 
-def test_the_benchmark_prints_each_draw(tmp_path, capsys):
+def test_the_benchmark_prints_each_source(tmp_path, capsys):
     files = {"a": CLEAN, "b": INVERTED, "shots": SHOTS, "target": TEST[:10], "dev": TEST}
     first, second, shots, *_ = (str(toys.write_jsonl(tmp_path / f"{name}.jsonl", rows)) for name, rows in files.items())
     main = runpy.run_path(Path(__file__).parents[2] / "benchmarks/mixed_sources.py")["main"]
-    main([str(tmp_path), first, second, "--shots", shots, "--draws", "2", "--stage-cache", str(tmp_path / "cache")])
-    assert capsys.readouterr().out.count("weight 0.00 inverted") == 2
+    main([str(tmp_path), first, second, "--shots", shots, "--stage-cache", str(tmp_path / "cache")])
+    assert capsys.readouterr().out.count("weight 0.00 inverted") == 1

@@ -22,7 +22,7 @@ def measure(sources: Sequence[Entry]) -> str:
 
 def remark(source: Entry) -> str:
     faults = {
-        "Its labels look inverted: check them, or swap them with --label-map.": source["inverted"],
+        "Its labels look inverted: check them.": source["inverted"],
         "Many of its labels look wrong.": source["noisy"],
         "It was left out.": source["weight"] == 0,
         f"It was given a weight of {source['weight']:.2f}.": 0 < source["weight"] < 1,

@@ -17,7 +17,7 @@ _CLEAR = 1.64  # Standard errors: one-sided, 5%.
 _PLAIN = 2.33  # 1%, to tell the user that labels are inverted.
 _INVERTED_BELOW = -0.3
 _SUREST = 0.25  # Of a source's units. A hard task has few mistakes among them, and wrong labels are as common there.
-_TOLERATED_MISTAKES = 0.12
+_TOLERATED_MISTAKES = 0.18  # A weak encoder makes nearly as many on a clean source.
 _ROUNDS = 3
 _LIGHTEST = 0.05  # A source that would weigh less is left out.
 
