@@ -80,6 +80,14 @@ def test_held_out_shots_have_no_say_in_the_heads_that_predict_them(monkeypatch):
     assert weights == [0, 1]  # They would have had one.
 
 
+def test_texts_with_several_labels_are_weighed_too():
+    def as_sets(rows):
+        return [{"text": row["text"], "labels": [row["label"], *["soup"] * ("soup" in row["text"])]} for row in rows]
+
+    model = fit([as_sets(INVERTED), as_sets(CLEAN)], as_sets(SHOTS))
+    assert [source["weight"] for source in model.report["sources"]] == [0, 1]
+
+
 def test_a_fitted_model_goes_on_with_weighed_sources():
     model = fit([INVERTED, CLEAN], from_model=fit(CLEAN, shots=None))
     assert [source["inverted"] for source in model.report["sources"]] == [True, False]

@@ -5,7 +5,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
-from acclimate._fitting.sources.trust import Sources, Units, alignments
+from acclimate._fitting.sources.trust import Sources, Units
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +49,8 @@ def test_flipped_rows_align_least_and_weigh_least():
     wrong = flipped(right := cloud(400), 0.3)
     one, kept = sources(wrong), wrong[1] == right[1]
     trust = one.weigh(units(cloud(20)))
-    assert roc_auc_score(kept, alignments(one.step(trust.weights, trust.shots).held_out, one.units.truths)) > 0.97
+    logits = one.step(trust.weights, trust.shots).held_out
+    assert roc_auc_score(kept, one.alignments(logits, one.units.truths)) > 0.97
     assert trust.weights[~kept].mean() < trust.weights[kept].mean() / 2
 
 

@@ -79,10 +79,9 @@ class Recipe:
             base.loop.run(stages)
             if base.context.target_prior and stages:
                 self._meet_prior(base.context, stages[-1].roles[0])
-        changed = len(self.bases) > 1 or bool(self._job.target_prior)
-        return Fitted(
-            [base.member for base in self.bases], self.bases, self.bases, changed=changed, appraisal=appraisal
-        )
+        changed = len(self.bases) > 1 or bool(self._job.target_prior) or not self.bases[0].context.task.exclusive
+        members = [base.finished() for base in self.bases]
+        return Fitted(members, self.bases, self.bases, changed=changed, appraisal=appraisal)
 
     def _meet_prior(self, context: Context, last_role: str) -> None:
         if "target" in context.rows:

@@ -63,7 +63,8 @@ def _mean_weights(builder: Builder, fitted: Fitted) -> list[float]:
     trained, weighed = builder.examples["source"], (learner.loop.source_weights for learner in fitted.kept)
     source_weights = next((found.tolist() for found in weighed if found is not None), [1.0] * len(trained))
     if fitted.appraisal and fitted.appraisal.weights:
-        source_weights = [first and first * then for first, then in zip(fitted.appraisal.weights, source_weights)]  # noqa: B905
+        pairs = zip(fitted.appraisal.weights, source_weights, strict=False)
+        source_weights = [first * then if first else 0.0 for first, then in pairs]  # One never drawn has NaN.
     by_identity = {id(example): weight for example, weight in zip(trained, source_weights, strict=False)}
     return [by_identity.get(id(example), 0.0) for example in builder.inputs.examples["source"]]
 

@@ -128,4 +128,5 @@ MWR = Method(
     },
     any_network=True,
     parallel=True,
+    label_sets=True,
 )

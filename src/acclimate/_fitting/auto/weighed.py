@@ -6,12 +6,10 @@ Each fold weighs the sources and races the encoders anew, so that no shot has a 
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
-import torch
-
-from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.probe import Probe
 from acclimate._fitting.auto.race import Examples, Standing, race_again
 from acclimate._fitting.auto.selection import Trained
+from acclimate._fitting.auto.thresholded import heads_for
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.sources.appraisal import Appraisal, Appraiser
 from acclimate._fitting.sources.trust import Trust
@@ -27,7 +25,6 @@ class Weighing:
         self._builder, self._bases, self._read = builder, bases, read
         appraisers = (Appraiser(builder, base.context, read["source"]) for base in bases)
         self._appraiser = max(appraisers, key=lambda appraiser: sum(appraiser.sources.fits))
-        self._shots = self._appraiser.units(read["shots"])
 
     @property
     def explains_weak_heads(self) -> bool:
@@ -36,9 +33,8 @@ class Weighing:
         return len(fits) > 1 and max(fits) > _GOOD_FIT
 
     def trust(self, without: Collection[int] = ()) -> Trust:
-        held_out = torch.isin(self._shots.owners, torch.tensor(list(without), dtype=torch.long))
-        kept, task = self._shots.take(~held_out), self._bases[0].context.task
-        return self._appraiser.sources.weigh(kept._replace(weights=task.balance(kept.truths.argmax(1))))
+        shots = [shot for index, shot in enumerate(self._read["shots"]) if index not in without]
+        return self._appraiser.sources.weigh(self._appraiser.units(shots))
 
     @cached_property
     def _probes(self) -> list[Probe]:
@@ -63,12 +59,12 @@ class WeighedHeads:
 
     def __init__(self, weighing: Weighing, standing: Standing) -> None:
         self._weighing, self._usual = weighing, standing
-        self.networks = FrozenHeads(standing).networks
+        self.networks = heads_for(standing).networks
         self.standing = standing  # Of the heads that were trained last.
 
     def train(self, fold: int | None = None, without: Collection[int] = ()) -> Trained:
         trust = self._weighing.trust(without)
         self.standing = self._usual if trust.whole else self._weighing.standing(trust, self._usual)
-        heads = FrozenHeads(self.standing)
+        heads = heads_for(self.standing)
         self.networks = list(dict.fromkeys([*self.networks, *heads.networks]))
         return heads.train(fold, without)

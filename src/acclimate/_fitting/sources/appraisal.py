@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._data.examples import Example
 from acclimate._errors import InputError
 from acclimate._fitting.auto.shortlist import build_frozen
 from acclimate._fitting.builder import Builder
-from acclimate._fitting.sources.trust import Sources, Trust, Units, alignments
+from acclimate._fitting.sources.trust import Sources, Trust, Units
 from acclimate._inference.units import unit_features
 from acclimate._methods.stage import Context
 from acclimate._models.logistic import standardise
@@ -33,8 +32,8 @@ class Appraiser:
         origins = torch.tensor([self._inputs.source_of(example) for example in source])[owners]
         weights = torch.zeros(len(tags))
         for origin in origins.unique():
-            weights[origins == origin] = self._task.balance(tags[origins == origin])
-        units = Units(self._scale(states), self._truths(tags), weights, owners)
+            weights[origins == origin] = self._balance(tags[origins == origin])
+        units = Units(self._scale(states), self._task.truths(tags).float(), weights, owners)
         self.sources = Sources(units, origins, max(len(self._inputs.sources), 1))
 
     def _read(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor]:
@@ -45,18 +44,19 @@ class Appraiser:
     def _scale(self, states: Tensor) -> Tensor:
         return ((states - self._mean) * self._factors)[:, self._factors > 0]
 
-    def _truths(self, tags: Tensor) -> Tensor:
-        return functional.one_hot(tags, self._task.tag_count).float()
+    def _balance(self, tags: Tensor) -> Tensor:
+        """[units], even where a task has a weight for each of a unit's labels."""
+        return self._task.balance(tags).view(len(tags), -1).mean(1)
 
     def units(self, examples: Sequence[Example], tags: Tensor | None = None) -> Units:
         """Under their own `tags`, or others."""
         states, own, owners = self._read(examples)
         tags = own if tags is None else tags
-        return Units(self._scale(states), self._truths(tags), self._task.balance(tags), owners)
+        return Units(self._scale(states), self._task.truths(tags).float(), self._balance(tags), owners)
 
     def _by_example(self, values: Tensor, units: Units, count: int) -> list[float]:
-        """The mean over each example's units. A word that the balance leaves out still counts a little."""
-        shares = units.weights.clamp(min=1e-3)
+        """The mean over each example's units. Those with an unusual label count most, as they do in a gradient."""
+        shares = (units.truths - self.sources.mean).square().sum(1).clamp(min=1e-3)
         sums, totals = (torch.zeros(count).index_add_(0, units.owners, part) for part in (values * shares, shares))
         return (sums / totals.clamp(min=1e-6)).tolist()
 
@@ -72,11 +72,11 @@ class Appraiser:
     def alignments(self, trust: Trust, examples: Sequence[Example]) -> list[float]:
         """With the step of the shots and the trusted rows, less each row's own part in it."""
         step = self.sources.step(trust.weights, trust.shots)
-        found = self._of_read(alignments(step.held_out, self.sources.units.truths))
+        found = self._of_read(self.sources.alignments(step.held_out, self.sources.units.truths))
         unread = [example for example in examples if id(example) not in found]
         for first in range(0, len(unread), _EXAMPLES_AT_ONCE):
             units = self.units(some := unread[first : first + _EXAMPLES_AT_ONCE])
-            values = alignments(step.logits(units.features), units.truths)
+            values = self.sources.alignments(step.logits(units.features), units.truths)
             found |= zip(map(id, some), self._by_example(values, units, len(some)), strict=True)
         return [found[id(example)] for example in examples]
 

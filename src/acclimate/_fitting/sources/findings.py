@@ -27,7 +27,9 @@ def appraise(builder: Builder, fitted: Fitted, *, explain: bool) -> Appraisal | 
     appraiser = build_appraiser(builder, base) if explain else build_appraiser(builder, base, _READ_FOR_WORTH)
     role = next(role for role in ("shots", "target", "source-dev", "source") if role in examples)
     some = sample(examples[role], _SAMPLE, builder.job.seed, "appraise")
-    tags = torch.cat(probabilities(fitted.members, some)[0]).argmax(-1) if role == "target" else None
+    task, tags = base.member.task, None
+    if role == "target":
+        tags = task.best_tags(task.to_logits(torch.cat(probabilities(fitted.members, some)[0])))
     return Appraisal(appraiser, appraiser.sources.weigh(appraiser.units(some, tags)), role)
 
 

@@ -24,7 +24,7 @@ _LIGHTEST = 0.05  # A source that would weigh less is left out.
 
 class Units(NamedTuple):
     features: Tensor  # [units, features], of unit total variance.
-    truths: Tensor  # [units, tags], one-hot.
+    truths: Tensor  # [units, tags], of 1 and 0.
     weights: Tensor  # [units], which balance the tags.
     owners: Tensor  # [units]: the example that each belongs to.
 
@@ -57,18 +57,13 @@ def _lead(first: float, second: float, examples: int) -> float:
     return (first - second) * max(examples - 3, 0) ** 0.5
 
 
-def alignments(logits: Tensor, truths: Tensor) -> Tensor:
-    """[units], from −1 to 1: r_i · Dᵀx_i, as a share of what a step that fitted the unit's label would give."""
-    residuals = truths - 1 / truths.shape[1]
-    return ((logits * residuals).sum(1) / residuals.square().sum(1)).clamp(-1, 1)
-
-
 class Sources:
     """Each source's own step. No shot goes into it, so one serves every fold."""
 
     def __init__(self, units: Units, origins: Tensor, count: int) -> None:
         """`origins` [units] says which of the `count` sources each unit is from."""
         self.units, self.origins = units, origins
+        self.mean = units.weights @ units.truths / units.weights.sum()  # [tags]
         self._parts = [units.take((origins == at) & (units.weights > 0)) for at in range(count)]
         self._steps = [newton_step(part.features, part.truths, part.weights) for part in self._parts]
         # How well each predicts its own labels.
@@ -77,10 +72,16 @@ class Sources:
             for step, part in zip(self._steps, self._parts, strict=True)
         ]
 
+    def alignments(self, logits: Tensor, truths: Tensor) -> Tensor:
+        """[units], from −1 to 1: r_i · Dᵀx_i, as a share of what a step that fitted the unit's label would give."""
+        residuals = truths - self.mean
+        return (((logits - self.mean) * residuals).sum(1) / residuals.square().sum(1).clamp(min=1e-6)).clamp(-1, 1)
+
     def _errs_where_sure(self, at: int) -> bool:
-        top = self._steps[at].held_out.topk(2)
+        labelled = self._parts[at].truths.any(1)
+        top, truths = self._steps[at].held_out[labelled].topk(2), self._parts[at].truths[labelled]
         surest = (top.values[:, 0] - top.values[:, 1]).topk(math.ceil(_SUREST * len(top.values))).indices
-        mistakes = len(surest) - float(self._parts[at].truths[surest, top.indices[surest, 0]].sum())
+        mistakes = len(surest) - float(truths[surest, top.indices[surest, 0]].sum())
         tolerated = _TOLERATED_MISTAKES * len(surest)
         return mistakes > tolerated + _CLEAR * tolerated**0.5
 
@@ -110,7 +111,7 @@ class Sources:
         weights = start = torch.tensor([finding.weight for finding in findings])[self.origins]
         doubted = torch.tensor([finding.noisy for finding in findings])[self.origins]
         for _ in range(_ROUNDS if doubted.any() else 0):
-            found = alignments(self.step(weights, shots).held_out, self.units.truths)
+            found = self.alignments(self.step(weights, shots).held_out, self.units.truths)
             # MWR keeps the units that agree. This is that rule made soft, since a small alignment's sign is chance.
             agrees = functional.sigmoid(1 + 2 * found / found[doubted].square().mean().sqrt().clamp(min=1e-6))
             weights = torch.where(doubted, start * agrees, start)
