@@ -5,7 +5,8 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
 from acclimate._data.classes import check_other, extend_labels
@@ -20,6 +21,11 @@ ROLES = ("source", "source-dev", "shots", "target")
 _MOST_HELD_OUT = 1000
 
 
+class Source(NamedTuple):
+    name: str  # A file's or folder's own, since its path would tell of the user's machine.
+    domains: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Inputs:
     task: str
@@ -28,6 +34,10 @@ class Inputs:
     summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
     other: str | None = field(default=None, kw_only=True)  # The class for texts that fit no other.
     label_sets: bool = False  # A text may have several labels, or none.
+    sources: list[Source] = field(default_factory=list, compare=False)  # In the order given.
+
+    def source_of(self, example: Example) -> int:
+        return next((at for at, source in enumerate(self.sources) if example.domain in source.domains), 0)
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -56,10 +66,15 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
     return options
 
 
+def _name_source(data: Data, index: int) -> str:
+    name = Path(os.path.abspath(data)).name if isinstance(data, str | os.PathLike) else ""
+    return name or f"source {index + 1}"
+
+
 def _read_role(
     role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
-) -> tuple[str, list[Example], list[str]]:
-    """The task, the examples and the summaries. Each source is a domain, and so is each genre of one."""
+) -> tuple[str, list[Example], list[str], list[Source]]:
+    """The task, the examples, the summaries and the sources. Each source is a domain, and so is each genre of one."""
     examples: list[Example] = []
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
@@ -78,7 +93,11 @@ def _read_role(
             domain = domains.setdefault((index, example.genre), len(domains)) if role == "source" else 0
             examples.append(replace(example, domain=domain) if domain else example)
     assert task is not None
-    return task, examples, summaries
+    sources = [
+        Source(_name_source(data, index), frozenset(domain for (owner, _), domain in domains.items() if owner == index))
+        for index, data in enumerate(given if role == "source" else ())
+    ]
+    return task, examples, summaries, sources
 
 
 def read_inputs(
@@ -94,14 +113,15 @@ def read_inputs(
     if task and (asked := {item.task for item in options.values()} - {None, task}):
         raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
     examples: dict[str, list[Example]] = {}
-    summaries = []
+    summaries, sources = [], []
     for role in ROLES:
         if given.get(role):
             known = labels or count_labels(examples.get("source", []))
             own = options[role] if label_sets is None else replace(options[role], label_sets=label_sets)
-            task, examples[role], lines = _read_role(role, given[role], own, task, known)
+            task, examples[role], lines, named = _read_role(role, given[role], own, task, known)
             label_sets = are_label_sets(examples[role]) or label_sets
             summaries += lines
+            sources += named
     if label_sets:
         examples = {role: _as_label_sets(role, found) for role, found in examples.items()}
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
@@ -117,7 +137,7 @@ def read_inputs(
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries, bool(label_sets), other=other)
+    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, other=other)
 
 
 def _as_label_sets(role: str, examples: list[Example]) -> list[Example]:
