@@ -11,7 +11,7 @@ import toys
 import transformers
 
 import acclimate
-from acclimate._fitting.auto import race, shortlist
+from acclimate._fitting.auto import race, reading, shortlist
 from acclimate._inference import units
 from acclimate._models.languages import knows_language
 
@@ -115,6 +115,14 @@ def test_weak_heads_bring_in_tuning(listed, monkeypatch):
     model = fit(target=TARGET, settings={"step_share": 0.1})
     assert {"warmup", "source"} <= {stage["name"] for stage in model.report["stages"]}
     assert model.evaluate(TEST)["accuracy"] > 0.8
+
+
+def test_a_source_that_is_not_read_whole_is_named_and_a_far_larger_one_is_tuned_on(listed, monkeypatch):
+    for most, tuned in ((100, False), (50, True)):
+        monkeypatch.setitem(reading._MOST, "source", (most, most))
+        report = fit(settings={"step_share": 0.1}).report
+        assert "learned from 100 of the 152 source examples" in report["verdict"]["notes"][-1]
+        assert any(stage["name"] == "warmup" for stage in report["stages"]) == tuned
 
 
 def test_a_missing_encoder_is_a_warning_until_there_is_none(listed, monkeypatch, tmp_path):

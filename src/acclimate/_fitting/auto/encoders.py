@@ -42,7 +42,8 @@ def _note(encoder: dict[str, Any], metric: str) -> str:
     )
 
 
-def describe_race(fitted: Fitted, first: Standing, last: Standing, builder: Builder) -> Fitted:
+def describe_race(fitted: Fitted, first: Standing, last: Standing, builder: Builder, read: int) -> Fitted:
+    """`read` is how many source examples the heads learned from."""
     assert fitted.choice is not None
     final = {probe.base.member.backbone: weight for probe, weight in zip(*last, strict=True)}
     weights = [final.get(probe.base.member.backbone, 0.0) for probe in first.probes]
@@ -56,4 +57,6 @@ def describe_race(fitted: Fitted, first: Standing, last: Standing, builder: Buil
     encoder = {"chosen": list(final), "raced": raced, **_gain(first, weights, builder)}
     verdict = fitted.choice.verdict
     notes = [_note(encoder, first.probes[0].task.scoring.metric.title), *verdict["notes"]]
+    if read < (given := len(builder.examples.get("source", ()))):
+        notes.append(f"The heads on frozen encoders learned from {read:,} of the {given:,} source examples.")
     return replace(fitted, choice=replace(fitted.choice, verdict=verdict | {"encoder": encoder, "notes": notes}))

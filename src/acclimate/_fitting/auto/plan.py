@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from acclimate._data.examples import Example, count_labels
+from acclimate._data.examples import Example
 from acclimate._fitting.auto.agreement import FROZEN_SELF_TRAIN, choose_by_agreement
 from acclimate._fitting.auto.candidates import Candidate, source_stages
 from acclimate._fitting.auto.encoders import describe_race
@@ -15,15 +15,15 @@ from acclimate._fitting.auto.frozen import FrozenHeads
 from acclimate._fitting.auto.labelled import choose_with_shots
 from acclimate._fitting.auto.probe import Probe
 from acclimate._fitting.auto.race import Standing, finalists, race, weigh_by_loss
+from acclimate._fitting.auto.reading import Reading
 from acclimate._fitting.auto.selection import Branch, Choice, Trainer, average
 from acclimate._fitting.auto.shortlist import Entrants, enter, warn_of_language
 from acclimate._fitting.auto.thresholded import heads_for
 from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, select
 from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
 from acclimate._fitting.auto.weighed import WeighedHeads, Weighing
-from acclimate._fitting.budget import shorter_runs
+from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
-from acclimate._fitting.classes import name_examples
 from acclimate._fitting.plans import Fitted, Plan, work_of
 from acclimate._inference.ensemble import probabilities
 from acclimate._inference.member import Member
@@ -31,15 +31,12 @@ from acclimate._methods.auto import AutoSettings
 from acclimate._methods.common.shares import offsets_from_training
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST
-from acclimate._seeds import sample
 from acclimate._tasks.batch import unit_tags
 from acclimate._terminal import say
 from acclimate._training.learner import Learner
 
 _POOLED = "pooled-probe"
-_MOST_READ = {"source": (10_000, 80_000), "target": (1000, 12_000)}  # Examples, and units.
-_FEWEST_READ = {"source": 100, "target": 50}
-_FEWEST_PER_LABEL = 5
+_LEAST_READ = 0.5  # Of the source. Tuning gains from more examples, where heads do not.
 _WEAK_LOSS = 0.75  # Of the loss of guessing. With two classes that is an accuracy near 75%.
 _REPORT_ROWS = 128  # About how many source-dev and target examples the report scores.
 
@@ -52,17 +49,6 @@ def plan_auto(builder: Builder) -> Plan:
     if job.start and not any(item.adds_logits and NetworkSpec.of(item).frozen for item in job.start.members):
         return Tuning(builder, builder.learners)
     return Auto(builder)
-
-
-def _rare_labels_first(examples: list[Example]) -> list[Example]:
-    """So that any first few hold every label."""
-    seen: Counter[str] = Counter()
-    first, rest = list[Example](), list[Example]()
-    for example in examples:
-        labels = count_labels([example])
-        (first if any(seen[label] < _FEWEST_PER_LABEL for label in labels) else rest).append(example)
-        seen.update(labels)
-    return first + rest
 
 
 def _log_loss(members: list[Member], examples: list[Example]) -> float:
@@ -82,32 +68,7 @@ class Auto:
             self.bases, self._proven = Entrants(frozen, proven=True)
         else:
             self.bases, self._proven = enter(builder)
-        self._shuffled = {
-            role: _rare_labels_first(sample(builder.examples[role], len(builder.examples[role]), job.seed, "probe"))
-            for role in _MOST_READ
-            if role in builder.examples
-        }
-
-    def _most_read(self, role: str) -> int:
-        examples, (most, most_units) = self._shuffled[role], _MOST_READ[role]
-        units = sum(len(row.labels) for row in self.bases[0].context.rows[role])
-        return min(len(examples), most, len(examples) * most_units // max(units, 1))
-
-    def _read(self, settings: Settings) -> dict[str, list[Example]]:
-        """The examples that the encoders read, by role. Those that set the features' scale come first."""
-        read = {
-            role: found[: max(_FEWEST_READ[role], min(settings.share_of(most := self._most_read(role)), most))]
-            for role, found in self._shuffled.items()
-        }
-        context = self.bases[0].context
-        if not (context.task.probe_rounds or context.target_prior) and self._builder.examples.keys() & {
-            "source",
-            "shots",
-        }:
-            read.pop("target", None)
-        every = read | {"shots": self._builder.examples.get("shots", [])}
-        every["names"] = name_examples(self._builder.new, context)
-        return {role: every[role] for role in ("source", "shots", "target", "names") if every.get(role)}
+        self._reading = Reading(builder, self.bases[0].context)
 
     def _tunes(self, settings: AutoSettings) -> bool | None:
         """Whether the winner is tuned, or None if that depends on how the race goes."""
@@ -115,8 +76,7 @@ class Auto:
             return self._tuned is not None and settings.tune is not False
         if settings.tune is not None:
             return settings.tune
-        unread = "source" in self._shuffled and self._most_read("source") < len(self._shuffled["source"])
-        return True if unread or not self._proven else None
+        return True if self._reading.source_share < _LEAST_READ or not self._proven else None
 
     def _tuned_candidate(self, network: NetworkSpec) -> Candidate:
         return Candidate(network, ("fine-tune" if "shots" in self._builder.examples else "self-train",))
@@ -126,39 +86,33 @@ class Auto:
         assert isinstance(settings, AutoSettings)
         first, *shorter = shorter_runs(settings)
         yield first
-        yield from (
-            shorter
-            if settings.tune or self._builder.job.tunes
-            else (item | {"tune": False} for item in (first, *shorter))
-        )
+        must_tune = settings.tune or self._builder.job.tunes
+        yield from shorter if must_tune else (option | {"tune": False} for option in (first, *shorter))
+
+    def _tuning_work(self, settings: AutoSettings) -> float:
+        context = self.bases[0].context
+        network = NetworkSpec.of(self.bases[0].member)._replace(tuning=settings.tuning)
+        work = work_of(source_stages(network, settings, context), context)
+        if context.rows.keys() & {"shots", "target"}:
+            work += candidate_work(self._tuned_candidate(network), settings, context)
+        return work + checking_work(self.bases[0], settings)
 
     def work(self, settings: Settings) -> float:
         """As if every encoder stayed in the race, and the dearest were tuned."""
         assert isinstance(settings, AutoSettings)
-        sizes = {role: len(found) for role, found in self._read(settings).items()}
-        sizes |= {"source-dev": len(self._builder.examples.get("source-dev", ()))}
-        sizes["target"] = sizes.get("target", 0) + _REPORT_ROWS
-        costs = [base.context.network.cost / self.bases[0].context.network.cost for base in self.bases]
-        total = FORWARD_COST * sum(
-            cost * base.context.tokens(role, size)
+        given, first = self._builder.examples, self.bases[0].context
+        sizes = Counter({role: len(found) for role, found in self._reading.examples(settings).items()})
+        sizes.update({"source-dev": len(given.get("source-dev", ())), "target": _REPORT_ROWS})
+        costs = [base.context.network.cost / first.network.cost for base in self.bases]
+        tokens = sum(
+            cost * base.context.tokens(role, sizes[role])
             for cost, base in zip(costs, self.bases, strict=True)
-            for role, size in sizes.items()
-            if role in base.context.rows
+            for role in base.context.rows
         )
-        context = self.bases[0].context
-        if settings.explain and "source" in sizes:
-            total += FORWARD_COST * context.tokens("source", len(self._shuffled["source"]) - sizes["source"])
-        if self._builder.job.tunes or self._tunes(settings) is not False:
-            network = NetworkSpec.of(self.bases[0].member)._replace(tuning=settings.tuning)
-            tuning = work_of(source_stages(network, settings, context), context)
-            if context.rows.keys() & {"shots", "target"}:
-                tuning += candidate_work(self._tuned_candidate(network), settings, context)
-            total += max(costs) * (
-                tuning
-                + FORWARD_COST
-                * (settings.explain and "source" in sizes and context.tokens("source", len(context.rows["source"])))
-            )
-        return total
+        if settings.explain and "source" in given:
+            tokens += first.tokens("source", len(given["source"]) - sizes["source"])
+        tunes = self._builder.job.tunes or self._tunes(settings) is not False
+        return FORWARD_COST * tokens + (max(costs) * self._tuning_work(settings) if tunes else 0)
 
     def _build_tuned(self, winner: Learner, settings: AutoSettings) -> Learner:
         job, member = self._builder.job, winner.member
@@ -193,7 +147,9 @@ class Auto:
         if "shots" in examples:
             choice = choose_with_shots(selection)
         elif "target" in examples:
-            choice = choose_by_agreement(selection, heads, tuned, shares, self._shuffled["target"][:TARGET_SAMPLE])
+            choice = choose_by_agreement(
+                selection, heads, tuned, shares, self._reading.shuffled["target"][:TARGET_SAMPLE]
+            )
         else:
             choice = self._keep_source(heads, tuned, shares)
         if weighed and choice.chosen == (_POOLED,):
@@ -209,7 +165,7 @@ class Auto:
 
     def carry_out(self, settings: Settings) -> Fitted:
         assert isinstance(settings, AutoSettings)
-        builder, read = self._builder, self._read(settings)
+        builder, read = self._builder, self._reading.examples(settings)
         weighs = read.keys() >= {"source", "shots"} and not builder.job.tunes
         if builder.job.start:
             weights = [base.member.weight for base in self.bases]
@@ -229,4 +185,4 @@ class Auto:
             fitted = self._adapt(standing, self._build_tuned(winner.base, settings), settings)
         else:
             fitted = self._adapt(standing, None, settings)
-        return describe_race(fitted, first, self._weighed or standing, builder)
+        return describe_race(fitted, first, self._weighed or standing, builder, len(read.get("source", ())))
