@@ -93,6 +93,16 @@ def _classes(y: Any, weights: NDArray[np.float64]) -> tuple[NDArray[Any], NDArra
     return classes, np.bincount(places, weights) / weights.sum()
 
 
+def _with_new_classes(
+    classes: NDArray[Any], shares: NDArray[np.float64], of_shots: Any
+) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Those that only the shots have take their places among the classes, with no share."""
+    by_name = dict(zip(map(_name, classes), shares, strict=True))
+    if new := [value for value in np.ravel(of_shots) if _name(value) not in by_name]:
+        classes = np.unique(np.concatenate([classes, new]))
+    return classes, np.array([by_name.get(_name(value), 0.0) for value in classes])
+
+
 class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`acclimate.fit` for scikit-learn. `X` is the source: texts, or two columns of them for match.
 
@@ -170,6 +180,8 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             device=self.device,
             progress=False,
         )
+        if marks is None and self.shots is not None:
+            classes, shares = _with_new_classes(classes, shares, self.shots[1])
         self.classes_, self._shares, self._label_sets = classes, shares, marks is not None
         return self
 

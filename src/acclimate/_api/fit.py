@@ -53,17 +53,24 @@ def _by_role(
     return {role: inputs for role, inputs in given.items() if inputs}
 
 
-def _read(given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None) -> Inputs:
+def _read(
+    given: Mapping[str, list[Data]], method: str, read: Mapping[str, Any], start: Model | None, other: str | None
+) -> Inputs:
     if not given.keys() & {"source", "shots"}:
         require_roles(method, given, fitted=start is not None)
     if start is None:
-        return read_inputs(given, options_by_role(read))
-    return read_inputs(given, options_by_role(read), task=start.task, labels=start.labels, label_sets=start._label_sets)
+        return read_inputs(given, options_by_role(read), other=other)
+    other = start._contents.description.get("other") if other is None else other
+    return read_inputs(
+        given, options_by_role(read), task=start.task, labels=start.labels, label_sets=start._label_sets, other=other
+    )
 
 
 def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
+    from acclimate._fitting.classes import find_new_classes
+
     method = get_method(job.method)
-    for role in ("source", "shots"):
+    for role in ("source",) if find_new_classes(job, inputs).taught else ("source", "shots"):
         if role in inputs.examples and not method.trains_on(role):
             warn(f"The method {job.method} does not train on the {role}.")
 
@@ -114,6 +121,7 @@ def fit(
     resume: bool = False,
     word_vectors: str | os.PathLike[str] | None = None,
     metric: str | None = None,
+    other: str | None = None,
 ) -> Model:
     """Train a model for the target domain, and save it to `out` if that is given.
 
@@ -130,6 +138,9 @@ def fit(
     and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
     `metric` is what `auto` aims at: `accuracy`, `macro-f1`, `balanced-accuracy`, `f1` or `f1:LABEL`.
 
+    A label in the shots that the source or `from_model` lacks is a new class. `other` names the class for texts that
+    fit no other, with or without examples of it.
+
     Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
 
     Raises `InputError` for bad data or settings, before training starts.
@@ -142,7 +153,7 @@ def fit(
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
-    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start)
+    inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
     inputs = source.weigh(inputs) if isinstance(source, WeightedRows) else inputs
     if progress:
         say(*inputs.summaries)
@@ -171,7 +182,7 @@ def fit(
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """Open a model folder. `device` is `cpu`, `cuda` or `cuda:N`; by default CUDA is used where there is one."""
+    """Open a model folder. `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one."""
     if not Path(path).is_dir():
         raise InputError(f"There is no folder {os.fspath(path)}. Give the --out folder of a fit.")
 

@@ -8,12 +8,13 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
-from acclimate._cli.flags import METRIC_NAMES, Device, Many, key_values, reads
+from acclimate._cli.flags import METRIC_NAMES, Device, Many, Other, key_values, reads
 from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods import DEFAULT_METHOD, REGISTRY
+from acclimate._report.sources import summarise_sources
 from acclimate._terminal import print_lines, say
 from acclimate._training.stopping import Terminated
 
@@ -69,6 +70,7 @@ def fit(
     config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
     target_prior: Annotated[Many, Option(help=_PRIOR, metavar="LABEL=SHARE")] = None,
     metric: Annotated[str | None, Option(help=f"What auto aims at: {METRIC_NAMES}", metavar="NAME")] = None,
+    other: Other = None,
     budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
     start: Annotated[Path | None, Option("--from", help="A fitted model to go on from.", metavar="DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
@@ -95,6 +97,7 @@ def fit(
             device=device,
             from_model=start,
             target_prior=prior,
+            other=other,
             budget=budget,
             resume=resume,
             word_vectors=word_vectors,
@@ -108,7 +111,7 @@ def fit(
     print_scores(model.report["source_dev"], "source dev ")
     if "confidence" in model.report:  # A finished run of an earlier release has none.
         say(model.report["confidence"]["summary"])
-    print_lines(f"Saved the model in {out}")
+    print_lines(f"Saved the model in {out}", *summarise_sources(model.report))
     if "verdict" in model.report:
         _print_verdict(model.report["verdict"])
 

@@ -14,14 +14,15 @@ from acclimate._data.inputs import ROLES
 from acclimate._errors import InputError
 
 Many = list[str] | None
-Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. CUDA is used where there is one.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.")]
+Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
 Folder = Annotated[Path, Argument(help="A model folder.", metavar="DIR")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
 METRIC_NAMES = "accuracy, macro-f1, balanced-accuracy, f1 or f1:LABEL."
 _Command = Callable[..., None]
 
 _READING = {
-    "task": ("TASK", "classify, match or events."),
+    "task": ("TASK", "classify, match or events. ner and spans mean events."),
     "format": ("FORMAT", f"{', '.join(FORMATS)}."),
     "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
     "text_column": ("COLUMN", "A name or a 0-based index. Repeat it to join several."),

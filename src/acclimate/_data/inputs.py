@@ -5,9 +5,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
+from acclimate._data.classes import check_other, extend_labels
 from acclimate._data.examples import Example, are_label_sets, count_labels, detect_task
 from acclimate._data.labels import as_label_set
 from acclimate._data.options import ReadOptions
@@ -19,13 +21,23 @@ ROLES = ("source", "source-dev", "shots", "target")
 _MOST_HELD_OUT = 1000
 
 
+class Source(NamedTuple):
+    name: str  # A file's or folder's own, since its path would tell of the user's machine.
+    domains: frozenset[int]
+
+
 @dataclass(frozen=True)
 class Inputs:
     task: str
     labels: list[str]
     examples: dict[str, list[Example]] = field(repr=False)  # By role; a role that was not given is absent.
     summaries: list[str] = field(default_factory=list, repr=False, compare=False)  # A line for each input.
+    other: str | None = field(default=None, kw_only=True)  # The class for texts that fit no other.
     label_sets: bool = False  # A text may have several labels, or none.
+    sources: list[Source] = field(default_factory=list, compare=False)  # In the order given.
+
+    def source_of(self, example: Example) -> int:
+        return next((at for at, source in enumerate(self.sources) if example.domain in source.domains), 0)
 
 
 def split_sources(source: Data | Sequence[Data] | None) -> list[Data]:
@@ -54,10 +66,15 @@ def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
     return options
 
 
+def _name_source(data: Data, index: int) -> str:
+    name = Path(os.path.abspath(data)).name if isinstance(data, str | os.PathLike) else ""
+    return name or f"source {index + 1}"
+
+
 def _read_role(
     role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
-) -> tuple[str, list[Example], list[str]]:
-    """The task, the examples and the summaries. Each source is a domain, and so is each genre of one."""
+) -> tuple[str, list[Example], list[str], list[Source]]:
+    """The task, the examples, the summaries and the sources. Each source is a domain, and so is each genre of one."""
     examples: list[Example] = []
     summaries = []
     domains: dict[tuple[int, str | None], int] = {}
@@ -76,7 +93,11 @@ def _read_role(
             domain = domains.setdefault((index, example.genre), len(domains)) if role == "source" else 0
             examples.append(replace(example, domain=domain) if domain else example)
     assert task is not None
-    return task, examples, summaries
+    sources = [
+        Source(_name_source(data, index), frozenset(domain for (owner, _), domain in domains.items() if owner == index))
+        for index, data in enumerate(given if role == "source" else ())
+    ]
+    return task, examples, summaries, sources
 
 
 def read_inputs(
@@ -85,34 +106,38 @@ def read_inputs(
     *,
     task: str | None = None,
     labels: Sequence[str] | None = None,
+    other: object = None,
     label_sets: bool | None = None,
 ) -> Inputs:
     """Read every role. What is given of a fitted model, or else found in the first labelled input, holds for all."""
     if task and (asked := {item.task for item in options.values()} - {None, task}):
         raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
     examples: dict[str, list[Example]] = {}
-    summaries = []
+    summaries, sources = [], []
     for role in ROLES:
         if given.get(role):
             known = labels or count_labels(examples.get("source", []))
             own = options[role] if label_sets is None else replace(options[role], label_sets=label_sets)
-            task, examples[role], lines = _read_role(role, given[role], own, task, known)
+            task, examples[role], lines, named = _read_role(role, given[role], own, task, known)
             label_sets = are_label_sets(examples[role]) or label_sets
             summaries += lines
+            sources += named
     if label_sets:
         examples = {role: _as_label_sets(role, found) for role, found in examples.items()}
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
         raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
+    other = None if other is None else check_other(other, takes_one=task != "events" and not label_sets)
     if labels is None:
-        labels = _labels_to_learn(task, counts)
+        labels = _labels_to_learn(task, counts, other)
     else:
-        _check_against_model(labels, counts, task)
+        old, labels = [label for label in labels if label != other], extend_labels("model", labels, counts, other)
+        _check_against_model(old, counts, task)
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries, bool(label_sets))
+    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, other=other)
 
 
 def _as_label_sets(role: str, examples: list[Example]) -> list[Example]:
@@ -121,33 +146,21 @@ def _as_label_sets(role: str, examples: list[Example]) -> list[Example]:
     return list(map(as_label_set, examples))
 
 
-def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]]) -> list[str]:
+def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]], other: str | None) -> list[str]:
     first = "source" if "source" in counts else "shots"
     labels = list(counts[first])
     if task == "events" and not labels:
-        raise InputError(f"Found no trigger in the {first}, so there is nothing to learn.")
+        raise InputError(f"Found no span in the {first}, so there is nothing to learn.")
     if task != "events" and len(labels) < 2:
         raise InputError(f"Found only one class in the {first}, {listed(labels)}. At least two are needed.")
-    for role, found in counts.items():
-        if set(found) - set(labels):  # A few examples cannot be expected to show every class.
-            raise _labels_differ(first, labels, role, found)
-    return labels
+    return extend_labels(first, labels, counts, other)
 
 
 def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
     """The model knows every class already, so an input that lacks one is only worth a warning."""
     for role, found in counts.items():
-        if set(found) - set(labels):
-            raise _labels_differ("model", labels, role, found)
         if task != "events" and role != "source-dev" and (absent := [item for item in labels if item not in found]):
             warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
-
-
-def _labels_differ(owner: str, labels: Collection[str], role: str, found: Collection[str]) -> InputError:
-    return InputError(
-        f"The label sets differ: the {owner} has {listed(labels)}; the {role} file has {listed(found)}. "
-        f"Join them with --label-map {role}:OLD=NEW, or drop a class with --label-map OLD=."
-    )
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:

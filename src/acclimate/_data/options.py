@@ -7,6 +7,8 @@ from typing import Any, Self
 from acclimate._data.examples import TASKS
 from acclimate._errors import InputError, listed
 
+_TASK_ALIASES = {"ner": "events", "spans": "events"}
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -20,8 +22,10 @@ class ReadOptions:
     label_sets: bool | None = None  # Whether a text may have several labels, or none.
 
     def __post_init__(self) -> None:
+        if isinstance(self.task, str):
+            object.__setattr__(self, "task", _TASK_ALIASES.get(self.task, self.task))
         if self.task is not None and self.task not in TASKS:
-            raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}.")
+            raise InputError(f"Unknown task {self.task!r}. The tasks are {listed(TASKS)}; ner and spans mean events.")
         if not isinstance(self.label_sets, bool | None):
             raise InputError(f"The reading option label_sets is True, False or None, not {self.label_sets!r}.")
 

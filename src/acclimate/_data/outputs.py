@@ -178,7 +178,7 @@ def write_predictions(
     """`given` is what `survey` found, with `sure` if rows are marked so. `field` is what the model predicts."""
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES and task != "events":
-        raise InputError(f"{path} would hold triggers, but this model's task is {task!r}. Write .jsonl or .csv.")
+        raise InputError(f"{path} would hold spans, but this model's task is {task!r}. Write .jsonl or .csv.")
     if suffix == ".csv":
         _write_table(results, path, reader, field, labels, given)
     elif suffix == ".ann":

@@ -10,8 +10,9 @@ import torch
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
-from acclimate._errors import warn
+from acclimate._errors import InputError, warn
 from acclimate._evaluation.choice import choose_metric
+from acclimate._fitting.classes import NewClasses, find_new_classes, with_labels, with_new_tags
 from acclimate._fitting.conventions import Conventions, find_conventions, plain_conventions
 from acclimate._fitting.job import Job
 from acclimate._inference.ensemble import predict
@@ -37,15 +38,17 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _LEAST_SHARE = 1e-4  # A share of 0 would take an infinite offset.
+_THRESHOLD_SHARE = 0.1  # Of the source, held out at least, to set the threshold of "none of these" on.
 
 
-def _split(job: Job, inputs: Inputs) -> dict[str, list[Example]]:
+def _split(job: Job, inputs: Inputs, new: NewClasses) -> dict[str, list[Example]]:
     """The examples by role, with a source dev set held out if there is none and the method trains on the source."""
     examples = dict(inputs.examples)
     if not get_method(job.method).trains_on("source"):
         examples.pop("source", None)
     elif "source" in examples and "source-dev" not in examples:
-        split = hold_out(examples["source"], job.settings.dev_share, derive_seed(job.seed, "hold out"))
+        share = max(job.settings.dev_share, _THRESHOLD_SHARE * new.other_is_new)
+        split = hold_out(examples["source"], share, derive_seed(job.seed, "hold out"))
         examples["source"], examples["source-dev"] = split
     return {role: found for role, found in examples.items() if found}
 
@@ -117,7 +120,8 @@ def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained
 class Builder:
     def __init__(self, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> None:
         self.job, self.inputs, self._checkpoints = job, inputs, checkpoints
-        self.examples = _split(job, inputs)
+        self.new = find_new_classes(job, inputs)
+        self.examples = _split(job, inputs, self.new)
         scoring = task_type(inputs.task, label_sets=inputs.label_sets).scoring
         self.metric = choose_metric(job.metric, scoring, inputs.labels)
 
@@ -157,6 +161,7 @@ class Builder:
             own_head=shape_of(conventions.own_head),
             whole_sentences=unit == "word" and pretrained.tokenizer.is_fast and not self.job.first_release,
             unit_length=spec.unit_length,
+            windows=settings.windows if settings.windows > 1 else None,
             label_sets=self.inputs.label_sets,
         )
 
@@ -168,12 +173,14 @@ class Builder:
         shape = self._shape(spec, pretrained)
         if shape.max_length < job.settings.max_length and not name:
             warn(f"{pretrained.name} reads at most {shape.max_length} tokens, so that is the max_length used.")
+        if shape.windows and not (TASKS[self.inputs.task].unit == "text" and pretrained.tokenizer.is_fast):
+            raise InputError("The setting windows is for single texts and a fast tokenizer. Raise max_length instead.")
         task = shape.build_task(self.inputs.task, self.inputs.labels, pretrained.tokenizer)
         network = build_network(pretrained.encoder, shape, task)
         network.load_state_dict(pretrained.conventions.weights, strict=False)
         self._for_training(network.to(job.device))
         member = Member(network, task, pretrained.name, pretrained.revision, task.logit_offset)
-        context = self._encode(member)
+        context = self.encode(member)
         if labelled := context.rows.get("source") or context.rows.get("shots"):
             network.start_at_prior(task.count_tags(labelled))
         return self._learner(member, context, name)
@@ -183,8 +190,9 @@ class Builder:
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
         member = replace(member, calibration=None)  # It was for the model as it stood.
+        member = with_labels(member, self.inputs.task, self.inputs.labels)
         self._for_training(member.network)
-        return self._learner(member, replace(self._encode(member), fitted=True), f"member-{at}" if at else None)
+        return self._learner(member, replace(self.encode(member), fitted=True), f"member-{at}" if at else None)
 
     def unfreeze(self, learner: Learner) -> Learner:
         seed_torch(self.job.device, self.job.seed, "network")
@@ -198,13 +206,13 @@ class Builder:
         network.uses_bfloat16 = wants_bfloat16(job.settings.precision, job.device)
         return network
 
-    def _encode(self, member: Member) -> Context:
+    def encode(self, member: Member) -> Context:
         rows = {role: member.task.encode(found) for role, found in self.examples.items()}
         if any(example.weight != 1 for example in self.examples.get("source", ())):
             rows["source"] = [
                 replace(row, weight=self.examples["source"][row.example].weight) for row in rows["source"]
             ]
-        context = Context(member.network, member.task, rows)
+        context = with_new_tags(self.new, Context(member.network, member.task, rows))
         prior = self.job.target_prior
         return replace(context, target_prior=complete_prior(prior, context)) if prior else context
 
@@ -231,9 +239,9 @@ class Builder:
     def _summarise(self, context: Context, role: str, examples: list[Example]) -> dict[str, Any]:
         cut, unreachable = sum(row.cut for row in context.rows[role]), context.task.count_unreachable(examples)
         if cut:
-            warn(f"{cut} of {len(examples)} {role} texts were cut at max_length, {context.task.max_length} tokens.")
+            warn(f"{cut} of {len(examples)} {role} texts were cut at {context.task.limit}.")
         if unreachable:
-            warn(f"{unreachable} {role} triggers overlap another or end inside a word, so they cannot be learned.")
+            warn(f"{unreachable} {role} spans overlap another or end inside a word, so they cannot be learned.")
         return {
             "examples": len(examples),
             "labels": count_labels(examples),

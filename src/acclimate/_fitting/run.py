@@ -10,23 +10,26 @@ import torch
 from acclimate._data.examples import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
-from acclimate._errors import InputError
+from acclimate._errors import InputError, warn
 from acclimate._fitting.auto.plan import Auto, plan_auto
 from acclimate._fitting.auto.shortlist import warn_of_language
 from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.classes import record_classes
 from acclimate._fitting.confidence import calibrate_model
 from acclimate._fitting.job import Job, describe, resuming
-from acclimate._fitting.plans import Plan, Recipe
+from acclimate._fitting.other import with_threshold
+from acclimate._fitting.plans import Fitted, Plan, Recipe
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
+from acclimate._methods.common.new_classes import would_forget
 from acclimate._methods.settings import show
 from acclimate._storage import model_folder
 from acclimate._storage.model_folder import Contents
 from acclimate._storage.run_folder import RunFolder, require_same_run
 from acclimate._terminal import say
 from acclimate._training.checkpoints import Checkpoints
-from acclimate._training.devices import own_randomness
+from acclimate._training.devices import own_randomness, without_cudnn_attention
 from acclimate._version import __version__
 
 
@@ -72,8 +75,15 @@ def _settle(
 
 def _seen_shots(builder: Builder) -> list[str]:
     job = builder.job
-    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") else ()
+    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or builder.new.taught else ()
     return sorted({*map(text_hash, shots), *(job.start.description.get("seen_shots", ()) if job.start else ())})
+
+
+def _finish_classes(builder: Builder, fitted: Fitted) -> Fitted:
+    if not builder.new.by_threshold:
+        return fitted
+    baseline = fitted.baseline and with_threshold(fitted.baseline, builder, knows_shots=False)
+    return replace(fitted, members=with_threshold(fitted.members, builder), baseline=baseline, changed=True)
 
 
 def run(
@@ -83,11 +93,15 @@ def run(
     began = began or time.monotonic()
     if run_folder and resume:
         job = resuming(job, job.processes.on_main(run_folder.read_record))
-    with own_randomness(job.device), torch.enable_grad():
+    with own_randomness(job.device), without_cudnn_attention(), torch.enable_grad():
         folder = run_folder.checkpoints if run_folder else job.stage_cache
         kept = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
         builder = Builder(job, inputs, kept)
+        for line in builder.new.describe("model" if job.start else "source"):
+            _say(job, line)
         plan = make_plan(builder)
+        if would_forget(plan.bases[0].context) and job.method != "auto":
+            warn("The shots lack some old classes, so they train only the new outputs. Give --source to tune more.")
         data = builder.summarise(plan.bases[0].context)
         if not isinstance(plan, Auto):  # Which warns of the encoder that wins.
             warn_of_language(builder, plan.bases[0])
@@ -98,7 +112,7 @@ def run(
             )
         record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
         settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
-        fitted, confidence, held_out = calibrate_model(builder, plan.carry_out(settings))
+        fitted, confidence, held_out = calibrate_model(builder, _finish_classes(builder, plan.carry_out(settings)))
         report, files = build_report(builder, fitted, explain=settings.explain)
         report, files = report | {"confidence": confidence}, files | held_out
     for member in (*fitted.members, *fitted.baseline):
@@ -106,6 +120,7 @@ def run(
         if not job.stage_cache:  # Runs that share their stages also share the states of the test set.
             member.network.states = None
     description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
+    description |= record_classes(builder.new, job)
     return Contents(
         description, fitted.members, gather_history(fitted), report | {"data": data}, files, fitted.baseline
     )

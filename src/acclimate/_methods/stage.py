@@ -47,12 +47,23 @@ class Context:
     rows: Mapping[str, list[Row]]  # By role. Target rows carry no labels.
     target_prior: tuple[float, ...] | None = None  # The target's share of each group, if the user knows it.
     fitted: bool = False  # The network has been trained already, so a recipe leaves out its source stage.
+    new_tags: tuple[int, ...] = ()  # Those that the shots have, and the source or the fitted model lacks.
+    other_tag: int | None = None  # Of "none of these", if the source or the fitted model lacks it.
 
     @property
     def transformer(self) -> TransformerNetwork:
         """The network, for a method that needs an encoder's layers or tokens."""
         assert isinstance(self.network, TransformerNetwork)
         return self.network
+
+    @property
+    def lacks_other(self) -> bool:
+        """Some target texts fit no class, and no example shows what those are like."""
+        return self.other_tag is not None and self.other_tag not in self.new_tags
+
+    @property
+    def only_other_is_new(self) -> bool:
+        return self.new_tags == (self.other_tag,)
 
     def collate(self, rows: list[Row]) -> Batch:
         return self.network.collate(self.task, rows)
@@ -66,7 +77,7 @@ class Context:
     def tokens(self, role: str, rows: int) -> float:
         """How many are expected in that many rows of a role, or in all if it has fewer."""
         found = self.rows[role]
-        return min(rows / len(found), 1) * sum(row.length for row in found)
+        return min(rows / len(found), 1) * sum(row.length + sum(len(more.ids) for more in row.later) for row in found)
 
     def sample(self, role: str, size: int = _SAMPLE_ROWS) -> list[Row]:
         """A random few of a role's rows, enough to estimate class shares."""
@@ -121,7 +132,7 @@ class Stage(ABC):
         """All that decides this stage's result, besides its parent, data and seed."""
         streams = {role: vars(stream) for role, stream in self.streams.items()}
         own = {name: value for name, value in asdict(self.settings).items() if not hasattr(Settings, name)}
-        settings = key_form(self.settings.common()) | own
+        settings = key_form(self.settings.common() | own)
         return {"name": self.name, "steps": self.steps, "decay": self.decay, "streams": streams, "settings": settings}
 
     def setup(self, context: Context) -> None:

@@ -90,6 +90,7 @@ _MEMBER = {
     "own_head": _list_of(_DENSE),
     "whole_sentences": _BOOLEAN,
     "unit_length": _BOOLEAN,
+    "windows": _width(1),
     "label_sets": _BOOLEAN,
     "adds_logits": _BOOLEAN,
     "logit_offset": _list_of(_number(-_LARGEST)),
@@ -113,6 +114,8 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
         _check(manifest, {"calibration": _OBJECT}, MANIFEST)
         _check(manifest["calibration"], _CALIBRATION, f"calibration of {MANIFEST}")
     task, members = manifest["task"], manifest["members"]
+    if "other" in manifest and manifest["other"] not in manifest["labels"]:
+        raise ValueError(f"other in {MANIFEST} must be one of the labels, not {manifest['other']!r:.80}")
     if not members:
         raise ValueError(f"{MANIFEST} lists no member")
     for index, member in enumerate(members):
@@ -121,6 +124,8 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
         unit = TASKS[task].unit
         if unit not in ARCHITECTURES[member["architecture"]].units or (member["compares"] and unit != "pair"):
             raise ValueError(f"{place} is not a network for the task {task!r}")
+        if member.get("windows", 1) > 1 and unit != "text":
+            raise ValueError(f"{place} has windows, which the task {task!r} does not pool")
     label_sets = [member.get("label_sets") for member in members]
     if any(label_sets) and (TASKS[task].unit == "word" or not all(label_sets)):
         raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")

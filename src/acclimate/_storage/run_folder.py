@@ -32,6 +32,8 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
             yield "the word vectors differ"
     if before.get("metric") != now.get("metric"):
         yield f"metric was {before.get('metric') or 'the default'} and is now {now.get('metric') or 'the default'}"
+    if before.get("other") != now.get("other"):
+        yield f"--other was {before.get('other')!r} and is now {now.get('other')!r}"
     named = ("task", "method", "seed", "architecture", "target_prior", "budget")
     old, new = ({name: run[name] for name in named if name in run} | run["settings"] for run in (before, now))
     yield from (

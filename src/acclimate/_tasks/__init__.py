@@ -31,9 +31,10 @@ def build_task(
     prompt: str = "",
     whole_sentences: bool = False,
     label_sets: bool = False,
+    windows: int = 1,
 ) -> Task:
     task = task_type(name, label_sets=label_sets)(labels, tokenizer, max_length, architecture)
-    task.whole_sentences = whole_sentences
+    task.whole_sentences, task.windows = whole_sentences, windows
     if prompt:
         task.set_prompt(prompt)
     return task

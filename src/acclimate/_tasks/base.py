@@ -46,9 +46,10 @@ class Task(ABC):
     losses = staticmethod(unit_losses)
     exclusive: ClassVar[bool] = True  # A unit has one tag, so the shares of the groups sum to 1.
     tag_groups: list[int]
-    # The first release's pickles have neither.
+    # The first release's pickles lack these.
     prompt = ""
     whole_sentences = False
+    windows = 1  # The most that a long text is read in.
 
     usual_epochs = 1  # Passes over a source of ordinary size.
     shot_epochs = 5
@@ -75,6 +76,11 @@ class Task(ABC):
     @property
     def group_count(self) -> int:
         return len(self.terms.background) + len(self.labels)
+
+    @property
+    def limit(self) -> str:
+        """Where a text is cut, in words."""
+        return f"{self.windows} windows of " * (self.windows > 1) + f"max_length, {self.max_length} tokens"
 
     def by_label(self, values: Iterable[_Value]) -> dict[str, _Value]:
         """From a value for each group, those of the labels."""
@@ -203,6 +209,10 @@ class Task(ABC):
     @abstractmethod
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         """The predicted fields of an example, from its units' probabilities [units, tags]."""
+
+    def name_examples(self) -> list[Example]:
+        """The labels' own names as examples of them, where a name can stand for a unit."""
+        return []
 
     def split_document(self, text: str) -> list[Span]:
         """The parts of running text that are predicted apart."""

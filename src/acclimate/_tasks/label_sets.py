@@ -112,6 +112,9 @@ class LabelSetTask(TextTask):
 
         return [replace(row, labels=(marks(examples[row.example].labels),)) for row in super().encode(examples)]
 
+    def name_examples(self) -> list[Example]:
+        return []
+
     def decode(self, example: Example, probabilities: Tensor) -> dict[str, Any]:
         scores = {} if example.empty else dict(zip(self.labels, probabilities[0].tolist(), strict=True))
         return {"labels": [label for label, score in scores.items() if score > THRESHOLD], "scores": scores}

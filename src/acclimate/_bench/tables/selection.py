@@ -24,6 +24,7 @@ def _belongs(result: Result, setup: Setup) -> bool:
         (result["scale"], result["split"], result["backbone"]) == (setup.scale, setup.split, setup.encoder_name)
         and (result["altered"], result.get("chooses_backbone", chooses)) == (setup.altered, chooses)
         and result.get("asked_metric") == setup.metric
+        and result.get("other") == setup.other
         and (vectors is None or vectors["file"] == setup.vectors_name)
         and result["set"] == setup.settings_among(result["settings"])
     )
@@ -34,6 +35,7 @@ def _flags(result: Result) -> str:
     given["backbone"] = None if result.get("chooses_backbone") else result["backbone"]
     given["metric"] = result.get("asked_metric")
     given["word-vectors"] = (result["word_vectors"] or {}).get("file")
+    given["other"] = "other" in result and repr(result["other"])
     flags = [f"--{name} {value}" for name, value in given.items() if value]
     return " ".join([*flags, *(f"--set {name}={value}" for name, value in result["set"].items())])
 

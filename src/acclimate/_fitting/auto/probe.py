@@ -1,6 +1,7 @@
 """Linear heads on the states of one frozen encoder. The states are computed once, and a head then takes moments."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -12,7 +13,7 @@ from acclimate._data.examples import Example
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
 from acclimate._models.logistic import Head, calibrate, solve, standardise
-from acclimate._tasks.batch import Row, unit_examples, unit_tags
+from acclimate._tasks.batch import NO_LABEL, Row, unit_examples, unit_tags
 from acclimate._tasks.tags import deal_tags, is_labelled
 from acclimate._training.learner import Learner
 from acclimate._training.progress import stage_progress
@@ -76,6 +77,12 @@ class Probe:
         self.held_out: dict[str, Tensor] = {}  # Out-of-fold `logits` of the labelled units, by role.
         self.factor = 1.0  # Makes its logits as sure as they deserve to be.
         self.loss = 1.0  # On held-out units, as a share of the loss of guessing.
+        self.trust: Tensor | None = None  # [source units]: a factor on the weight of each.
+
+    def trusting(self, trust: Tensor) -> Self:
+        probe, tags = copy(self), self.tags["source"].index_put((trust == 0,), torch.tensor(NO_LABEL))
+        probe.trust, probe.tags, probe.held_out = trust, self.tags | {"source": tags}, {}
+        return probe
 
     def labelled(self, role: str, tags: Tensor | None = None, total: float | None = None) -> Labelled:
         """A role's units under their own or other `tags`. Together they weigh as much as `total` units would."""
@@ -87,6 +94,8 @@ class Probe:
                 groups = self.task.groups(tags[places])
                 given = given * (torch.bincount(groups) / torch.bincount(groups, given))[groups]
             weights = weights * (given if weights.ndim == 1 else given[:, None])
+        if role == "source" and self.trust is not None:
+            weights = weights * self.trust[places].view(-1, *[1] * (tags.ndim - 1))
         return Labelled(role, places, tags[places], weights).take(weights > 0 if tags.ndim == 1 else weights.any(-1))
 
     def fit(self, groups: Sequence[Labelled], penalty: float = PENALTY) -> Head:
