@@ -83,7 +83,9 @@ def _finish_classes(builder: Builder, fitted: Fitted) -> Fitted:
     if not builder.new.by_threshold:
         return fitted
     baseline = fitted.baseline and with_threshold(fitted.baseline, builder, knows_shots=False)
-    return replace(fitted, members=with_threshold(fitted.members, builder), baseline=baseline, changed=True)
+    choice = fitted.choice and replace(fitted.choice, judged=None)  # Its folds had no such threshold.
+    members = with_threshold(fitted.members, builder)
+    return replace(fitted, members=members, choice=choice, baseline=baseline, changed=True)
 
 
 def run(

@@ -100,7 +100,8 @@ def _with_thresholds(selection: Selection, options: list[_Option], trained: dict
         suffix = " with new thresholds" * (option.names == (SOURCE,))
         return option._replace(thresholds=fit_thresholds(selection.metric, task, option.judged, mean), suffix=suffix)
 
-    return [*baseline, *map(move, options)]
+    # No threshold teaches the baseline a new class.
+    return [*baseline, *map(move, options[len(baseline) if selection.new_labels else 0 :])]
 
 
 def _weigh_evidence(
