@@ -53,7 +53,7 @@ def select(
     if (calibration := job.start.members[0].calibration) and any(calibration.offsets):
         by_label = dict(zip(job.start.members[0].task.labels, calibration.offsets, strict=True))
         offsets = tuple(by_label.get(label, 0.0) for label in context.task.labels)  # Some may be new.
-        selection = replace(selection, baseline_thresholds=calibration._make((1.0, offsets)))
+        selection = replace(selection, baseline_thresholds=calibration._replace(factor=1.0, offsets=offsets))
     seen, adds_logits = set(job.start.description.get("seen_shots", ())), baseline[0].adds_logits
     return replace(selection, seen_shots=seen, baseline_title="the model it started from", adds_logits=adds_logits)
 
