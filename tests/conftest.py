@@ -33,6 +33,13 @@ def shifts():
     return Path(folder) / "shifts"
 
 
+@pytest.fixture(autouse=True)
+def _charts_only_where_tested(request, monkeypatch):
+    """Drawing takes longer than most fits here."""
+    if request.path.parent.name not in ("report", "cli"):
+        monkeypatch.setattr("acclimate._report.page._draw", lambda charts: [])
+
+
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process, and return (exit status, stdout, stderr)."""

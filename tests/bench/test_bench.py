@@ -167,7 +167,8 @@ def test_only_code_that_can_change_a_result_is_hashed(tmp_path, name, counts):
 
 
 def test_auto_is_compared_with_its_own_baseline_with_and_without_shots(cli, data, bert, tmp_path):
-    flags = f"--backbone {bert} --set step_share=0.1 --methods source-only,auto,auto:no-shots"
+    # A setting of tuning makes the baseline the tuned source model, which source-only is too.
+    flags = f"--backbone {bert} --set step_share=0.1 --set tuning=adapters --methods source-only,auto,auto:no-shots"
     status, out, _ = cli("bench", "shifts", "--data", data, "--out", tmp_path / "out", *flags.split())
     source, shots, none = ResultStore(tmp_path / "out").all()
     assert (status, "shots" in shots["sizes"], "shots" in none["sizes"]) == (0, True, False)

@@ -169,6 +169,8 @@ def test_convert_prints_the_examples(cli, files):
 
 def test_demo_prints_scores_and_commands_that_run(cli, bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # As with the built-in encoders. A named one is tuned too, which `make wheel-check` runs.
+    monkeypatch.setattr("acclimate._fitting.auto.plan.Auto._tunes", lambda *args: False)
     mine = tmp_path / "acclimate-demo" / "source.csv"
     mine.parent.mkdir()
     mine.write_text("mine")

@@ -94,7 +94,7 @@ def test_averages_other_networks_and_wrong_heads_are_refused(bert, tmp_path, mon
     (member,) = model._contents.members
     with pytest.raises(acclimate.InputError, match="average of 2 networks"):
         acclimate.Model(replace(model._contents, members=[member] * 2)).export(tmp_path / "out", to="transformers")
-    monkeypatch.setattr(transformers_folder, "set_head", lambda *_: None)
+    monkeypatch.setattr(transformers_folder, "set_head", lambda *_, **__: None)
     with pytest.raises(acclimate.InputError, match="differ from the model's"):
         model.export(tmp_path / "out", to="transformers")
     member.network.shape = replace(member.network.shape, architecture="masker")

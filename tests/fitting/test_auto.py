@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -25,6 +26,11 @@ def fit(bert, source=SOURCE, settings=(), **arguments):
 
 def swapped(rows):
     return [row | {"label": "pos" if row["label"] == "neg" else "neg"} for row in rows]
+
+
+def uncalibrated(model):
+    members = [replace(member, calibration=None) for member in model._contents.members]
+    return acclimate.Model(replace(model._contents, members=members))
 
 
 def positive_share(model, rows):
@@ -81,7 +87,7 @@ def test_when_adapting_hurts_the_source_model_is_saved(bert, source_model, monke
     monkeypatch.setattr(Selection, "count_passes", lambda self, names: 9)  # No averages.
     model = fit(bert, settings={"candidates": "self-train", "max_steps": 1}, target=TARGET, shots=SHOTS)
     assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("hurt", "source")
-    assert model.predict(TEST) == source_model.predict(TEST)
+    assert uncalibrated(model).predict(TEST) == source_model.predict(TEST)
 
 
 def test_without_labels_a_collapsed_candidate_is_refused_however_sure_it_is(bert, source_model, monkeypatch):
@@ -94,7 +100,7 @@ def test_without_labels_a_collapsed_candidate_is_refused_however_sure_it_is(bert
     model = fit(bert, settings={"max_steps": 1}, target=TARGET)
     assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("unverified", "source")
     assert "the class 'pos' fell" in model.report["candidates"][1]["rejected"]
-    assert model.predict(TEST) == source_model.predict(TEST)
+    assert uncalibrated(model).predict(TEST) == source_model.predict(TEST)
 
 
 @pytest.mark.parametrize("task", toys.TASKS)

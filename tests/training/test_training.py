@@ -121,7 +121,7 @@ def test_a_shared_stage_gives_the_result_of_running_it(bert, tmp_path, monkeypat
         job = plan_job(
             inputs, method, backbone=bert, device="cpu", settings={"warmup_steps": 3, "max_steps": 2, **settings}
         )
-        model = run(replace(job, stage_cache=cache), inputs)
+        model = acclimate.Model(run(replace(job, stage_cache=cache), inputs))
         return model.predict(rows["shots"]), model.history
 
     alone = fit("mwr", None)
@@ -140,7 +140,8 @@ def test_a_method_can_take_over_the_stage_that_auto_ran_as_a_candidate(bert, tmp
 
     def fit(method, cache, shots, **settings):
         job = plan_job(inputs, method, backbone=bert, device="cpu", settings={"warmup_steps": 3, **settings})
-        model = run(replace(job, stage_cache=cache), replace(inputs, examples=inputs.examples | {"shots": shots}))
+        given = replace(inputs, examples=inputs.examples | {"shots": shots})
+        model = acclimate.Model(run(replace(job, stage_cache=cache), given))
         return model.predict(rows["shots"]), model.report["source_dev"], model.report["shares"]
 
     few = inputs.examples["shots"][:4]  # With too few to compare on, auto trains every candidate on them all.

@@ -13,6 +13,7 @@ from acclimate._errors import listed
 from acclimate._evaluation.choice import count_by_class
 from acclimate._evaluation.metrics import MACRO_F1, ONE_CLASS, Metric
 from acclimate._fitting.auto.folds import weigh
+from acclimate._fitting.auto.selection import SOURCE
 from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds, moves_thresholds, target_pool
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
@@ -112,11 +113,24 @@ def _describe(judged: Judged | None, factor: float | None, obstacle: str | None)
     }
 
 
+def _kept_as_it_came(builder: Builder, fitted: Fitted) -> bool:
+    """Whether the model is the one given with --from, and this run has nothing newer to calibrate it by."""
+    job, choice = builder.job, fitted.choice
+    if not (job.start and choice) or choice.judged or "source-dev" in builder.inputs.examples:
+        return False
+    changed = job.target_prior or builder.new.taught or builder.new.by_threshold
+    return choice.chosen == (SOURCE,) and not changed and job.metric == job.start.description.get("metric")
+
+
 def calibrate_model(builder: Builder, fitted: Fitted) -> tuple[Fitted, dict[str, Any], dict[str, str]]:
     """The finished model, the report's `confidence`, and the file that `predict --precision` reads.
 
     A named method's scores stay those that it is published with.
     """
+    if (start := builder.job.start) and "confidence" in start.report and _kept_as_it_came(builder, fitted):
+        members = [replace(member, calibration=start.members[0].calibration) for member in fitted.members]
+        held_out = {name: text for name, text in start.files.items() if name == HELD_OUT}
+        return replace(fitted, members=members), start.report["confidence"], held_out
     task, choice, obstacle = fitted.members[0].task, fitted.choice, _obstacle(builder, fitted)
     judged, factor = (choice and choice.judged) or _judge_on_source(builder, fitted), None
     if choice and not builder.job.first_release:

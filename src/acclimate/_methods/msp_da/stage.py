@@ -79,8 +79,8 @@ class MspDaStage(Stage):
     def _warn_of_pull(self, predicted: Tensor, aimed: Tensor) -> None:
         """Without labels, a biased model and a target with other class shares look the same. The user may know."""
         task = self.context.task
-        now, then = task.by_label(predicted.tolist()), task.by_label(aimed.tolist())
-        at = max(now, key=lambda label: abs(now[label] - then[label]))
+        now, then = task.by_label(predicted), task.by_label(aimed)
+        at = max(now, key=lambda label: float(abs(now[label] - then[label])))
         if abs(now[at] - then[at]) > _TELLING_PULL:
             warn(
                 f"The warmed-up model predicts {at!r} for {now[at]:.0%} of the target, and msp-da "
