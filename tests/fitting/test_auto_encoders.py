@@ -190,6 +190,13 @@ def test_going_on_from_a_default_model_unlearns_what_the_shots_contradict(listed
     assert start.predict(TEST) == before
 
 
+def test_a_named_method_tunes_a_default_model_from_where_it_stands(listed):
+    start = fit()
+    tuned = fit(None, shots=SHOTS, from_model=start, method="fine-tune", settings={"learning_rate": 1e-9})
+    assert {member.network.shape.tuning for member in tuned._contents.members} == {"adapters"}
+    assert [row["label"] for row in tuned.predict(TEST)] == [row["label"] for row in start.predict(TEST)]
+
+
 def test_shots_alone_give_a_model(listed):
     model = fit(None, shots=toys.examples("classify", "target", 60, seed=1), target=TARGET)
     assert model.report["verdict"]["outcome"] == "unverified"

@@ -130,7 +130,12 @@ class Builder:
         """The members of the model that the job starts from, or else a new one on its backbone."""
         job = self.job
         if job.start:
-            return [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
+            copies = [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
+            # A method that tunes needs something to tune, which `auto`'s heads on frozen encoders lack.
+            tunes = job.method != "auto" and get_method(job.method).settings().tuning != "frozen"
+            heads = [copy.member.adds_logits and NetworkSpec.of(copy.member).frozen for copy in copies]
+            pairs = zip(copies, heads, strict=True)
+            return [self.unfreeze(copy, copy.loop.branch_name) if tunes and head else copy for copy, head in pairs]
         return [self.build(NetworkSpec(job.backbone, job.architecture, job.settings.tuning))]
 
     def hash_start(self, bases: Sequence[Learner]) -> str:
@@ -194,11 +199,11 @@ class Builder:
         self._for_training(member.network)
         return self._learner(member, replace(self.encode(member), fitted=True), f"member-{at}" if at else None)
 
-    def unfreeze(self, learner: Learner) -> Learner:
+    def unfreeze(self, learner: Learner, name: str | None) -> Learner:
         seed_torch(self.job.device, self.job.seed, "network")
         network = learner.context.transformer.with_adapters()
         member = replace(learner.member, network=network)
-        return self._learner(member, replace(learner.context, network=network), "tuned")
+        return self._learner(member, replace(learner.context, network=network), name)
 
     def _for_training(self, network: Network) -> Network:
         job = self.job

@@ -27,6 +27,7 @@ _SUREST = 0.6
 _LARGEST_MOVE = 0.5  # Of a logit, for class shares that are only estimated.
 _LEAST_UNITS = 200  # Of the target, to self-train on it.
 _LEAST_UNITS_PER_CLASS = 20
+_SHOT_FACTOR = 20  # With no source to match, each shot counts about as it would beside one of the usual size.
 _MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots would else take their texts.
 
 Heads = Sequence[Head | None]
@@ -44,6 +45,8 @@ class FrozenHeads:
         self._total = len(next(iter(first.tags.values())))  # The units that the source, or else the shots, count as.
         if first.trust is not None:
             self._total = int(first.trust.sum())
+        if self._context.fitted and not self._source and "shots" in first.tags:
+            self._total *= _SHOT_FACTOR
         self.networks = [NetworkSpec.of(probe.base.member) for probe in self._probes]
 
     @property

@@ -168,6 +168,7 @@ class Auto:
         builder, read = self._builder, self._reading.examples(settings)
         weighs = read.keys() >= {"source", "shots"} and not builder.job.tunes
         if builder.job.start:
+            warn_of_language(builder, self.bases[0])
             weights = [base.member.weight for base in self.bases]
             standing = Standing([Probe(base, read) for base in self.bases], [item / sum(weights) for item in weights])
             self._weighing = Weighing(builder, self.bases, read) if weighs else None

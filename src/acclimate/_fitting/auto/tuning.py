@@ -84,7 +84,7 @@ class Tuning:
             if not job.settings.candidates:
                 asked = [[PROBE]] if asked else []  # A frozen model goes on as a probe, unless more is asked for.
             elif not job.first_release and any(methods != [PROBE] for methods in asked):
-                tunable = builder.unfreeze(by_weight[-1])
+                tunable = builder.unfreeze(by_weight[-1], "tuned")
                 self._bases = {NetworkSpec.of(tunable.member): tunable, **self._bases}
         self._candidates = []
         for methods in asked:
