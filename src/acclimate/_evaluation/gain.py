@@ -4,7 +4,7 @@ The correction is bootstrap bias correction (Tsamardinos et al. 2018): choose on
 score that choice on the shots that the resample left out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,9 @@ class Gain(NamedTuple):
     @property
     def outcome(self) -> str:
         return "helped" if self.low > 0 else "hurt" if self.high < 0 else "unclear"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"gain": self.estimate, "interval": [self.low, self.high], "level": LEVEL}
 
 
 def pick_adapted(evidence: Evidence, counts: Array) -> NDArray[np.intp]:

@@ -1,7 +1,7 @@
 """Logistic regression on fixed features, regularised toward an existing head."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -51,15 +51,20 @@ def solve(
     return weight.detach(), bias.detach()
 
 
+def best_log_factor(loss: Callable[[float], float], units: int, bounds: tuple[int, int]) -> float:
+    """Where a mean `loss` over so many units is least. A prior keeps it finite when every one of a few is right."""
+    from scipy.optimize import minimize_scalar
+
+    return minimize_scalar(lambda at: loss(at) + at**2 / units, bounds=bounds, method="bounded").x
+
+
 def calibrate(logits: Tensor, tags: Tensor, weights: Tensor) -> tuple[float, float]:
     """The factor on held-out `logits` [units, tags] that gives the least weighted log loss, and that loss."""
-    from scipy.optimize import minimize_scalar
 
     def loss(log_factor: float) -> float:
         return float(weighted_log_loss(logits * math.exp(log_factor), tags, weights) / weights.sum())
 
-    # The prior keeps the factor finite when every one of a few units is right.
-    best = minimize_scalar(lambda at: loss(at) + at**2 / len(tags), bounds=_LOG_FACTORS, method="bounded").x
+    best = best_log_factor(loss, len(tags), _LOG_FACTORS)
     return math.exp(best), loss(best)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from acclimate._data.examples import Example, Prediction, text_hash
-from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, estimate_gain, pick, pick_adapted
+from acclimate._data.examples import Example, text_hash
+from acclimate._evaluation.gain import FEWEST_JUDGED, Evidence, estimate_gain, pick, pick_adapted
 from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.folds import deal, weigh
@@ -75,10 +75,6 @@ def _list_options(selection: Selection, names: list[str]) -> list[tuple[str, ...
     return [*zip(names), *(some for some in averages if selection.count_passes(some) <= selection.most_passes)]
 
 
-def _decode(selection: Selection, shots: Sequence[Example], found: Probabilities) -> list[Prediction]:
-    return [cast(Prediction, selection.context.task.decode(*pair)) for pair in zip(shots, found, strict=True)]
-
-
 def _mean(selection: Selection, parts: Sequence[Probabilities]) -> Probabilities:
     task, adds_logits = selection.context.task, selection.adds_logits
     return [combine(views, [1.0] * len(views), task, adds_logits=adds_logits) for views in zip(*parts, strict=True)]
@@ -86,10 +82,11 @@ def _mean(selection: Selection, parts: Sequence[Probabilities]) -> Probabilities
 
 def _with_thresholds(selection: Selection, options: list[_Option], trained: dict[str, Trained]) -> list[_Option]:
     """Each option at the thresholds that suit the metric, after the baseline as it is. It adds to `trained`."""
-    task, pool = selection.context.task, target_pool(selection.examples.get("target", []), selection.seed)
+    task = selection.context.task
     baseline = [options[0]._replace(thresholds=selection.baseline_thresholds)] if selection.baseline else []
     if not moves_thresholds(selection.metric, task):
         return [*baseline, *options[len(baseline) :]]
+    pool = target_pool(selection.examples.get("target", []), selection.seed)
     on_pool = {SOURCE: probabilities(selection.baseline, pool)[0]} if pool and baseline else {}
     for name in selection.candidates if pool else ():
         trained[name] = trained.get(name) or selection.train(name)
@@ -131,7 +128,9 @@ def _out_of_fold_rows(
 ) -> list[dict[str, Any]]:
     shots = [selection.examples["shots"][index] for index in judged]
     fold_of = {index: number for number, fold in enumerate(folds) for index in fold}
-    decoded = {name: _decode(selection, shots, own) for name, own in found.items()}
+    decoded = {
+        name: Judged("shots", shots, own, weights).predictions(selection.context.task) for name, own in found.items()
+    }
     return [
         {
             "row": shot.row,
@@ -174,8 +173,7 @@ def _judge(selection: Selection, evidence: Evidence, best: int, score: float) ->
         return {"outcome": "unverified", **facts, "summary": wording.no_baseline(metric, score)}
     gain = estimate_gain(evidence, derive_seed(selection.seed, "verdict"))
     summary = wording.gain(gain, metric, size, selection.baseline_title, kept_baseline=best == 0)
-    measured = {"gain": gain.estimate, "interval": [gain.low, gain.high], "level": LEVEL}
-    return {"outcome": gain.outcome, **measured, **facts, "summary": summary}
+    return {"outcome": gain.outcome, **gain.to_json(), **facts, "summary": summary}
 
 
 def choose_with_shots(selection: Selection) -> Choice:

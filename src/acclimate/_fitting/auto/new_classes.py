@@ -8,7 +8,7 @@ import numpy as np
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._errors import listed
-from acclimate._evaluation.gain import FEWEST_JUDGED, LEVEL, Evidence, Gain, estimate_gain
+from acclimate._evaluation.gain import FEWEST_JUDGED, Evidence, Gain, estimate_gain
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.selection import Selection, Trained
 from acclimate._fitting.builder import NetworkSpec
@@ -52,10 +52,6 @@ def _gain_without(
     return estimate_gain(some, derive_seed(seed, "verdict")), size
 
 
-def _measured(gain: Gain) -> dict[str, Any]:
-    return {"gain": gain.estimate, "interval": [gain.low, gain.high], "level": LEVEL}
-
-
 def judge_apart(
     verdict: dict[str, Any], selection: Selection, shots: Sequence[Example], evidence: Evidence, best: int
 ) -> dict[str, Any]:
@@ -64,7 +60,7 @@ def judge_apart(
         return verdict
     gain, size = _gain_without(selection.new_labels, shots, evidence, best, selection.seed)
     title, metric, new = selection.baseline_title, evidence.metric, listed(selection.new_labels)
-    verdict = verdict | {"old_classes": {"shots": size, **(_measured(gain) if gain else {})}}
+    verdict = verdict | {"old_classes": {"shots": size, **(gain.to_json() if gain else {})}}
     if gain:
         apart = f"On the old classes: {wording.gain(gain, metric, size, title, kept_baseline=False)}"
     else:
@@ -76,5 +72,5 @@ def judge_apart(
         f"cannot name {new} at all, so the verdict leaves out the shots of the new classes."
     )
     kept = {name: value for name, value in verdict.items() if name not in ("gain", "interval", "level")}
-    judged = {"outcome": gain.outcome, **_measured(gain)} if gain else {"outcome": "unclear"}
+    judged = {"outcome": gain.outcome, **gain.to_json()} if gain else {"outcome": "unclear"}
     return kept | judged | {"shots": size, "summary": apart, "notes": [*verdict["notes"], note]}

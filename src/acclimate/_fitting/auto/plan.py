@@ -17,7 +17,7 @@ from acclimate._fitting.auto.probe import Probe
 from acclimate._fitting.auto.race import Standing, finalists, race, weigh_by_loss
 from acclimate._fitting.auto.reading import Reading
 from acclimate._fitting.auto.selection import Branch, Choice, Trainer, average
-from acclimate._fitting.auto.shortlist import Entrants, enter, warn_of_language
+from acclimate._fitting.auto.shortlist import enter, warn_of_language
 from acclimate._fitting.auto.thresholded import heads_for
 from acclimate._fitting.auto.tuning import Tuning, candidate_work, conclude, select
 from acclimate._fitting.auto.unlabelled import TARGET_SAMPLE, keep_baseline
@@ -65,7 +65,7 @@ class Auto:
         if job.start:
             frozen = [learner for learner in builder.learners if NetworkSpec.of(learner.member).frozen]
             self._tuned = next((item for item in builder.learners if not NetworkSpec.of(item.member).frozen), None)
-            self.bases, self._proven = Entrants(frozen, proven=True)
+            self.bases, self._proven = frozen, True
         else:
             self.bases, self._proven = enter(builder)
         self._reading = Reading(builder, self.bases[0].context)

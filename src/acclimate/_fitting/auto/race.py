@@ -69,10 +69,13 @@ def _affordable(standing: Standing) -> Standing:
     return Standing(probes[:count], [weight / sum(weights[:count]) for weight in weights[:count]])
 
 
+def _has_one_round(examples: Examples) -> bool:
+    return len(examples.get("source", ())) < 2 * FIRST_ROUND["source"]
+
+
 def finalists(first: Standing, examples: Examples) -> list[Learner]:
     """The encoders that have read all the examples."""
-    one_round = len(examples["source"]) < 2 * FIRST_ROUND["source"]
-    return [probe.base for probe, weight in zip(*first, strict=True) if weight or one_round]
+    return [probe.base for probe, weight in zip(*first, strict=True) if weight or _has_one_round(examples)]
 
 
 def race_again(probes: list[Probe]) -> Standing:
@@ -82,7 +85,7 @@ def race_again(probes: list[Probe]) -> Standing:
 
 def race(bases: Sequence[Learner], examples: Examples) -> tuple[Standing, Standing]:
     """The first round, in which every encoder read the same examples, and the winners on all of them."""
-    if len(bases) == 1 or len(examples.get("source", ())) < 2 * FIRST_ROUND["source"]:
+    if len(bases) == 1 or _has_one_round(examples):
         first = _run_round(bases, examples, _LEAST_WEIGHT)
         return first, _affordable(first)
     first = _run_round(

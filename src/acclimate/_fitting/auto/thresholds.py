@@ -11,6 +11,7 @@ from torch import Tensor
 from acclimate._data.examples import Example, Prediction
 from acclimate._evaluation.metrics import Array, Metric
 from acclimate._inference.calibration import Calibration
+from acclimate._models.logistic import best_log_factor
 from acclimate._seeds import sample
 from acclimate._tasks import Task
 from acclimate._tasks.batch import unit_examples, unit_tags
@@ -45,8 +46,6 @@ def fit_factor(judged: Judged, task: Task) -> float | None:
 
     Only units that get a label count, since only their scores are shown.
     """
-    from scipy.optimize import minimize_scalar
-
     rows, logits = task.encode(judged.examples), task.to_logits(torch.cat(judged.probabilities))
     shown = task.groups(task.best_tags(logits)) >= len(task.terms.background)
     if (count := int(shown.sum())) < _FEWEST_UNITS:
@@ -55,10 +54,9 @@ def fit_factor(judged: Judged, task: Task) -> float | None:
     weights = torch.tensor(judged.weights).float()[unit_examples(rows)][shown]
 
     def loss(log_factor: float) -> float:
-        # The prior keeps the factor finite when every one of a few units is right.
-        return float(task.losses(logits * math.exp(log_factor), tags) @ weights / weights.sum()) + log_factor**2 / count
+        return float(task.losses(logits * math.exp(log_factor), tags) @ weights / weights.sum())
 
-    return math.exp(minimize_scalar(loss, bounds=_LOG_FACTORS, method="bounded").x)
+    return math.exp(best_log_factor(loss, count, _LOG_FACTORS))
 
 
 def moves_thresholds(metric: Metric, task: Task) -> bool:

@@ -13,8 +13,8 @@ def thin_sources(builder: Builder, learners: list[Learner]) -> Appraisal:
     """Take the others from the learners' rows, unless none would be left."""
     appraiser = build_appraiser(builder, learners[0])
     trust = appraiser.sources.weigh(appraiser.units(builder.examples["shots"]))
-    chance = random.Random(derive_seed(builder.job.seed, "thin"))
-    kept = [chance.random() < weight for weight in appraiser.weights(trust, builder.examples["source"])]
+    rng = random.Random(derive_seed(builder.job.seed, "thin"))
+    kept = [rng.random() < weight for weight in appraiser.weights(trust, builder.examples["source"])]
     if not any(kept):
         return Appraisal(appraiser, trust, "shots")
     for learner in learners:
