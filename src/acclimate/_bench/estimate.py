@@ -102,8 +102,11 @@ def _duration(seconds: float) -> str:
 
 def list_runs(runs: Sequence[Run], store: ResultStore) -> Iterator[str]:
     stored = {run.key for run in runs if store.finished(run.name)}
-    seconds = estimate(runs, stored)
+    seconds = estimate([run for run in runs if not run.system.peer], stored)
     for run in runs:
-        yield f"stored  {run.title}" if run.key in stored else f"to do   {run.title}  {_duration(seconds[run.key])}"
+        expected = _duration(seconds[run.key]) if run.key in seconds else "not timed"
+        yield f"stored  {run.title}" if run.key in stored else f"to do   {run.title}  {expected}"
     time_taken = f", in about {_duration(sum(seconds.values()))} with one job at the present load" if seconds else ""
-    yield f"{len(runs)} runs: {len(stored)} stored, {len(seconds)} to do{time_taken}."
+    pending = len(runs) - len(stored)
+    time_taken += ", not counting the peers" * (0 < len(seconds) < pending)
+    yield f"{len(runs)} runs: {len(stored)} stored, {pending} to do{time_taken}."

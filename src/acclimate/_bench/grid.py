@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # A run needs neither weights.csv nor a score on held-out source examples.
 EVERY_RUN = {"explain": False, "dev_share": 0}
+_PEER_READING = {**EVERY_RUN, "max_length": 128, "windows": 1}
 SOURCE_STAGES = ("warmup", "source", "probe-source")
 _HASH_LENGTH = 16
 _Names = Sequence[str]
@@ -73,7 +74,7 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
     from acclimate._tasks import TASKS
 
     for system in systems:
-        method = get_method(system.method)
+        method = system.peer or get_method(system.method)
         if cell.task not in method.tasks or (system.architecture and TASKS[cell.task].unit != "pair"):
             say(f"Skipped {system.name} on {cell.name}: it does not support the task {cell.task}.")
         elif cell.label_sets and not method.label_sets:
@@ -82,6 +83,26 @@ def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
             say(f"Skipped {system.name} on {cell.name}: it needs {' and '.join(lacking)}.")
         else:
             yield system
+
+
+def _plan_job(
+    setup: Setup, inputs: Inputs, system: System, settings: Mapping[str, object], seed: int, device: str | None
+) -> "Job":
+    backbone = None if setup.chooses_backbone(system.method) else setup.encoder
+    if system.peer:  # As `auto`'s, a job's frozen networks keep their states in the stage cache.
+        return plan_job(inputs, "auto", backbone=backbone, settings=_PEER_READING, seed=seed, device=device)
+    return plan_job(
+        inputs,
+        system.method,
+        backbone=backbone,
+        architecture=system.architecture,
+        preset=None if setup.small or get_method(system.method).paper is None else "paper",
+        settings={**EVERY_RUN, **settings, **system.settings},
+        seed=seed,
+        device=device,
+        word_vectors=setup.word_vectors if system.reads_word_vectors else None,
+        metric=setup.metric if system.method == "auto" else None,
+    )
 
 
 def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | None = None, **protocol: object) -> Run:
@@ -98,25 +119,14 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
     )
     metric = choose_metric(setup.metric, task_type(cell.task, label_sets=cell.label_sets).scoring, cell.labels)
     asked = {name: value for name, value in setup.settings.items() if name in system.setting_names}
-    job = plan_job(
-        inputs,
-        system.method,
-        backbone=None if setup.chooses_backbone(system.method) else setup.encoder,
-        architecture=system.architecture,
-        preset=None if setup.small or get_method(system.method).paper is None else "paper",
-        settings={**EVERY_RUN, **protocol, **asked, **system.settings},
-        seed=seed,
-        device=device,
-        word_vectors=setup.word_vectors if system.reads_word_vectors else None,
-        metric=setup.metric if system.method == "auto" else None,
-    )
+    job, peer = _plan_job(setup, inputs, system, {**protocol, **asked}, seed, device), system.peer
     parts = roles | {f"{name}-test": rows for name, rows in cell.tests.items()}
     hashes = {"cell": cell.sha256} | {name: rows.sha256 for name, rows in parts.items()}
     vectors = {"file": setup.vectors_name, "sha256": setup.vectors_hash}
     record = {
         **{"suite": setup.suite, "scale": setup.scale, "split": setup.split, "altered": setup.altered},
         **{"cell": cell.name, "system": system.name, "seed": seed, "task": cell.task},
-        **{"method": job.method, "architecture": job.architecture, "metric": metric.name},
+        **{"method": system.method, "architecture": job.architecture, "metric": metric.name},
         **({"asked_metric": setup.metric} if setup.metric else {}),
         **{"backbone": setup.encoder_name, "backbone_sha256": setup.encoder_hash},
         "chooses_backbone": setup.chooses_backbone(system.method),
@@ -128,6 +138,9 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
         "sizes": {name: len(rows.examples) for name, rows in parts.items()},
         **{"acclimate_version": __version__, "code": hash_code()[:_HASH_LENGTH]},
     }
+    if peer:
+        record |= {"architecture": None, "settings": {}, "code": peer.hash_code()[:_HASH_LENGTH]}
+        record["libraries"] = peer.versions()
     return Run(replace(job, shared_stages=SOURCE_STAGES), inputs, cell, system, setup, record)
 
 
@@ -154,7 +167,7 @@ def plan_runs(
     if setup.word_vectors and not any(system.reads_word_vectors for _, system in grid):
         warn("None of these systems reads --word-vectors.")
     return [
-        plan_run(setup, cell, system, seed, device, **suite.settings(cell, system))
+        plan_run(setup, cell, system, seed, device, **({} if system.peer else suite.settings(cell, system)))
         for seed in seeds or ((0,) if setup.small else suite.paper_seeds)
         for cell, system in grid
     ]

@@ -14,6 +14,7 @@ from joblib import Parallel, delayed
 
 from acclimate._api.model import Model
 from acclimate._bench.grid import Run
+from acclimate._bench.peers.scoring import score_peer
 from acclimate._bench.results import ResultStore, score_of, stored_counts
 from acclimate._bench.setup import Setup
 from acclimate._data.examples import Example
@@ -34,6 +35,8 @@ def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, lis
 
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
+    if peer := run.system.peer:
+        return score_peer(peer, run, stages)
     model, tests = fit(run, stages), run.cell.tests
     counts = {name: _count(model, rows.examples, run.setup) for name, rows in tests.items()}
     if baseline := model._contents.baseline:

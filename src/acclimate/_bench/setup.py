@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from acclimate._bench.peers import PEERS
 from acclimate._errors import InputError, listed
 from acclimate._fitting.validation import DEFAULT_BACKBONE, PAPER_BACKBONE
 from acclimate._seeds import digest, hash_file
@@ -69,7 +70,8 @@ class Setup:
         return self.word_vectors.name if self.word_vectors else None
 
     def chooses_backbone(self, method: str) -> bool:
-        return method == "auto" and self.small and self.backbone is None
+        able = PEERS[method].chooses_backbone if method in PEERS else method == "auto"
+        return able and self.small and self.backbone is None
 
     def settings_among(self, names: Collection[str]) -> dict[str, str]:
         return {name: _canonical(value) for name, value in sorted(self.settings.items()) if name in names}

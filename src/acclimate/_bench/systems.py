@@ -1,8 +1,9 @@
-"""A system is a name for a method with some settings and an architecture: one row of a table."""
+"""A system is one row of a table: a method with some settings and an architecture, or a peer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
+from acclimate._bench.peers import PEERS, Peer
 from acclimate._errors import InputError, listed
 from acclimate._methods import REGISTRY, get_method
 from acclimate._models import architectures
@@ -21,6 +22,7 @@ VARIANTS: dict[str, dict[str, object]] = {
     "mwr:reptile": {"direction": "reptile"},
     "auto:no-shots": {},
     "linear-probe:no-shots": {},
+    "frozen:no-shots": {},
 }
 ARCHITECTURES = [name for name, kind in architectures.ARCHITECTURES.items() if kind.offered]
 
@@ -33,25 +35,33 @@ class System:
     architecture: str | None = None  # None leaves it to the method.
 
     @property
+    def peer(self) -> Peer | None:
+        return PEERS.get(self.method)
+
+    @property
     def reads_word_vectors(self) -> bool:
+        if self.peer:
+            return False
         name = self.architecture or get_method(self.method).own_architecture
         return name is not None and architectures.ARCHITECTURES[name].reads_words
 
     @property
     def setting_names(self) -> set[str]:
-        return {item.name for item in fields(get_method(self.method).settings)}
+        return set() if self.peer else {item.name for item in fields(get_method(self.method).settings)}
 
     def trains_on(self, role: str) -> bool:
-        return get_method(self.method).trains_on(role) and f":no-{role}" not in self.name
+        return (self.peer or get_method(self.method)).trains_on(role) and f":no-{role}" not in self.name
 
 
 def get_system(name: str) -> System:
-    """From METHOD or METHOD:VARIANT, either of which may be followed by @ARCHITECTURE."""
+    """From METHOD or METHOD:VARIANT, either of which may be followed by @ARCHITECTURE, or from a peer's name."""
     base, at, architecture = name.partition("@")
     method = base.partition(":")[0]
-    if method not in REGISTRY or (base != method and base not in VARIANTS):
-        known = listed([*REGISTRY, *VARIANTS], most=100)
-        raise InputError(f"Unknown method {base!r}. The methods are {known}. Any may end in @ARCHITECTURE.")
+    if method not in (*REGISTRY, *PEERS) or (base != method and base not in VARIANTS):
+        known = listed([*REGISTRY, *PEERS, *VARIANTS], most=100)
+        raise InputError(f"Unknown method {base!r}. The methods are {known}. Most may end in @ARCHITECTURE.")
+    if at and method in PEERS:
+        raise InputError(f"The peer {method} has its own architecture. Ask for {base}, not {name}.")
     if at and architecture not in ARCHITECTURES:
         raise InputError(f"Unknown architecture in {name!r}. The architectures are {listed(ARCHITECTURES)}.")
     return System(name, method, VARIANTS.get(base, {}), architecture or None)

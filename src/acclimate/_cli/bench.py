@@ -29,7 +29,7 @@ def bench(
     out: Annotated[Path, Option(help="Where runs and tables are kept. A stopped grid goes on.", metavar="DIR")],
     data: Annotated[Path | None, Option(help="The suite's corpora, or a folder of shifts.", metavar="DIR")] = None,
     scale: Annotated[str, Option(help=_SCALE)] = "small",
-    methods: Annotated[Many, Option(help="Such as dann,auto:no-shots,mwr@bi-encoder.", metavar="A,B")] = None,
+    methods: Annotated[Many, Option(help="Such as auto:no-shots,mwr@bi-encoder,frozen.", metavar="A,B")] = None,
     cells: Annotated[Many, Option(help="Columns of the tables. --dry-run lists them.", metavar="A,B")] = None,
     seeds: Annotated[Many, Option(help="0, or the paper's number of them.", metavar="0,1,2")] = None,
     split: Annotated[str, Option(help="test, or dev for shifts that have one.")] = "test",

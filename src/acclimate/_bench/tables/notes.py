@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from acclimate._bench.peers import PEERS
 from acclimate._bench.results import Result
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites import ace05, fdu_mtl, mwr
@@ -21,9 +22,18 @@ _SMALL = {
 _MOST_LISTED = 8
 
 
-def _describe_scale(setup: Setup) -> str:
+def _describe_encoders(setup: Setup, results: Sequence[Result]) -> str:
+    choosing = sorted({result["method"] for result in results if result.get("chooses_backbone")})
+    if all(result.get("chooses_backbone") for result in results):
+        return "each system's own choice of encoder,"
+    if choosing:
+        return f"{setup.encoder_name}, but for the encoders that {' and '.join(choosing)} chose,"
+    return setup.encoder_name
+
+
+def _describe_scale(setup: Setup, results: Sequence[Result]) -> str:
     if setup.small:
-        scale = f"Small scale: {setup.encoder_name} with default settings, {_SMALL[setup.suite]}."
+        scale = f"Small scale: {_describe_encoders(setup, results)} with default settings, {_SMALL[setup.suite]}."
     else:
         scale = f"Paper scale: {setup.encoder_name} with each method's paper preset, where it has one."
     changed = ", ".join(f"{name}={value}" for name, value in setup.settings_among(setup.settings).items())
@@ -65,14 +75,27 @@ def _differ_in_settings(runs: Sequence[Result]) -> bool:
     return any(other.get(name, value) != value for other in others for name, value in first.items())
 
 
+def _differ_in_code(results: Sequence[Result]) -> bool:
+    """Each peer has code of its own, and the methods share theirs."""
+    codes = {(result["method"] if result["method"] in PEERS else None, result["code"]) for result in results}
+    return len(codes) > len({owner for owner, _ in codes})
+
+
+def _of_peers(results: Sequence[Result]) -> Iterator[str]:
+    for name, peer in PEERS.items():
+        if own := [result for result in results if result["method"] == name]:
+            libraries = sorted({" ".join(item) for result in own for item in result["libraries"].items()})
+            yield f"{peer.note} It ran with {', '.join(libraries)}, and takes no setting from the scale or from --set."
+        if cells := sorted({result["cell"] for result in own if len(result["tried"]) > 1}):
+            yield f"On {_some(cells)}, {name} has the best score of several encoders, which flatters it."
+
+
 def _of_mixing(selection: Selection) -> Iterator[str]:
     results = selection.results
     if len(versions := sorted({result["acclimate_version"] for result in results})) > 1:
         yield f"These results mix versions of acclimate: {', '.join(versions)}."
-    elif len({result["code"] for result in results}) > 1:
+    elif _differ_in_code(results):
         yield "These results were not all trained by the same code."
-    if any(result.get("chooses_backbone") for result in results):
-        yield "auto was given no backbone, so it chose its own."
     groups = groupby(results, key=lambda result: f"{result['system']} on {result['cell']}")
     if uneven := [name for name, runs in groups if _differ_in_settings(list(runs))]:
         yield f"The seeds were run with different settings for {_some(uneven)}."
@@ -84,4 +107,6 @@ def _of_mixing(selection: Selection) -> Iterator[str]:
 
 
 def write_notes(setup: Setup, selection: Selection) -> dict[str, str | list[str]]:
-    return {"scale": _describe_scale(setup), "others": [*_of_data(setup, selection.results), *_of_mixing(selection)]}
+    results = selection.results
+    others = [*_of_data(setup, results), *_of_peers(results), *_of_mixing(selection)]
+    return {"scale": _describe_scale(setup, results), "others": others}

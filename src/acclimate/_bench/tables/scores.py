@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from acclimate._bench.peers import PEERS
 from acclimate._bench.results import Result, counts_of, score_of
 from acclimate._bench.tables.layouts import Layout
 from acclimate._evaluation.intervals import Paired, compare
@@ -15,7 +16,12 @@ DRAWS = 2000
 Table: TypeAlias = dict[str, Any]
 _Runs: TypeAlias = Mapping[str, Mapping[int, Result]]  # Of one system, by cell and seed.
 _DIGITS = 4
-_ALSO_COMPARED = (("auto", "fine-tune"), ("mwr", "fine-tune"))  # Shots alone explain much of their gain.
+_ALSO_COMPARED = (
+    ("auto", "fine-tune"),  # Shots alone explain much of their gain.
+    ("mwr", "fine-tune"),
+    *(("auto", peer) for peer in PEERS),
+    *(("auto:no-shots", f"{peer}:no-shots") for peer in PEERS),
+)
 
 
 def _points(share: float) -> float:
