@@ -10,11 +10,13 @@ from speed.timing import compare, peak_mebibytes, require_same, take_turns
 from speed.workload import Workload, draw, flat
 
 
-def _gradient_of(stage: Stage) -> Callable[[Drawn], dict]:
+def _gradient_of(stage: Stage, number: int = 0) -> Callable[[Drawn], dict]:
+    """The stage's step of that number."""
+
     def step(rows: Drawn) -> dict:
         found = []
         stage.update = lambda vector, *_: found.append(vector)
-        stage.step(rows, 0)
+        stage.step(rows, number)
         return found[0]
 
     return step
@@ -51,13 +53,13 @@ def mwr_rows(workload: Workload, task: str, tuning: str) -> Iterator[str]:
 
 
 def msp_da_rows(workload: Workload, task: str) -> Iterator[str]:
-    """By default the age and the weighting nets learn at one step in `meta_every`; in the paper, at each."""
+    """By default the inner step moves the whole network at one step in `meta_every`; in the paper, at each."""
     stage, uniform = workload.stage(task, "msp-da"), _gradient_of(workload.stage(task, "uniform"))
-    remembered = copy.deepcopy(stage.balance.state_dict())
+    remembered, every = copy.deepcopy(stage.balance.state_dict()), stage.settings.meta_every
 
-    def ours(rows: Drawn, with_pacing: bool = True) -> tuple:
-        stage.balance.load_state_dict(remembered)  # So that every side splits a batch alike.
-        return stage.gradients(stage.context.collate(rows["source"] + rows["target"]), with_pacing=with_pacing)[:2]
+    def ours(rows: Drawn) -> tuple:
+        stage.balance.load_state_dict(remembered)  # So that both sides split a batch alike.
+        return stage.gradients(stage.context.collate(rows["source"] + rows["target"]), with_pacing=True)[:2]
 
     def theirs(rows: Drawn) -> tuple:
         stage.balance.load_state_dict(remembered)
@@ -67,14 +69,13 @@ def msp_da_rows(workload: Workload, task: str) -> Iterator[str]:
     for found, expected in zip(ours(first), theirs(first), strict=True):
         # The meta-gradient is a small difference of large products, so float32 leaves it fewer digits.
         require_same("msp-da unrolled", flat(found), flat(expected), 1e-2)
-    uniform(first)
-    sides = {"uniform": uniform, "ours": partial(ours, with_pacing=False), "ours, meta": ours, "theirs, meta": theirs}
-    seconds, share = _time(workload, stage, sides), 1 / stage.settings.meta_every
-    # With no meta-gradient to take there is nothing to unroll, so the peer's other steps are ours.
-    for name in ("ours", "theirs"):
-        pairs = zip(seconds[f"{name}, meta"], seconds["ours"], strict=True)
-        seconds[f"{name}, mean"] = [share * meta + (1 - share) * other for meta, other in pairs]
-    for kind, title in (("mean", "default"), ("meta", "meta_every=1")):
-        work = f"msp-da step, {task}, {title}"
-        yield compare(work, "uniform step", seconds[f"ours, {kind}"], seconds["uniform"])
-        yield compare(work, "unrolled", seconds[f"ours, {kind}"], seconds[f"theirs, {kind}"])
+    steps = {"uniform": uniform, "whole": _gradient_of(stage, every), "head": _gradient_of(stage, every + 1)}
+    for step in steps.values():
+        step(first)
+    seconds = _time(workload, stage, steps | {"ours": ours, "unrolled": theirs})
+    pairs = zip(seconds["whole"], seconds["head"], strict=True)
+    mean = [(whole + (every - 1) * head) / every for whole, head in pairs]
+    yield compare(f"msp-da step, {task}, default", "uniform step", mean, seconds["uniform"])
+    work = f"msp-da step, {task}, meta_every=1 and mask_share=0"
+    yield compare(work, "uniform step", seconds["ours"], seconds["uniform"])
+    yield compare(work, "unrolled", seconds["ours"], seconds["unrolled"])

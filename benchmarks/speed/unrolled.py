@@ -60,7 +60,7 @@ def msp_da_unrolled(stage: MspDaStage, rows: Drawn) -> tuple[Vector, Vector]:
     theta, batch = trainable(objective), stage.context.collate(rows["source"] + rows["target"])
     with plain_attention():
         output = objective.network(batch)
-    split = stage.split(batch, output)
+    split = stage.split(batch, output, progress=1)
     weights = objective.weights(stage.pacing, split)
     train = gradient(objective.terms(output, split) @ weights, theta, create_graph=True)
     moved = {

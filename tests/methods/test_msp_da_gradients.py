@@ -34,13 +34,11 @@ class Problem:
         torch.manual_seed(1)
         return self.stage.gradients(self.batch, with_pacing=True)
 
-    def losses(self, point, weights):
-        """(L_ce, L_d, L_ts(θ~)) at θ = `point`, under the same dropout as `gradients`."""
-        objective, split, settings = self.objective, self.split, self.stage.settings
-        point = {name: value.detach().requires_grad_() for name, value in point.items()}
-        units = len(split.labels)
+    def meta_train(self, point, weights):
+        """(L_ce, L_d) at θ = `point`, under the same dropout as `gradients`."""
+        objective, split, units = self.objective, self.split, len(self.split.labels)
 
-        def meta_train():
+        def both():
             output = objective.network(self.batch)
             classes = functional.cross_entropy(output.logits, split.labels, reduction="none")
             layers = objective.domain(output.layers, split.is_source, split.domain_weights)
@@ -48,7 +46,13 @@ class Problem:
 
         torch.manual_seed(1)
         with plain_attention():
-            classes, domain = call_with(objective, point, meta_train)
+            return call_with(objective, point, both)
+
+    def losses(self, point, weights):
+        """(L_ce, L_d, L_ts(θ~)) at θ = `point`."""
+        objective, split, settings = self.objective, self.split, self.stage.settings
+        point = {name: value.detach().requires_grad_() for name, value in point.items()}
+        classes, domain = self.meta_train(point, weights)
         by_classes, by_domain = gradient(classes, point, retain_graph=True), gradient(domain, point)
         step = {name: by_classes[name] + self.sign(name) * by_domain[name] for name in point}
         moved = {name: point[name] - settings.inner_rate * step[name] for name in point}
@@ -124,3 +128,37 @@ def test_the_meta_test_loss_covers_the_hard_source_units_alone(bert, task):
     split, found = problem.split, problem.gradients(inner_rate=1e-12).numbers["meta_test_loss"]
     losses = functional.cross_entropy(problem.objective.network(problem.batch).logits, split.labels, reduction="none")
     assert found.item() == pytest.approx((losses[split.hard].sum() / split.is_source.sum()).item())
+
+
+@pytest.mark.parametrize("task", toys.TASKS)
+def test_a_head_step_equals_finite_differences(bert, task):
+    problem = Problem(bert, task, dropout=False)
+    objective, split, settings = problem.objective, problem.split, problem.stage.settings
+    found, theta, head = problem.stage.head_gradients(problem.batch), trainable(objective), "network.head"
+
+    def inner_step(weights):
+        point = {name: value.detach().requires_grad_() for name, value in theta.items()}
+        step = gradient(problem.meta_train(point, weights)[0], point)
+        return {name: settings.inner_rate * step[name] * name.startswith(head) for name in point}
+
+    def test_loss(point, step):
+        hard, units = problem.stage.hard_batch(problem.batch, split)
+        moved = {name: point[name] - step[name] for name in point}
+        return call_with(objective, moved, lambda: objective.meta_test_loss(hard, units))
+
+    point = trainable(problem.pacing)
+    for part in ("log_age", "f_v"):
+        direction = along(point, part)
+        expected = slope(lambda moved: test_loss(theta, inner_step(problem.weights(moved))), point, direction, 1e-4)
+        assert abs(expected) > 1e-9, part
+        assert dot(found.pacing, direction).item() == pytest.approx(expected, rel=1e-3, abs=0), part
+    weights = problem.weights()
+    held = inner_step(weights)  # The model's update is of the first order.
+    for part in ("network.adapters", head, "domain."):
+
+        def total(moved, part=part):
+            classes, domain = problem.meta_train(moved, weights)
+            return classes + problem.sign(part) * domain + settings.beta * test_loss(moved, held)
+
+        direction = along(theta, part)
+        assert dot(found.model, direction).item() == pytest.approx(slope(total, theta, direction, 1e-6), rel=1e-6), part

@@ -4,11 +4,12 @@ import pytest
 import torch
 import toys
 
+from acclimate._inference.units import predict_logits
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.common.shares import match_shares
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance
-from acclimate._methods.msp_da.pacing import Pacing, split_at_age
+from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
+from acclimate._methods.msp_da.pacing import Pacing, normalise, split_at_age
 
 T, F = True, False
 
@@ -80,12 +81,76 @@ def test_a_class_the_model_is_unsure_of_ranks_as_high_as_one_it_is_sure_of():
     assert ranks[:4].tolist() == ranks[4:].tolist() == [0.5 / 8, 2.5 / 8, 4.5 / 8, 6.5 / 8]
 
 
-@pytest.mark.parametrize(("pull", "share"), [(0, 0.9), (0.5, 0.75), (1, 0.5)])
-def test_the_pull_sets_the_shares_between_the_prediction_and_the_source(bert, monkeypatch, pull, share):
-    loop, (_, stage) = toys.set_up(bert, "classify", "msp-da", prior_pull=pull, dev_share=0)
-    logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
-    monkeypatch.setattr("acclimate._methods.msp_da.stage.predict_logits", lambda *args: logits)
-    stage.context = loop.context
-    assert stage._build_balance().shares[0].item() == pytest.approx(share)
-    stage.context = replace(loop.context, target_prior=(0.2, 0.8))
-    assert stage._build_balance().shares[0].item() == pytest.approx(0.2)
+def test_weights_have_a_mean_of_one_over_the_easy_units_of_each_domain():
+    weights, easy = torch.tensor([0.1, 0.3, 0, 0.5, 0]), torch.tensor([T, T, F, T, F])
+    assert normalise(weights, easy, torch.arange(5) < 3).tolist() == pytest.approx([0.5, 1.5, 0, 1, 0])
+    assert normalise(weights * 0, easy & F, torch.arange(5) < 3).tolist() == [0] * 5
+
+
+@pytest.mark.parametrize(
+    ("pull", "predicted", "share"),
+    [(0, 18, 0.9), (0.5, 18, 0.75), (1, 18, 0.5), (None, 11, 0.5), (None, 14, 0.5 + 0.2 * 2 / 3), (None, 17, 0.85)],
+)
+def test_the_shares_lie_between_the_prediction_and_the_source(bert, monkeypatch, pull, predicted, share):
+    context = toys.set_up(bert, "classify", "msp-da", dev_share=0)[0].context
+    logits = torch.tensor([[9.0, 0]] * predicted + [[0, 9]] * (20 - predicted))
+    monkeypatch.setattr("acclimate._methods.msp_da.balance.predict_logits", lambda *args: logits)
+    target = context.rows["target"][:20]
+    assert build_balance(context, target, pull).shares[0].item() == pytest.approx(share)
+    assert build_balance(replace(context, target_prior=(0.2, 0.8)), target, pull).shares[0].item() == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(("found", "doubted", "rate"), [(1, 0, 0.04), (20, 0, 0.04), (4, 6, 0.09), (4, 40, 0.12)])
+def test_doubt_raises_the_rate_of_triggers_above_the_source_s(bert, found, doubted, rate):
+    task = toys.set_up(bert, "events", "msp-da")[0].context.task
+    logits = torch.full((100, task.tag_count), -20.0)
+    logits[:, 0] = 0
+    logits[:found, 1], logits[found : found + doubted, 1] = 5, -2
+    source = torch.tensor([0.96, 0.03, 0.01])
+    assert task.likely_shares(logits, source).tolist() == pytest.approx([1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6)
+
+
+def test_the_trained_model_is_held_to_the_shares_of_its_pseudo_labels(bert):
+    context = toys.set_up(bert, "classify", "msp-da")[0].context
+    target = context.rows["target"]
+    context.network.rescale(20, torch.zeros(2))
+    context.network.rescale(1, -predict_logits(context.network, context.task, target).mean(0))
+    logits = predict_logits(context.network, context.task, target)
+    assert (logits.argmax(-1) == 0).float().mean().item() < 0.7
+    hold_shares(context, target, Balance(torch.eye(2), torch.tensor([0.8, 0.2]), logits))
+    won = predict_logits(context.network, context.task, target).argmax(-1) == 0
+    assert won.float().mean().item() == pytest.approx(0.8, abs=0.04)
+
+
+def test_pseudo_labels_come_from_the_text_with_nothing_hidden(bert):
+    loop, (_, stage) = toys.set_up(bert, "classify", "msp-da", mask_share=0.5)
+    loop.begin(stage)
+    context = loop.context
+    rows = {"source": context.rows["source"][:6], "target": context.rows["target"][:8]}
+    batch, clean = stage.draw_batch(rows)
+    assert any(context.task.blank_id in row.views[0].ids for row in batch.rows)
+    by_example = {row.example: predict_logits(context.network, context.task, [row])[0] for row in rows["target"]}
+    expected = [by_example[row.example] for row in batch.rows if row.labels[0] < 0]
+    torch.testing.assert_close(clean, torch.stack(expected))
+
+
+@pytest.mark.parametrize(("method", "task"), [("msp-da", "classify"), ("msp-da", "events"), ("mwr", "match")])
+def test_on_frozen_states_no_row_is_encoded_twice_and_the_head_learns_the_same(bert, monkeypatch, method, task):
+    def train(kept):
+        loop, (_, stage, *_) = toys.set_up(bert, task, method, tuning="frozen", max_steps=20, dropout=False)
+        network, encoded = loop.context.network, []
+        if not kept:
+            monkeypatch.setattr("acclimate._methods.stage.with_states", lambda network, task, batch: batch)
+        features = network.features
+        network.features = lambda chunk: encoded.append(len(chunk.labels)) or features(chunk)
+        before = network.last_layer.weight.detach().clone()
+        loop.begin(stage)
+        encoded.clear()
+        loop.train(stage, range(19))
+        assert not torch.allclose(network.last_layer.weight, before)
+        units = sum(len(row.labels) for rows in loop.context.rows.values() for row in rows)
+        return sum(encoded) / units, network.last_layer.weight
+
+    (passes, weight), (plain_passes, expected) = train(kept=True), train(kept=False)
+    assert passes <= 1 < plain_passes
+    torch.testing.assert_close(weight, expected, atol=1e-4, rtol=1e-3)

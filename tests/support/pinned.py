@@ -29,7 +29,11 @@ def run(name, cli, backbone, folder: Path):
         if f"no-{role}" not in without:
             flags += [f"--{role}", toys.write_jsonl(folder / f"{role}.jsonl", rows)]
     known = vars(get_method(method).settings())
-    settings = _SHORT | RUNS[name] | ({"warmup_steps": 30} if task == "events" else {})  # Until it finds triggers.
+    settings = (
+        {**(get_method(method).first_release or {}), **_SHORT}
+        | RUNS[name]
+        | ({"warmup_steps": 30} if task == "events" else {})
+    )  # Until it finds triggers.
     flags += [part for key, value in settings.items() if key in known for part in ("--set", f"{key}={value}")]
     status, _, errors = cli("fit", *flags)
     assert status == 0, errors

@@ -132,7 +132,7 @@ class Builder:
         if job.start:
             copies = [self._copy_fitted(member, at) for at, member in enumerate(job.start.members)]
             # A method that tunes needs something to tune, which `auto`'s heads on frozen encoders lack.
-            tunes = job.method != "auto" and get_method(job.method).settings().tuning != "frozen"
+            tunes = job.method != "auto" and job.settings.tuning != "frozen"
             heads = [copy.member.adds_logits and NetworkSpec.of(copy.member).frozen for copy in copies]
             pairs = zip(copies, heads, strict=True)
             return [self.unfreeze(copy, copy.loop.branch_name) if tunes and head else copy for copy, head in pairs]
@@ -225,6 +225,8 @@ class Builder:
         job, network, checkpoints = self.job, member.network, self._checkpoints
         if network.shape.tuning == "frozen" and job.method == "auto":
             network.states = FrozenStates(checkpoints.folder if checkpoints else None, network.fingerprint_states())
+        elif network.shape.tuning == job.settings.tuning == "frozen":
+            network.states = FrozenStates()  # Filled step by step, which would write a file for each.
         key = digest(hash_code(), job.seed, job.device.type, member.network.fingerprint())
         evaluate = dict if name else partial(self._log_scores, member)
         lineage = Lineage((name,) if name else (), key)

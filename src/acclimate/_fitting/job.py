@@ -11,6 +11,7 @@ from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._errors import InputError
+from acclimate._methods import get_method
 from acclimate._methods.settings import Settings, key_form
 from acclimate._models.architectures import ARCHITECTURES
 from acclimate._storage.model_folder import Contents
@@ -49,7 +50,15 @@ def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
         raise InputError(
             "Cannot resume with a prompt a run that began without one. Leave it out, or choose another --out."
         )
-    return replace(job, first_release=True, settings=replace(job.settings, prompt=None))
+    # What is left to a default takes that of the run's own release.
+    method = get_method(job.method)
+    defaults = method.settings()
+    kept = {
+        name: value
+        for name, value in (method.first_release or {}).items()
+        if record["settings"].get(name, value) == value and getattr(job.settings, name) == getattr(defaults, name)
+    }
+    return replace(job, first_release=True, settings=replace(job.settings, prompt=None, **kept))
 
 
 def _vector_origin(job: Job) -> dict[str, str] | None:

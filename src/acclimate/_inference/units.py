@@ -1,6 +1,7 @@
 """Running a network over many rows without training it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from acclimate._models.network import Network
 from acclimate._seeds import digest
 from acclimate._tasks import Task
-from acclimate._tasks.batch import Chunk, Row
+from acclimate._tasks.batch import Batch, Chunk, Row, to_device
 
 # A CPU is fastest while the activations stay in its cache, and a GPU when it is kept full.
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16_384, "mps": 4096}
@@ -71,6 +72,13 @@ def unit_features(network: Network, task: Task, rows: Sequence[Row], *, keep: bo
     if keep:
         states.update(found)
     return torch.cat([found[key] if key in found else states[key] for key in keys])
+
+
+def with_states(network: Network, task: Task, batch: Batch) -> Batch:
+    """The batch with a frozen network's features, so that training on it encodes no row twice."""
+    sizes = [len(chunk.labels) for chunk in batch.chunks]
+    parts = to_device(unit_features(network, task, batch.rows)[batch.own], network.device).split(sizes)
+    return replace(batch, chunks=[replace(chunk, states=part) for chunk, part in zip(batch.chunks, parts, strict=True)])
 
 
 @torch.no_grad()

@@ -10,13 +10,14 @@ from acclimate._methods.common.alignment import alignment_setting, loss_parts, p
 from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
-from acclimate._methods.settings import setting
+from acclimate._methods.settings import setting, tuning_or_frozen
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
 from acclimate._tasks.batch import Batch, to_device
 
 
 @dataclass(frozen=True)
 class MwrSettings(ShotSettings):
+    tuning: str = tuning_or_frozen()
     shot_batch_size: int = setting(8, "shots drawn, class-balanced, for each step's direction", least=1)
     weighting: str = setting("sign", "what a unit's weight follows", choices=("sign", "alignment"))
     uniform_share: float = setting(0.0, "share of the weight that is spread evenly", least=0, most=1)

@@ -16,6 +16,7 @@ _SHOTS_ONLY_EPOCHS = 10
 _FEWEST_SOURCE_STEPS = 150
 _FEWEST_SHOTS_ONLY_STEPS = 80
 _MOST_EPOCHS = 25
+_FROZEN_EPOCH_FACTOR = 8  # A head alone learns slowly, and its steps cost little.
 
 
 class PlainStage(Stage):
@@ -52,7 +53,7 @@ class SourcePlan(NamedTuple):
 
 def plan_source(settings: Settings, context: Context) -> SourcePlan:
     """The warm-up and the main stage share the epochs, unless their steps are set."""
-    epochs = context.task.usual_epochs * context.network.epoch_factor
+    epochs = context.task.usual_epochs * (_FROZEN_EPOCH_FACTOR if context.frozen else context.network.epoch_factor)
     total = _planned_steps(len(context.rows["source"]), settings, epochs, _FEWEST_SOURCE_STEPS)
     usual = int(_WARMUP_SHARE * total)
     warmup = usual if settings.warmup_steps is None else settings.warmup_steps

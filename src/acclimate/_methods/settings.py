@@ -32,6 +32,11 @@ def setting(
     return field(default=default, metadata={"meaning": meaning, **limits})
 
 
+def tuning_or_frozen() -> str:
+    """For a method that can also train its head alone, on features that are computed once."""
+    return setting("adapters", "what is trained; frozen: the head alone", choices=("adapters", "full", "frozen"))
+
+
 @dataclass(frozen=True)
 class Settings:
     """Common to all methods. None stands for `auto`."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from acclimate._inference.units import with_states
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
 from acclimate._methods.common.source_weights import SourceWeights
@@ -57,6 +58,11 @@ class Context:
         return self.network
 
     @property
+    def frozen(self) -> bool:
+        """Only the head learns, from features that are computed once."""
+        return self.network.states is not None
+
+    @property
     def lacks_other(self) -> bool:
         """Some target texts fit no class, and no example shows what those are like."""
         return self.other_tag is not None and self.other_tag not in self.new_tags
@@ -66,7 +72,8 @@ class Context:
         return self.new_tags == (self.other_tag,)
 
     def collate(self, rows: list[Row]) -> Batch:
-        return self.network.collate(self.task, rows)
+        batch = self.network.collate(self.task, rows)
+        return with_states(self.network, self.task, batch) if self.frozen else batch
 
     def domain_ids(self, batch: Batch) -> Tensor:
         """[units]: which source a labelled unit is from, and the last of `shape.domains` for the others."""

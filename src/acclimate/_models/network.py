@@ -152,9 +152,13 @@ class Network(ABC, nn.Module):
     def features(self, chunk: Chunk) -> Tensor:
         """What the head reads: [units, features]."""
 
+    def read(self, chunk: Chunk) -> Tensor:
+        """The chunk's features, with no pass through the encoder if it brings them."""
+        return self.features(chunk) if chunk.states is None else chunk.states
+
     def logits(self, chunk: Chunk) -> Tensor:
         """[units, tags]"""
-        return self.head(self.features(chunk))
+        return self.head(self.read(chunk))
 
     def losses(self, chunk: Chunk) -> Tensor:
         """[units]"""

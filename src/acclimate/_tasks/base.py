@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _Value = TypeVar("_Value")
 _LEAST_PROBABILITY = 1e-37  # Near the least that float32 holds.
 _RARE = 2  # Examples.
+_SURE_DRIFT = 2.5  # Times the usual drift. From there on, the target's class shares are taken to differ in truth.
 TEXTS_AT_ONCE = 1024
 _LEAST_ROOM = 4  # Tokens that a prompt must leave for the text.
 # A tokenizer keeps the options of its last call. One lock serves all, since members share them and are copied.
@@ -55,6 +56,7 @@ class Task(ABC):
     shot_epochs = 5
     shot_rate_factor = 0.5
     usual_drift = 0.1  # How far a shift alone moves the predicted class shares from the source's.
+    mask_share = 0.15  # Of the tokens, that can be hidden with the label left as it was.
     replay_share = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength = 1.0  # That suits a domain classifier on the final features.
     shot_weight = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
@@ -170,6 +172,15 @@ class Task(ABC):
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
         return None
+
+    def likely_shares(self, logits: Tensor, source: Tensor) -> Tensor:
+        """The target's shares [groups], from a source model's logits on it and the `source`'s shares.
+
+        A shift alone moves the predicted shares by up to `usual_drift`. The further beyond that, the more they count.
+        """
+        predicted = self.won_shares(self.probabilities(logits)).to(source)
+        drift = (predicted - source).abs().sum() / 2
+        return source.lerp(predicted, ((drift / self.usual_drift - 1) / (_SURE_DRIFT - 1)).clamp(0, 1))
 
     def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
         """Offsets [tags] that keep the units with a label under that ceiling."""

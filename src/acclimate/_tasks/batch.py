@@ -85,6 +85,7 @@ class Chunk:
     unit_rows: Tensor  # [units], within the chunk
     unit_positions: Tensor | None  # [units]
     word_places: Tensor | None = None  # The words' tokens in the flattened rows, each once: words may share one.
+    states: Tensor | None = None  # [units, features], where a frozen encoder's are known already.
 
     def pool(self, states: Tensor, view: View, pooling: str) -> Tensor:
         """Token states [rows, tokens, width] to unit states [units, width]."""

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _LEAST_DOUBT = 0.05  # A word with this probability of being a trigger, and not predicted as one, is in doubt.
 _MOST_SPARED = 0.3  # Of the words that are not predicted as triggers.
 _FLOOD = 4.0
+_MOST_DENSER = 3.0  # The target's rate of triggers over the source's, as far as doubt is believed.
 _THINNING = 6
 _MANY_WORDS = 10_000
 
@@ -129,6 +130,12 @@ class EventTask(Task):
     def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
         # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
         return float((tags > 0).float().mean()) * max(1, self._doubt(logits) ** 2)
+
+    def likely_shares(self, logits: Tensor, source: Tensor) -> Tensor:
+        """A shift hides triggers, so the source's rate is the floor, and the model's doubt may raise it."""
+        usual, found = 1 - float(source[0]), float((self._odds_of_trigger(logits) > 0).float().mean())
+        rate = max(usual, min(found * self._doubt(logits) ** 2, _MOST_DENSER * usual, _MOST_SPARED))
+        return torch.cat([source.new_tensor([1 - rate]), source[1:] * rate / max(usual, 1e-8)])
 
     def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
         odds = self._odds_of_trigger(logits).sort(descending=True).values

@@ -109,6 +109,7 @@ class TextTask(Task):
 
 class PairTask(TextTask):
     unit = "pair"
+    mask_share = 0.0  # The label may rest on one word that the two texts share.
     usual_drift = 0.25  # A pair's score rests on how alike its texts are, which differs much between domains.
     reversal_strength = 0.1
 

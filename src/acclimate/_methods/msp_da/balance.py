@@ -1,9 +1,17 @@
-"""Keeping pseudo-labels near set class shares, so that no class starves."""
+"""Keeping pseudo-labels near given or estimated class shares, so that no class starves."""
 
 import torch
 from torch import Tensor, nn
 
-from acclimate._methods.common.shares import match_shares
+from acclimate._errors import warn
+from acclimate._inference.units import predict_logits
+from acclimate._methods.common.shares import group_membership, match_shares, predicted_shares
+from acclimate._methods.stage import Context
+from acclimate._tasks import Task
+from acclimate._tasks.batch import Row
+
+_REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
+_TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
 
 
 class Balance(nn.Module):
@@ -32,3 +40,39 @@ class Balance(nn.Module):
         peers = groups[new, None] == groups
         surer = (peers & (sureness > sureness[new, None])).sum(-1)
         return shifted[new], (surer.to(logits.dtype) + 0.5) / peers.sum(-1)
+
+
+def _warn_of_pull(task: Task, predicted: Tensor, aimed: Tensor) -> None:
+    """Without labels, a biased model and a target with other class shares look the same. The user may know."""
+    now, then = task.by_label(predicted), task.by_label(aimed)
+    at = max(now, key=lambda label: float(abs(now[label] - then[label])))
+    if abs(now[at] - then[at]) > _TELLING_PULL:
+        warn(
+            f"The warmed-up model predicts {at!r} for {now[at]:.0%} of the target, and msp-da "
+            f"will pull that toward {then[at]:.0%}, since prior_pull takes the class shares to be like the source's. "
+            "If the target's really differ, that hurts: give them with --target-prior, or --set prior_pull=auto."
+        )
+
+
+def build_balance(context: Context, target: list[Row], pull: float | None) -> Balance:
+    """From a sample of the target."""
+    task = context.task
+    logits = predict_logits(context.network, task, target)
+    membership = group_membership(task.tag_groups).to(logits.dtype)
+    recent = logits[-sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count]) :]
+    if context.target_prior:
+        return Balance(membership, logits.new_tensor(context.target_prior), recent)
+    source = task.group_shares(context.rows["source"]).to(logits)
+    if pull is None:
+        return Balance(membership, task.likely_shares(logits, source), recent)
+    predicted = predicted_shares(logits, membership)
+    balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
+    _warn_of_pull(task, predicted, balance.shares)
+    return balance
+
+
+def hold_shares(context: Context, target: list[Row], balance: Balance) -> None:
+    """Shift the trained model to the shares of its pseudo-labels. Training overshoots toward the commonest class."""
+    logits = predict_logits(context.network, context.task, target)
+    logits = logits + logits.new_tensor(context.task.logit_offset)
+    context.network.rescale(1, match_shares(logits, balance.membership.cpu(), balance.shares.cpu()))

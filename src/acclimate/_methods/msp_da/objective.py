@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
-from acclimate._methods.msp_da.pacing import Pacing, set_layer_weights
+from acclimate._methods.msp_da.pacing import Pacing, normalise, set_layer_weights
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._models.transformer import Memory, Output, TransformerNetwork
 from acclimate._tasks.batch import Batch
@@ -22,6 +22,7 @@ class Split:
     groups: Tensor  # [units]
     paces: Tensor  # [units]: the loss that is compared with the age
     easy: Tensor  # [units]
+    reversal: float  # The strength of the domain heads' reversed gradient.
     domain_weights: Tensor  # [units]: each unit's part in a layer's domain loss
     summaries: Tensor  # [layers, width]: f_w's input
     batch: Batch
@@ -46,13 +47,24 @@ class Objective(nn.Module):
     def __init__(self, network: TransformerNetwork, settings: MspDaSettings) -> None:
         super().__init__()
         self.network = network
-        self.domain = DomainHeads(network.layer_count, network.layer_width)
+        self.frozen = network.states is not None  # Then the features are the one layer, and nothing lies below them.
+        self.layer_width = network.feature_count if self.frozen else network.layer_width
+        self.domain = DomainHeads(1 if self.frozen else network.layer_count, self.layer_width)
         self.settings = settings
+
+    def encode(self, batch: Batch, memory: Memory | None = None) -> tuple[Tensor, Output]:
+        """The features [units, features], and what is made of them."""
+        if self.frozen:
+            features = torch.cat([self.network.read(chunk) for chunk in batch.chunks])
+            layers = features.unsqueeze(0)
+        else:
+            features, layers = self.network.features_and_layers(batch, memory)
+        return features, Output(self.network.head(features), layers)
 
     def terms(self, output: Output, split: Split, *, reverse: bool = True) -> Tensor:
         """[units + layers]: each unit's loss l_i, then each layer's domain loss, over this process's units."""
         own = split.batch.own
-        layers = scale_gradient(output.layers, -self.settings.domain_weight) if reverse else output.layers
+        layers = scale_gradient(output.layers, -split.reversal) if reverse else output.layers
         units = self.network.unit_losses(output.logits, split.labels[own])
         return torch.cat([units, self.domain(layers, split.is_source[own], split.domain_weights[own])])
 
@@ -61,6 +73,8 @@ class Objective(nn.Module):
         settings = self.settings
         scale = torch.where(split.is_source, 1.0, settings.target_weight) * split.easy
         units = pacing.unit_weights(split.paces, split.groups) if settings.meta_spl else torch.ones_like(split.paces)
+        if settings.normalise_weights:
+            units = normalise(units, split.easy, split.is_source)
         scheme = "constant" if settings.layer_weights == "learned" and not settings.meta_spl else settings.layer_weights
         learned = scheme == "learned"
         layers = pacing.layer_weights(split.summaries) if learned else set_layer_weights(split.summaries, scheme)
@@ -86,9 +100,24 @@ class Objective(nn.Module):
     ) -> Vector:
         """Eq. 8, right: ∂L_ts/∂weight_i = −α <∇term_i, g>, carried back through f_v, λ and f_w."""
         with torch.no_grad():
-            found = align(self, [lambda: self.terms(self.network(split.batch, memory), split)], direction, path)
+            found = align(self, [lambda: self.terms(self.encode(split.batch, memory)[1], split)], direction, path)
             products = split.join(found.products)
         return gradient(-self.settings.inner_rate * (products @ weights), trainable(pacing))
+
+    def head_meta_test(self, features: Tensor, split: Split, train_loss: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 4 and 5 with the head alone moved (ANIL), which needs no second pass through the encoder.
+
+        Gives this process's part of L_ts, still in the first pass's graph, and each unit's <∇l_i, g>: [units].
+        """
+        head, batch = self.network.head, split.batch
+        point, labels = trainable(head), split.labels[batch.own]
+        inner = batch.add_up_each(gradient(train_loss, point, retain_graph=True))
+        moved = {name: value - self.settings.inner_rate * inner[name] for name, value in point.items()}
+        losses = call_with(head, moved, lambda: self.network.unit_losses(head(features), labels))
+        loss = (losses * split.hard[batch.own]).sum() / split.is_source.sum()
+        direction = batch.add_up_each(gradient(loss, moved, retain_graph=True))
+        found = align(head, [lambda: self.network.unit_losses(head(features.detach()), labels)], direction, "reference")
+        return loss, batch.gather(found.products)
 
     def through_inner_step(self, output: Output, split: Split, weights: Tensor, direction: Vector) -> Vector:
         """dL_ts/dθ = g − α (H_ce g + H_d S g), where S is the reversal: −domain_weight on the network, 1 on the heads.
@@ -98,8 +127,7 @@ class Objective(nn.Module):
         point, units = trainable(self), len(output.logits)
         weighted = self.terms(output, split, reverse=False) * split.own(weights)
         reversed_direction = {
-            name: -self.settings.domain_weight * value if name.startswith("network.") else value
-            for name, value in direction.items()
+            name: -split.reversal * value if name.startswith("network.") else value for name, value in direction.items()
         }
         slope = dot(gradient(weighted[:units].sum(), point, create_graph=True), direction)
         slope = slope + dot(gradient(weighted[units:].sum(), point, create_graph=True), reversed_direction)

@@ -47,6 +47,12 @@ class Pacing(nn.Module):
         return self.f_w(summaries).squeeze(-1).softmax(0)
 
 
+def normalise(weights: Tensor, easy: Tensor, is_source: Tensor) -> Tensor:
+    """Weights [units] with a mean of 1 over each domain's easy units, so that f_v cannot just shrink them all."""
+    sides = torch.stack([easy & is_source, easy & ~is_source]).to(weights)
+    return weights * ((sides.sum(1) / (sides @ weights).clamp(min=1e-6)) @ sides)
+
+
 def set_layer_weights(summaries: Tensor, scheme: str) -> Tensor:
     """Weights [layers] that sum to 1 and are `constant`, or go `up` or `down` in equal steps from the first layer."""
     rising = torch.arange(1, len(summaries) + 1, device=summaries.device).to(summaries)

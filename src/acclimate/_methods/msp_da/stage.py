@@ -7,25 +7,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from acclimate._errors import warn
 from acclimate._inference.units import predict_logits
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.common.alignment import pick_path
+from acclimate._methods.common.masking import mask_rows
 from acclimate._methods.common.optimiser import Optimiser
-from acclimate._methods.common.shares import group_membership, predicted_shares
 from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance
+from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
 from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._models.transformer import Memory, Output
-from acclimate._tasks.batch import Batch, unit_tags
+from acclimate._tasks.batch import Batch, to_device, unit_tags
 from acclimate._tasks.tags import is_labelled
 
-_REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
-_TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
+_ESTIMATED_ROWS = 256
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
 
 
@@ -45,13 +43,17 @@ class MspDaStage(Stage):
         network, task, settings = context.transformer, context.task, self.settings
         self.objective = Objective(network, settings)
         self.pacing = Pacing(
-            task.group_count, network.layer_width, by_class=settings.age_by_class, layers=settings.meta_layers
+            task.group_count, self.objective.layer_width, by_class=settings.age_by_class, layers=settings.meta_layers
         )
         source = context.sample("source")
         tags = unit_tags(source)
         losses = task.losses(predict_logits(network, task, source), tags)
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
-        self.balance = self._build_balance() if settings.balance_labels and task.exclusive else None
+        self.balance: Balance | None = None
+        if settings.balance_labels and task.exclusive:
+            estimates = settings.prior_pull is None
+            self._sample = context.sample("target", _ESTIMATED_ROWS) if estimates else context.sample("target")
+            self.balance = build_balance(context, self._sample, settings.prior_pull)
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
         self.source_weights = SourceWeights(context.rows["source"], network.device)
@@ -63,31 +65,6 @@ class MspDaStage(Stage):
         )
         self.path = pick_path(context, settings.alignment, shared_rows=True)
 
-    def _build_balance(self) -> Balance:
-        context, task, pull = self.context, self.context.task, self.settings.prior_pull
-        target = context.sample("target")
-        logits = predict_logits(context.network, task, target)
-        membership = group_membership(task.tag_groups).to(logits.dtype)
-        recent = logits[-sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count]) :]
-        if context.target_prior:
-            return Balance(membership, logits.new_tensor(context.target_prior), recent)
-        source, predicted = task.group_shares(context.rows["source"]).to(logits), predicted_shares(logits, membership)
-        balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
-        self._warn_of_pull(predicted, balance.shares)
-        return balance
-
-    def _warn_of_pull(self, predicted: Tensor, aimed: Tensor) -> None:
-        """Without labels, a biased model and a target with other class shares look the same. The user may know."""
-        task = self.context.task
-        now, then = task.by_label(predicted), task.by_label(aimed)
-        at = max(now, key=lambda label: float(abs(now[label] - then[label])))
-        if abs(now[at] - then[at]) > _TELLING_PULL:
-            warn(
-                f"The warmed-up model predicts {at!r} for {now[at]:.0%} of the target, and msp-da "
-                f"will pull that toward {then[at]:.0%}, since it takes the class shares to be like the source's. "
-                "If the target's really differ, that hurts: give them with --target-prior, or --set prior_pull=0."
-            )
-
     def stateful(self) -> dict[str, Stateful]:
         return {
             **super().stateful(),
@@ -98,11 +75,13 @@ class MspDaStage(Stage):
         }
 
     @torch.no_grad()
-    def split(self, batch: Batch, output: Output, progress: float = 0.0) -> Split:
-        """Pseudo-label the target (section 3.3) and cut both domains at the age."""
+    def split(self, batch: Batch, output: Output, progress: float = 0.0, clean: Tensor | None = None) -> Split:
+        """Pseudo-label the target (section 3.3), by its `clean` logits if any, and cut both domains at the age."""
         settings, task, share = self.settings, self.context.task, self.settings.age_share(progress)
         is_source = is_labelled(batch.labels)
         logits, ranks = batch.gather(output.logits).clone(), None
+        if clean is not None:
+            logits[~is_source] = clean
         if self.balance:
             logits[~is_source], ranks = self.balance(logits[~is_source])
         tags = task.best_tags(logits)
@@ -126,7 +105,8 @@ class MspDaStage(Stage):
         if settings.temperature:
             labels[~is_source] = task.probabilities(logits[~is_source] / settings.temperature)
         summaries = batch.add_up(output.layers.sum(1)) / len(tags)
-        return Split(is_source, labels, groups, losses / stretch, easy, domain_weights.to(logits), summaries, batch)
+        adversary = settings.reversal(progress), domain_weights.to(logits)
+        return Split(is_source, labels, groups, losses / stretch, easy, *adversary, summaries, batch)
 
     def hard_batch(self, batch: Batch, split: Split) -> tuple[Batch, Tensor]:
         """The hard units in their rows, so that the last layer works on them alone, and the count of source units."""
@@ -134,16 +114,25 @@ class MspDaStage(Stage):
         rows = [row.with_units(list(islice(flags, len(row.labels)))) for row in batch.rows]
         return self.context.collate([row for row in rows if row.labels]), split.is_source.sum()
 
-    def gradients(self, batch: Batch, *, with_pacing: bool, progress: float = 0.0) -> Gradients:
+    def _first_pass(
+        self, batch: Batch, progress: float, clean: Tensor | None, memory: Memory | None = None
+    ) -> tuple[Tensor, Output, Split, Tensor, Tensor]:
+        """The features, the output, the split, this process's loss terms, and the weights of all."""
+        features, output = self.objective.encode(batch, memory)
+        split = self.split(batch, output, progress, clean)
+        weights = self.objective.weights(self.pacing, split)
+        self.source_weights.add(batch, weights[: len(split.labels)] * split.is_source.sum())
+        return features, output, split, self.objective.terms(output, split), weights
+
+    def gradients(
+        self, batch: Batch, *, with_pacing: bool, progress: float = 1.0, clean: Tensor | None = None
+    ) -> Gradients:
         objective, network, settings = self.objective, self.context.network, self.settings
         dropout = random_state(network.device)
         memory: Memory | None = {} if with_pacing and settings.tuning != "full" and not settings.dropout else None
         # The pass that replays this one's dropout has plain attention, which must draw the same masks.
         with plain_attention() if (with_pacing and settings.dropout) or settings.order == 2 else nullcontext():
-            output = network(batch, memory)
-        split = self.split(batch, output, progress)
-        terms, weights = objective.terms(output, split), objective.weights(self.pacing, split)
-        self.source_weights.add(batch, weights[: len(split.labels)] * split.is_source.sum())
+            _, output, split, terms, weights = self._first_pass(batch, progress, clean, memory)
         train = gradient(terms @ split.own(weights.detach()), trainable(objective), retain_graph=settings.order == 2)
         train, terms = batch.add_up_each(train), split.join(terms)
         if not split.hard.any():  # Only a source batch of one unit cannot be split.
@@ -159,13 +148,43 @@ class MspDaStage(Stage):
         model = {name: value + settings.beta * test[name] for name, value in train.items()}  # Eq. 8, left
         return Gradients(model, pacing, self._numbers(split, terms, weights, test_loss))
 
+    def head_gradients(self, batch: Batch, *, progress: float = 1.0, clean: Tensor | None = None) -> Gradients:
+        """As `gradients`, with an inner step of the head alone. One backward pass then serves both losses."""
+        objective, settings = self.objective, self.settings
+        features, _, split, terms, weights = self._first_pass(batch, progress, clean)
+        train_loss = terms @ split.own(weights.detach())
+        test_loss, products = objective.head_meta_test(features, split, train_loss)
+        model = batch.add_up_each(gradient(train_loss + settings.beta * test_loss, trainable(objective)))
+        pacing = None
+        if settings.meta_spl:
+            pacing = gradient(-settings.inner_rate * (products @ weights[: len(products)]), trainable(self.pacing))
+        numbers = self._numbers(split, split.join(terms), weights, batch.add_up(test_loss.detach()))
+        return Gradients(model, pacing, numbers)
+
+    def draw_batch(self, rows: Drawn) -> tuple[Batch, Tensor | None]:
+        """The step's batch with some tokens hidden, and the logits [units, tags] of its target rows with none."""
+        context, source, target = self.context, rows["source"], rows["target"]
+        share = context.task.mask_share if self.settings.mask_share is None else self.settings.mask_share
+        if not share or self.objective.frozen:
+            return context.collate(source + target), None
+        batch = context.collate(mask_rows(source + target, context.task, share, self.generator))
+        ordered = [target[at - len(source)] for at in batch.order if at >= len(source)]
+        return batch, to_device(predict_logits(context.network, context.task, ordered), context.network.device)
+
     def step(self, rows: Drawn, step: int) -> Numbers:
-        batch = self.context.collate(rows["source"] + rows["target"])
-        with_pacing = self.settings.meta_spl and step % self.settings.meta_every == 0
-        found = self.gradients(batch, with_pacing=with_pacing, progress=step / max(1, self.steps - 1))
+        settings, progress = self.settings, step / max(1, self.steps - 1)
+        batch, clean = self.draw_batch(rows)
+        whole = step % settings.meta_every == 0 and not self.objective.frozen
+        if whole or not settings.head_steps or settings.order == 2:
+            with_pacing = settings.meta_spl and (whole or self.objective.frozen)
+            found = self.gradients(batch, with_pacing=with_pacing, progress=progress, clean=clean)
+        else:
+            found = self.head_gradients(batch, progress=progress, clean=clean)
         self.update(found.model, step)
         if found.pacing is not None:
             self.pacing_optimiser.apply(found.pacing)
+        if step == self.steps - 1 and self.balance and settings.prior_pull is None and not self.context.target_prior:
+            hold_shares(self.context, self._sample, self.balance)
         return found.numbers
 
     def _numbers(self, split: Split, terms: Tensor, weights: Tensor, test_loss: Tensor) -> Numbers:
