@@ -1,5 +1,6 @@
 """Whether an encoder knows the language of some text. A tokenizer keeps the common words of its languages whole."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -24,11 +25,12 @@ def whole_word_share(tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str])
     words = [word for text in texts for word in _WORD.findall(_NOT_LANGUAGE.sub(" ", text[:_LONGEST_TEXT]).lower())]
     if len(words) < _FEWEST_WORDS:
         return 1.0
-    pieces = tokenizer([f" {word}" for word in words], add_special_tokens=False)["input_ids"]
-    whole = [word for word, ids in zip(words, pieces, strict=True) if len(ids) == 1 and ids != [tokenizer.unk_token_id]]
+    uses, unknown = Counter(words), [tokenizer.unk_token_id]
+    pieces = tokenizer([f" {word}" for word in uses], add_special_tokens=False)["input_ids"]
+    whole = [word for word, ids in zip(uses, pieces, strict=True) if len(ids) == 1 and ids != unknown]
     if sum(bool(_NOT_LATIN.search(token)) for token in tokenizer.get_vocab()) < _LEAST_SCRIPT_SHARE * len(tokenizer):
         whole = [word for word in whole if not _NOT_LATIN.search(word)]
-    return len(whole) / len(words)
+    return sum(uses[word] for word in whole) / len(words)
 
 
 def knows_language(tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str]) -> bool:

@@ -40,7 +40,7 @@ def solve(
     optimiser = torch.optim.LBFGS([weight, bias], max_iter=iterations, history_size=10, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
-        optimiser.zero_grad()
+        weight.grad = bias.grad = None
         logits = offsets + functional.linear(features, weight, bias)
         fit = log_loss(logits, tags, "sum") if weights is None else weighted_log_loss(logits, tags, weights)
         total = fit + (penalty * weight.square().sum() + _BIAS_PENALTY * bias.square().sum()) / 2
