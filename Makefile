@@ -3,27 +3,36 @@ BIN := .venv/bin
 
 SMALL_BACKBONE := google/bert_uncased_L-2_H-128_A-2
 SITE := -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+PIP_INSTALL = $(BIN)/pip --python "$$python" install --quiet --no-deps --no-compile
 
-.PHONY: demo test wheel-check setup
+.PHONY: demo test lint pytest wheel-check git-check setup
 
 demo: setup
 	$(BIN)/acclimate demo
 
-test: setup
+test: lint pytest
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: setup
 	$(BIN)/pytest -n 2
 
-# Installs the wheel in a new environment, and runs the demo from an empty folder. That environment borrows the
+wheel-check: INSTALL = $(BIN)/python -m build --quiet --wheel --outdir "$$scratch/dist"; \
+	$(PIP_INSTALL) --no-index "$$scratch"/dist/*.whl
+git-check: INSTALL = $(PIP_INSTALL) "git+file://$(CURDIR)"
+
+# Each installs the package in a new environment, and runs the demo from an empty folder. That environment borrows the
 # dependencies of .venv through a .pth file. Python does not read the .pth files of a folder added that way, so the
-# checkout is out of its reach. The diff shows that the wheel has every file: the sample, the templates and py.typed.
-wheel-check: setup
+# checkout is out of its reach. The diff shows that every file came along: the sample, the templates and py.typed.
+# git-check installs the last commit, so it fails while src/ has changes that are not committed.
+wheel-check git-check: setup
 	set -eu; unset PYTHONPATH; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
-	$(BIN)/python -m build --quiet --wheel --outdir "$$scratch/dist"; \
 	$(BIN)/python -m venv --without-pip "$$scratch/env"; python="$$scratch/env/bin/python"; \
-	$(BIN)/pip --python "$$python" install --quiet --no-deps --no-index --no-compile "$$scratch"/dist/*.whl; \
+	$(INSTALL); \
 	site=$$("$$python" $(SITE)); $(BIN)/python $(SITE) > "$$site/borrowed.pth"; \
 	diff --recursive --exclude __pycache__ src/acclimate "$$site/acclimate"; \
 	mkdir "$$scratch/empty"; cd "$$scratch/empty"; \

@@ -17,9 +17,6 @@ import acclimate
 from acclimate._distributed import ProcessGroup
 from acclimate._tasks.batch import share_out
 
-# One run of the processes serves every test, so these stay with one worker of pytest-xdist.
-pytestmark = pytest.mark.xdist_group("processes")
-
 
 def launch(launcher, *arguments):
     with socket.socket() as probe:
