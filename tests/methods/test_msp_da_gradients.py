@@ -30,7 +30,7 @@ class Problem:
         assert self.split.domain_weights.any()
 
     def gradients(self, **changes):
-        self.stage.settings = self.objective.settings = replace(self.stage.settings, **changes)
+        self.stage.settings = self.objective.settings = replace(self.objective.settings, **changes)
         torch.manual_seed(1)
         return self.stage.gradients(self.batch, with_pacing=True)
 

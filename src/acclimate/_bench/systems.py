@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
-from acclimate._bench.peers import PEERS, Peer
+from acclimate._bench.peers import PEERS
+from acclimate._bench.peers.base import Peer
 from acclimate._errors import InputError, listed
 from acclimate._methods import REGISTRY, get_method
 from acclimate._models import architectures

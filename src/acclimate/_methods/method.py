@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
@@ -38,7 +38,7 @@ class Method(Generic[_Settings]):
     any_network: bool = False  # It needs only units' features and losses, not an encoder's layers or tokens.
     parallel: bool = False  # Its stages add up over several processes.
     label_sets: bool = False  # It asks the task about tags, so a text may have several labels.
-    first_release: Mapping[str, object] | None = None  # Its defaults in that release, where they differ today.
+    first_release: Mapping[str, Any] | None = None  # Its defaults in that release, where they differ today.
 
     def needed(self, *, fitted: bool) -> tuple[str, ...]:
         return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from acclimate._bench.grid import Run
-from acclimate._bench.peers import Peer
+from acclimate._bench.peers.base import Peer
 from acclimate._bench.results import score_of, stored_counts, write_text
 from acclimate._data.examples import Prediction
 from acclimate._evaluation.choice import choose_metric

@@ -71,7 +71,7 @@ class Objective(nn.Module):
     def weights(self, pacing: Pacing, split: Split) -> Tensor:
         """[units + layers], so that the meta-train loss of Eq. 2 is terms @ weights."""
         settings = self.settings
-        scale = torch.where(split.is_source, 1.0, settings.target_weight) * split.easy
+        scale = torch.where(split.is_source, 1.0, settings.target_weight or 0.0) * split.easy
         units = pacing.unit_weights(split.paces, split.groups) if settings.meta_spl else torch.ones_like(split.paces)
         if settings.normalise_weights:
             units = normalise(units, split.easy, split.is_source)

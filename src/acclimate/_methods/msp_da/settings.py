@@ -1,12 +1,16 @@
 """MSP-DA's settings, and the values that give the paper's literal form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from acclimate._methods.common.alignment import alignment_setting
 from acclimate._methods.method import MSP_DA_PAPER
 from acclimate._methods.settings import Settings, setting, tuning_or_frozen
+from acclimate._methods.stage import Context
 
 _RISING_AGE = (0.25, 0.95)
+_TARGET_WEIGHT = 2.0
+_UNMASKED_TARGET_WEIGHT = 0.5  # With nothing hidden, pseudo-labels do little but confirm the model.
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,9 @@ class MspDaSettings(Settings):
     age_quantile: float = setting(0.7, "quantile of the source losses at which the age starts", above=0, most=0.99)
     age_by_class: bool = setting(True, "learn one age for each class")
     normalise_weights: bool = setting(True, "scale the weights of each domain's easy units to a mean of 1")
-    target_weight: float = setting(2.0, "multiplies the weights of pseudo-labels", least=0)
+    target_weight: float | None = setting(
+        None, "multiplies the weights of pseudo-labels; auto: 2, or 0.5 with no tokens hidden", least=0
+    )
     temperature: float = setting(0.6, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
     mask_share: float | None = setting(
         None, "share of the tokens hidden after pseudo-labelling; auto: 0.15, or 0 for pairs", least=0, most=0.9
@@ -49,6 +55,15 @@ class MspDaSettings(Settings):
         first, last = _RISING_AGE
         return first + progress * (last - first) if self.age == "rising" or not self.meta_spl else self.age_quantile
 
+    def for_data(self, context: Context) -> Self:
+        """With `mask_share` and `target_weight` filled in."""
+        share = context.task.mask_share if self.mask_share is None else self.mask_share
+        share *= not context.frozen
+        usual = _TARGET_WEIGHT if share else _UNMASKED_TARGET_WEIGHT
+        return replace(
+            self, mask_share=share, target_weight=usual if self.target_weight is None else self.target_weight
+        )
+
     def reversal(self, progress: float) -> float:
         return self.domain_weight * (progress >= self.domain_warmup)
 
@@ -57,6 +72,7 @@ FIRST_RELEASE = {
     "head_steps": False,
     "age_rate": 0.05,
     "normalise_weights": False,
+    "target_weight": 2.0,
     "mask_share": 0.0,
     "prior_pull": 1.0,
     "domain_warmup": 0.0,

@@ -40,7 +40,7 @@ class MspDaStage(Stage):
 
     def setup(self, context: Context) -> None:
         self.context = context
-        network, task, settings = context.transformer, context.task, self.settings
+        network, task, settings = context.transformer, context.task, self.settings.for_data(context)
         self.objective = Objective(network, settings)
         self.pacing = Pacing(
             task.group_count, self.objective.layer_width, by_class=settings.age_by_class, layers=settings.meta_layers
@@ -164,8 +164,7 @@ class MspDaStage(Stage):
     def draw_batch(self, rows: Drawn) -> tuple[Batch, Tensor | None]:
         """The step's batch with some tokens hidden, and the logits [units, tags] of its target rows with none."""
         context, source, target = self.context, rows["source"], rows["target"]
-        share = context.task.mask_share if self.settings.mask_share is None else self.settings.mask_share
-        if not share or self.objective.frozen:
+        if not (share := self.objective.settings.mask_share):
             return context.collate(source + target), None
         batch = context.collate(mask_rows(source + target, context.task, share, self.generator))
         ordered = [target[at - len(source)] for at in batch.order if at >= len(source)]
