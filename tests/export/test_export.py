@@ -2,9 +2,7 @@
 
 import sys
 from dataclasses import replace
-from functools import partial
 
-import makers
 import pytest
 import toys
 import transformers
@@ -12,7 +10,7 @@ from exporting import card_script, fitted, inputs, rows_to_predict
 from markdown_it import MarkdownIt
 
 import acclimate
-from acclimate._export import transformers_folder
+from acclimate._export import standard
 
 PLAIN = {"tuning": "full", "pooling": "first"}
 
@@ -28,7 +26,7 @@ def cards_pipeline(folder, monkeypatch):
     [
         *((family, "classify", "first") for family in ("distilbert", "albert", "electra", "mpnet")),
         *((family, "match", "first") for family in ("bert", "roberta", "modernbert")),
-        ("modernbert", "classify", "mean"),
+        *((family, "classify", "mean") for family in ("modernbert", "bert", "distilbert", "deberta-v2")),
     ],
 )
 def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, family, task, pooling):
@@ -43,58 +41,23 @@ def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, fami
         assert b"auto_map" not in file.read_bytes()
 
 
-@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
 def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, family):
-    model = fitted(backbones(family), "events", tuning="full")
+    model = fitted(backbones(family), "events", tuning="full", max_length=128)
     model.export(tmp_path, to="transformers")
-    rows = rows_to_predict("events")[:20]
-    expected = [[(event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)]
+    rows = [{"text": "“{text}” {text}, ({text})".format_map(row)} for row in rows_to_predict("events")[:20]]
+    expected = [[(event["start"], event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)]
     predict = cards_pipeline(tmp_path, monkeypatch)
-    assert [[(event["end"], event["entity_group"]) for event in row] for row in predict(inputs(rows))] == expected
+    assert [[(event["start"], event["end"], event["entity_group"]) for event in row] for row in predict(inputs(rows))] == expected
     assert any(expected)
 
 
-@pytest.mark.parametrize(
-    ("task", "options", "cause"),
-    [
-        ("classify", {}, "has adapters; it averages.* --to onnx, .* --set tuning=full, --set pooling=first.$"),
-        ("events", {"tuning": "full", "head_layers": 1}, "hidden layers.* with --set head_layers=0.$"),
-        ("match", {"tuning": "full"}, "compares the means.* with --set pooling=first.$"),
-        ("match", {**PLAIN, "architecture": "bi-encoder"}, "apart.* with --architecture cross-encoder.$"),
-    ],
-)
-def test_what_transformers_cannot_hold_is_refused_with_a_remedy(bert, tmp_path, task, options, cause):
-    with pytest.raises(acclimate.InputError, match=cause):
-        fitted(bert, task, **options).export(tmp_path / "out", to="transformers")
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("task", "make", "cause"),
-    [
-        ("match", makers.cross_encoder, "own score.* with --set pooling=first.$"),
-        (
-            "classify",
-            partial(makers.sentence_encoder, pooling={"pooling_mode": "cls"}, widths=(8,), prompt="the "),
-            "Dense layers; it puts a prompt.* with --set pooling=first, --set prompt=none.$",
-        ),
-    ],
-)
-def test_what_the_makers_add_is_refused_with_a_remedy_that_works(bert, tmp_path, task, make, cause):
-    backbone = make(bert, tmp_path / "b")
-    with pytest.raises(acclimate.InputError, match=cause):
-        fitted(backbone, task, tuning="full").export(tmp_path / "out", to="transformers")
-    fitted(backbone, task, prompt="none", **PLAIN).export(tmp_path / "out", to="transformers")
-    assert (tmp_path / "out/model.safetensors").is_file()
-
-
-def test_averages_other_networks_and_wrong_heads_are_refused(bert, tmp_path, monkeypatch):
+def test_other_networks_and_wrong_heads_are_refused(backbones, bert, tmp_path, monkeypatch):
     model = fitted(bert, "classify", **PLAIN)
     (member,) = model._contents.members
-    with pytest.raises(acclimate.InputError, match="average of 2 networks"):
-        acclimate.Model(replace(model._contents, members=[member] * 2)).export(tmp_path / "out", to="transformers")
-    monkeypatch.setattr(transformers_folder, "set_head", lambda *_, **__: None)
+    with pytest.raises(acclimate.InputError, match=r"a longformer, not one of.* --to onnx"):
+        fitted(backbones("longformer"), "classify").export(tmp_path / "out", to="transformers")
+    monkeypatch.setattr(standard, "set_head", lambda *_, **__: None)
     with pytest.raises(acclimate.InputError, match="differ from the model's"):
         model.export(tmp_path / "out", to="transformers")
     member.network.shape = replace(member.network.shape, architecture="masker")

@@ -101,10 +101,8 @@ class Model:
 
         if n < 1:
             raise InputError(f"Ask for at least one example, not {n}.")
-        given = {"target": [data]}
-        inputs = read_inputs(given, {"target": self._options(read)}, task=self.task, labels=self.labels)
         seen = set(self._contents.description.get("seen_shots", ()))
-        return suggest(self._contents.members, inputs.examples["target"], n, seen, seed)
+        return suggest(self._contents.members, self._read_target(data, read), n, seen, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model folder. A path that already holds something is refused."""
@@ -112,14 +110,18 @@ class Model:
 
         save(self._contents, Path(path))
 
-    def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False) -> None:
+    def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False, target: Data | None = None) -> float:
         """Write a folder that runs without Acclimate, with a model card. `to` is `onnx` or `transformers`.
 
+        Returns how often the two agree, from 0 to 1. Where transformers cannot hold the model, it is distilled into one
+        network, from the texts that the model keeps and any unlabelled ones in `target`.
         Raises `InputError`, and writes nothing, if the format cannot hold this model or gives other probabilities.
         """
-        from acclimate._export import export
+        from acclimate._export import check_request, export
 
-        export(self._contents, Path(path), to, int8=int8)
+        check_request(Path(path), to, int8=int8, target=target is not None)
+        texts = [] if target is None else self._read_target(target, None)
+        return export(self._contents, Path(path), to, int8=int8, target=texts)
 
     @property
     def _task(self) -> "Task":
@@ -131,6 +133,10 @@ class Model:
 
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
         return replace(ReadOptions.parse(read).for_model(self.task), label_sets=self._label_sets)
+
+    def _read_target(self, data: Data, read: Mapping[str, Any] | None) -> list[Example]:
+        options = {"target": self._options(read)}
+        return read_inputs({"target": [data]}, options, task=self.task, labels=self.labels).examples["target"]
 
     def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
         from acclimate._inference.streaming import stream_predictions

@@ -1,5 +1,6 @@
 """A fitted model as a folder that runs without Acclimate. It is checked before it gets its name."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import InputError, listed
 
 if TYPE_CHECKING:
+    from acclimate._data.examples import Example
     from acclimate._inference.member import Member
     from acclimate._storage.model_folder import Contents
 
@@ -18,12 +20,14 @@ FORMATS = ("onnx", "transformers")
 _READ_FIRST = {"onnx": "export.json", "transformers": "config.json"}  # Without it, an export does not load.
 
 
-def check_request(path: Path, to: str, *, int8: bool) -> None:
+def check_request(path: Path, to: str, *, int8: bool, target: bool = False) -> None:
     """What can be refused before a model is loaded."""
     if to not in FORMATS:
         raise InputError(f"Cannot export to {to!r}. The formats are {listed(FORMATS)}.")
     if int8 and to != "onnx":
         raise InputError("Only an ONNX export can be int8. Use --to onnx, or leave out --int8.")
+    if target and to != "transformers":
+        raise InputError("Only a transformers export reads texts. Use --to transformers, or leave out --target.")
     if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]):
         raise InputError(
             f"An ONNX export needs {listed(missing)}. Install Acclimate's onnx extra, "
@@ -63,7 +67,8 @@ def _fold_calibration(members: list["Member"]) -> list["Member"]:
     return [replace(member, calibration=None, logit_offset=(0.0,) * member.task.tag_count) for member in members]
 
 
-def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
+def export(contents: "Contents", path: Path, to: str, *, int8: bool, target: Sequence["Example"] = ()) -> float:
+    """Returns how often the export agrees with the model."""
     import torch
 
     from acclimate._export.card import render_card
@@ -75,9 +80,13 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
             from acclimate._export.onnx_folder import write_onnx
 
             agreement, script = write_onnx(members, contents.description["task"], folder, int8=int8)
+            card, share = render_card(contents, to, agreement, script, int8=int8), agreement.same_share
         else:
+            from acclimate._export.texts import split_texts
             from acclimate._export.transformers_folder import write_transformers
 
-            agreement, script = write_transformers(members, folder)
-        card = render_card(contents, to, agreement, script, int8=int8)
+            texts, device = split_texts(contents.files, target), contents.members[0].network.device
+            written, script = write_transformers(members, texts, folder, device)
+            card, share = render_card(contents, to, written, script, int8=int8), written.share
         (folder / "README.md").write_text(card, encoding="utf-8")
+    return share

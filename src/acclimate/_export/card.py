@@ -12,6 +12,7 @@ from acclimate._terminal import printable
 from acclimate._version import __version__
 
 if TYPE_CHECKING:
+    from acclimate._export.transformers_folder import Written
     from acclimate._storage.model_folder import Contents
 
 # What can start markup, HTML, mathematics or a link in the middle of a line.
@@ -25,7 +26,7 @@ def _as_text(value: object) -> str:
 def render(template: str, **values: Any) -> str:
     options: dict[str, Any] = dict.fromkeys(("trim_blocks", "lstrip_blocks", "keep_trailing_newline"), True)
     environment = Environment(loader=PackageLoader(__package__), undefined=StrictUndefined, **options)
-    environment.filters |= {"text": _as_text, "show": show}
+    environment.filters |= {"text": _as_text, "show": show, "backbone": _backbone}
     return environment.get_template(template).render(values)
 
 
@@ -37,7 +38,7 @@ def _backbone(member: Member) -> str:
     return f"{member.backbone} at {member.revision[:12]}"
 
 
-def render_card(contents: "Contents", to: str, agreement: Agreement, script: str, *, int8: bool) -> str:
+def render_card(contents: "Contents", to: str, agreement: "Agreement | Written", script: str, *, int8: bool) -> str:
     total = sum(member.weight for member in contents.members)
     members = [
         {"backbone": _backbone(member), "share": member.weight / total, "shape": member.network.shape}

@@ -1,7 +1,7 @@
 """Putting one linear layer into transformers' heads, most of which are two layers with an activation between.
 
-The first layer gives s z and -s z for logits z, and the second takes their difference. For ReLU and GELU,
-f(x) - f(-x) = x exactly. For tanh it is 2 x to within x^3, which a small s makes as small as rounding.
+tanh(x) is x to within x^3, so a first layer that only scales its input down leaves the second to do the work. For ReLU
+and GELU, f(x) - f(-x) = x, so the first layer gives the logits with both signs, and the second takes their difference.
 """
 
 from typing import NamedTuple
@@ -10,9 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._export.ridge import solve
 from acclimate._models.classifiers import CLASSIFIERS
 
 _SCALE = 2.0**-10
+_TANH_SCALE = 2.0**-14
+# A scale and a shift that bring logits to where an activation is the identity.
+_STRAIGHT = {nn.Tanh: (_TANH_SCALE, 0.0), nn.ReLU: (2.0**-5, 16.0), nn.GELU: (2.0**-5, 16.0), nn.Identity: (1.0, 0.0)}
 
 
 class Head(NamedTuple):
@@ -20,21 +24,20 @@ class Head(NamedTuple):
 
     last: str
     first: str | None = None
-    slope: float = 1.0  # Of f(x) - f(-x) at 0.
+    tanh: bool = False
     norm: str | None = None  # Between the activation and the last layer.
 
 
 _MODERNBERT = Head("classifier", "head.dense", norm="head.norm")
 SEQUENCE_HEADS = {
-    kind: Head(place.last, place.first, 2.0 if place.activation == "tanh" else 1.0)
-    for kind, place in CLASSIFIERS.items()
+    kind: Head(place.last, place.first, place.activation == "tanh") for kind, place in CLASSIFIERS.items()
 } | {"modernbert": _MODERNBERT}
 TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Head("classifier")) | {"modernbert": _MODERNBERT}
 
 
 def most_tags(head: Head, width: int) -> int | None:
     """Each takes two of the first layer's outputs, and a norm needs one more."""
-    return None if head.first is None else (width - bool(head.norm)) // 2
+    return None if head.first is None or head.tanh else (width - bool(head.norm)) // 2
 
 
 def _zeroed(model: nn.Module, name: str) -> tuple[Tensor, Tensor]:
@@ -63,7 +66,40 @@ def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor, *, excl
     if exclusive:
         weight = weight - weight.mean(0)  # The same probabilities, from smaller logits.
     first_weight, first_bias = _zeroed(model, head.first)
+    if head.tanh:
+        first_weight.copy_(_TANH_SCALE * torch.eye(len(first_weight)))
+        last_weight.copy_(weight / _TANH_SCALE)
+        return
     first_weight[: 2 * tags] = _SCALE * torch.cat([weight, -weight])
-    last_weight[:, : 2 * tags] = torch.cat([torch.eye(tags), -torch.eye(tags)], dim=1) / (_SCALE * head.slope)
+    last_weight[:, : 2 * tags] = torch.cat([torch.eye(tags), -torch.eye(tags)], dim=1) / _SCALE
     if head.norm:
         _hold_still(model.get_submodule(head.norm), first_bias)
+
+
+@torch.no_grad()
+def set_shared_head(
+    model: nn.Module, head: Head, own: nn.Sequential, weight: Tensor, bias: Tensor, states: Tensor
+) -> None:
+    """The same where `weight` reads a state and then the logits of the encoder's `own` two layers.
+
+    Each tag that reads the state takes over one of their hidden units, those that matter least on some `states`
+    [texts, width]. What those did is regressed on the state and on the other units.
+    """
+    assert head.first is not None
+    (first, activation, last), width = own[:3], states.shape[1]
+    direct, through = weight[:, :width], weight[:, width:] @ last.weight
+    bias, hidden = bias + weight[:, width:] @ last.bias, activation(first(states))
+    (tags,) = direct.any(1).nonzero(as_tuple=True)
+    taken = (through.norm(dim=0) * hidden.std(0)).argsort()[: len(tags)]
+    if len(tags):
+        lost = hidden[:, taken] @ through[tags][:, taken].T
+        found = solve(torch.cat([states, hidden.index_fill(1, taken, 0)], dim=1), lost)
+        direct = direct.index_add(0, tags, found.weight[:, :width])
+        through, bias = through.index_add(0, tags, found.weight[:, width:]), bias.index_add(0, tags, found.bias)
+    scale, shift = _STRAIGHT[type(activation)]
+    (first_weight, first_bias), (last_weight, last_bias) = _zeroed(model, head.first), _zeroed(model, head.last)
+    first_weight.copy_(first.weight.index_copy(0, taken, scale * direct[tags]))
+    first_bias.copy_(first.bias.index_fill(0, taken, shift))
+    last_weight.copy_(through.index_fill(1, taken, 0))
+    last_weight[tags, taken] = 1 / scale
+    last_bias.copy_(bias.index_add(0, tags, torch.full((len(tags),), -shift / scale)))

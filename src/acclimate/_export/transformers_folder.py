@@ -1,101 +1,40 @@
-"""A folder that transformers' own classes load, for the models that they can hold."""
+"""A folder that plain `pipeline` loads: the model itself where transformers' classes can hold it, or else a student."""
 
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
-from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
+from torch import Tensor, nn
+from transformers import AutoTokenizer
 
 from acclimate._data.examples import Example
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, warn
 from acclimate._export.card import render
-from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
-from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, Head, most_tags, set_head
+from acclimate._export.checking import expected_probabilities, require_agreement, sample_examples
+from acclimate._export.distilling import distil
+from acclimate._export.measuring import agreement_of, pipeline_arguments, run_pipeline
 from acclimate._export.quiet import quietly
+from acclimate._export.standard import build_standard, find_obstacle, is_exact, loader_for, standard_shape
+from acclimate._export.texts import Texts, random_words
+from acclimate._export.tokenizer import save_tokenizer
+from acclimate._inference.ensemble import predict
 from acclimate._inference.member import Member
+from acclimate._terminal import say
+
+_AIM = 0.97
+_RANDOM_TEXTS = 1000
+_MEASURES = {"label": "gives the same label for {}", "labels": "has labels with an F1 of {} against the model's"}
+_MEASURES["events"] = "has spans with an F1 of {} against the model's"
 
 
-def _config(member: Member) -> Any:
-    return member.network.encoder.config
-
-
-def _head(member: Member) -> Head | None:
-    return (TOKEN_HEADS if member.task.unit == "word" else SEQUENCE_HEADS).get(_config(member).model_type)
-
-
-def _obstacles(member: Member) -> Iterator[tuple[str, str]]:
-    """What transformers' classes cannot hold, each with the flag of `fit` that avoids it."""
-    shape, kind = member.network.shape, _config(member).model_type
-    head, unit = _head(member), member.task.unit
-    if head is None:
-        yield f"its encoder is a {kind}, not one of {listed(sorted(SEQUENCE_HEADS))}", "another --backbone"
-    elif (most := most_tags(head, _config(member).hidden_size)) is not None and member.task.tag_count > most:
-        yield f"it has {member.task.tag_count} outputs, and the head has room for {most}", "a wider --backbone"
-    if shape.tuning == "adapters":
-        yield "it has adapters", "--set tuning=full"
-    if shape.unit_length:
-        yield "it scales each text's vector to length 1", "--set tuning=full"
-    if shape.head:
-        yield "its head has hidden layers", "--set head_layers=0"
-    if shape.architecture == "bi-encoder":
-        yield "it reads the two texts apart", "--architecture cross-encoder"
-    if shape.pooling == "mean" and unit == "pair":
-        yield "it compares the means of the two texts' tokens", "--set pooling=first"
-    if shape.pooling == "mean" and unit == "text" and kind != "modernbert":
-        yield f"it averages the tokens, and {kind}'s classifier reads the first", "--set pooling=first"
-    if shape.projection:
-        yield "its encoder ends in Dense layers", "--set pooling=first"
-    if shape.own_head:
-        yield "it also reads its encoder's own score", "--set pooling=first"
-    if shape.windows:
-        yield "it reads a long text in windows", "--set windows=1"
-    if shape.prompt:
-        yield "it puts a prompt before each text", "--set prompt=none"
-    if shape.layers and kind == "modernbert":
-        yield "it stops before its encoder's last norm", "a --method other than auto"
-
-
-def _require_plain(members: Sequence[Member]) -> None:
-    found = dict(obstacle for member in members for obstacle in _obstacles(member))
-    if len(members) > 1:
-        found[f"it is an average of {len(members)} networks"] = "a --method other than auto"
-    if found:
-        raise InputError(
-            f"transformers' own classes cannot hold this model: {'; '.join(found)}. "
-            f"Export it with --to onnx, or fit it again with {', '.join(dict.fromkeys(found.values()))}."
-        )
-
-
-def _build(member: Member, loader: Any) -> Any:
-    config, network, names = deepcopy(_config(member)), member.network, member.task.labels
-    if by_token := member.task.unit == "word":
-        names = ["O", *(f"{part}-{label}" for label in names for part in "BI")]
-    config.id2label = dict(enumerate(names))
-    config.label2id = {name: index for index, name in enumerate(names)}
-    # A backbone that was once a classifier may ask for sigmoids.
-    config.problem_type = None if by_token else f"{'single' if member.task.exclusive else 'multi'}_label_classification"
-    if config.model_type == "modernbert":
-        config.classifier_bias, config.classifier_activation = True, "gelu"
-        config.classifier_pooling = "mean" if network.shape.pooling == "mean" else "cls"
-    model = loader.from_config(config, dtype=torch.float32, trust_remote_code=False)
-    model.base_model.load_state_dict(network.encoder.state_dict(), strict=False)  # It has no pooler.
-    head = _head(member)
-    assert head is not None
-    bias = network.last_layer.bias + torch.tensor(member.logit_offset)
-    set_head(model, head, network.last_layer.weight, bias, exclusive=member.task.exclusive)
-    return model
-
-
-def _save_tokenizer(member: Member, folder: Path) -> None:
-    tokenizer = deepcopy(member.task.tokenizer)
-    tokenizer.model_max_length = member.task.max_length
-    tokenizer.padding_side = "right"
-    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
-    tokenizer.backend_tokenizer.no_truncation()
-    tokenizer.save_pretrained(folder)
+class Written(NamedTuple):
+    member: Member  # That the folder holds.
+    distilled: bool
+    steps: int  # Of tuning.
+    exact: bool  # To within rounding, given the same tokens.
+    share: float  # The agreement.
+    summary: str
 
 
 def _read_texts(model: Any, tokenizer: Any, member: Member, examples: Sequence[Example]) -> list[Tensor]:
@@ -114,19 +53,71 @@ def _read_words(model: Any, tokenizer: Any, member: Member, examples: Sequence[E
     return [torch.cat(windows) for windows in found]
 
 
-def write_transformers(members: Sequence[Member], folder: Path) -> tuple[Agreement, str]:
-    """Returns how well the folder agrees with the members, and a script that uses it."""
-    _require_plain(members)
-    (member,), examples = members, sample_examples(members)
-    by_token = member.task.unit == "word"
-    loader = AutoModelForTokenClassification if by_token else AutoModelForSequenceClassification
+def _require_exact(member: Member, folder: Path) -> None:
+    examples, read = sample_examples([member]), _read_words if member.task.unit == "word" else _read_texts
+    model = loader_for(member).from_pretrained(folder, trust_remote_code=False)
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    require_agreement(expected_probabilities([member], examples), read(model, tokenizer, member, examples))
+
+
+def _save(member: Member, examples: Sequence[Example], folder: Path) -> None:
+    model = build_standard(member, examples)
+    table = model.get_input_embeddings()
+    if copied := save_tokenizer(member.task, folder, table.num_embeddings):
+        table.weight = nn.Parameter(torch.cat([table.weight, table.weight[copied]]))
+        model.config.vocab_size = len(table.weight)
+    model.save_pretrained(folder)
+    for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
+        file.chmod((folder / "config.json").stat().st_mode)
+
+
+def _starts(members: Sequence[Member]) -> list[Member]:
+    if starts := [member for member in members if not find_obstacle(member)]:
+        return starts
+    raise InputError(
+        f"transformers' own classes cannot hold this model: {find_obstacle(members[0])}. "
+        "Export it with --to onnx, or fit it again with another --backbone."
+    )
+
+
+def _warn_if_short(written: Written, members: Sequence[Member], texts: Texts) -> None:
+    if written.distilled and not texts.held_out:
+        learned = f"only {len(texts.learned)} texts" if texts.learned else "random words, as the model keeps no texts"
+        warn(
+            f"The export was distilled from {learned}, and may differ much from the model on real ones. "
+            "Export it again with --target and a few thousand unlabelled texts."
+        )
+    elif written.share < _AIM:
+        more = "More texts in --target and a GPU bring it closer. " if written.distilled else ""
+        alone = " A fit with one --backbone and --set tune=false needs no distilling." if len(members) > 1 else ""
+        warn(
+            f"The export agrees with the model {written.share:.1%} of the time, short of the {_AIM:.0%} that is aimed "
+            f"at. Score it with acclimate evaluate before you rely on it. {more}--to onnx keeps the model as it is.{alone}"
+        )
+
+
+def write_transformers(
+    members: Sequence[Member], texts: Texts, folder: Path, device: torch.device
+) -> tuple[Written, str]:
+    """Returns what was written, and a script that uses it."""
+    (member, *_), task, steps = (starts := _starts(members)), members[0].task, 0
+    learned = texts.learned or random_words(task.tokenizer, _RANDOM_TEXTS, pairs=task.unit == "pair")
+    held_out, role = (texts.held_out, texts.role) if texts.held_out else (sample_examples(members), "model-written")
+    for each in members:
+        each.network.to(device)
+    expected = predict(members, held_out)[0]
+    if distilled := len(members) > 1 or standard_shape(member) != member.network.shape:
+        say("transformers cannot hold this model as it is, so it is distilled into one network.")
+        member, steps = distil(members, starts, learned)
     with quietly():
-        _build(member, loader).save_pretrained(folder)
-        _save_tokenizer(member, folder)
-        for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
-            file.chmod((folder / "config.json").stat().st_mode)
-        model = loader.from_pretrained(folder, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        found = (_read_words if by_token else _read_texts)(model, tokenizer, member, examples)
-    agreement = require_agreement(expected_probabilities(members, examples), found)
-    return agreement, render("pipeline.py.jinja", unit=member.task.unit)
+        _save(member, learned, folder)
+        if is_exact(member):
+            _require_exact(member, folder)
+    share = agreement_of(task, expected, run_pipeline(folder, member.task, held_out, device))
+    measure = _MEASURES[task.field].format(f"{share:.1%}")
+    summary = f"On {len(held_out)} {role} texts that it did not learn from, the export's pipeline {measure}."
+    written = Written(member, distilled, steps, is_exact(member) and not distilled, share, summary)
+    say(summary)
+    _warn_if_short(written, members, texts)
+    kind, options = pipeline_arguments(member.task)
+    return written, render("pipeline.py.jinja", unit=task.unit, kind=kind, options=options)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from acclimate._data.writing import write_jsonl
+from acclimate._export.texts import keep_texts
 from acclimate._fitting import influence
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.plans import Fitted
@@ -15,7 +16,7 @@ from acclimate._fitting.sources.findings import appraise, describe_sources, list
 from acclimate._inference.ensemble import probabilities
 from acclimate._report.domains import compare_domains
 from acclimate._seeds import sample
-from acclimate._storage.model_folder import OUT_OF_FOLD, WEIGHTS_TABLE
+from acclimate._storage.model_folder import OUT_OF_FOLD, TEXTS, WEIGHTS_TABLE
 from acclimate._training.learner import Learner
 
 _SAMPLE = 256
@@ -113,4 +114,6 @@ def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[di
             role = "shots" if "shots" in examples else "target"
             parts, files[WEIGHTS_TABLE] = _explain(builder, fitted, role, appraisal)
             report |= parts
+    if explain:
+        files[TEXTS] = keep_texts(examples, builder.job.seed)
     return report, files

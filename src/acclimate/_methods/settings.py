@@ -60,7 +60,7 @@ class Settings:
     )
     dev_share: float = setting(0.05, "share of the source held out when there is no source dev set", least=0, most=0.5)
     log_every: int = setting(10, "steps between rows of history.jsonl", least=1)
-    explain: bool = setting(True, "write weights.csv, at the cost of one more pass over the source")
+    explain: bool = setting(True, "write weights.csv, at the cost of one more pass over the source, and texts.jsonl")
 
     @property
     def rate(self) -> float:

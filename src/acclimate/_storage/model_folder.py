@@ -36,6 +36,7 @@ _WEIGHTS = "weights.safetensors"
 _PAGE = "report.html"
 WEIGHTS_TABLE = "weights.csv"
 OUT_OF_FOLD = "out-of-fold.jsonl"
+TEXTS = "texts.jsonl"
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,7 @@ def load(path: Path, device: torch.device) -> Contents:
         check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
         members = _calibrated(members, manifest.pop("calibration", None))
-        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT))
+        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT, TEXTS))
         files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
         return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
     except InputError:

@@ -1,0 +1,176 @@
+"""One network of a standard shape, the student, that predicts as a model does, the teacher.
+
+The student starts as the member whose states best explain the teacher's logits, with a head solved for them. Only if
+the two then disagree too often is it tuned.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from acclimate._data.examples import Example
+from acclimate._export.measuring import agreement_of
+from acclimate._export.ridge import solve
+from acclimate._export.standard import network_of, standard_shape
+from acclimate._export.texts import spliced
+from acclimate._inference.ensemble import predict, probabilities
+from acclimate._inference.member import Member
+from acclimate._inference.units import unit_features
+from acclimate._models.layers import feed_forward
+from acclimate._models.states import FrozenStates
+from acclimate._tasks import TASKS
+from acclimate._tasks.batch import Row
+from acclimate._training.progress import stage_progress
+
+_ENOUGH = 0.98  # A little above the aim, since it is measured on few texts.
+_MOST_CHECKED = 200
+_FEWEST_UNITS_PER_FEATURE, _MOST_UNITS_PER_FEATURE = 4, 16  # To solve a head from.
+_BATCH = 16
+_RATE = 5e-5 * 384  # Over the encoder's width.
+_TEMPERATURE = 2.0
+_CHECKS = 4
+_MOST_PASSES = 20
+_WORK = {"cpu": 2e12, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
+
+
+class Student(NamedTuple):
+    member: Member
+    steps: int  # Of tuning.
+
+
+def _as_student(member: Member) -> Member:
+    """A copy of a standard shape. It keeps the member's head if that still fits, and else starts from zero."""
+    old, shape = member.network.shape, standard_shape(member)
+    network = deepcopy(network_of(member))
+    network.shape, network.projection = shape, nn.Sequential()
+    if shape.tuning != "adapters":
+        network.adapters = nn.ModuleList()
+    if replace(old, head=()) != shape:
+        network.states = FrozenStates()
+    if old.head or old.compares or old.projection or old.own_head != shape.own_head:
+        width = network.width + (shape.own_head[-1][0] if shape.own_head else 0)
+        network.head = feed_forward([width, member.task.tag_count]).to(network.device)
+        network.rescale(0, torch.zeros(member.task.tag_count))
+    name = next(name for name, kind in TASKS.items() if kind.unit == member.task.unit)
+    task = shape.build_task(name, member.task.labels, member.task.tokenizer)
+    return Member(network, task, member.backbone, member.revision, (0.0,) * task.tag_count)
+
+
+def _logits(teacher: Sequence[Member], examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+    """[units, tags], and [units]: whether they are known. No logit gives a probability of 0."""
+    task, found = teacher[0].task, torch.cat(probabilities(teacher, examples)[0])
+    return task.to_logits(found), (found > 0).all(-1)
+
+
+def _solve_head(student: Member, examples: Sequence[Example], logits: Tensor, known: Tensor) -> float:
+    """Returns the error. The penalty draws the head toward a multiple of itself, which a member's own deserves."""
+    task, last = student.task, student.network.last_layer
+    kept = known if known.sum() > 1 else torch.ones_like(known)
+    features, weight, logits = (
+        unit_features(student.network, task, task.encode(examples))[kept],
+        last.weight.cpu(),
+        logits[kept],
+    )
+    if task.exclusive:
+        weight, logits = weight - weight.mean(0), logits - logits.mean(1, keepdim=True)
+    own = (features - features.mean(0)) @ weight.T
+    weight = weight * (own * logits).sum() / own.square().sum().clamp(min=1e-12)
+    found = solve(features, logits - features @ weight.T)
+    last.weight.copy_(weight + found.weight)
+    last.bias.copy_(found.bias)
+    return found.error
+
+
+def _enough_to_solve(member: Member, examples: Sequence[Example]) -> list[Example]:
+    width, some = network_of(member).width, examples[:_MOST_CHECKED]
+    units = sum(len(row.labels) for row in member.task.encode(some)) / len(some)
+    lacking = int(_FEWEST_UNITS_PER_FEATURE * width / units) - len(examples)
+    more = spliced(examples, max(lacking, 0), random.Random(0))
+    return [*examples, *more][: 1 + int(_MOST_UNITS_PER_FEATURE * width / units)]
+
+
+def _lessons(
+    teacher: Sequence[Member], student: Member, examples: Sequence[Example]
+) -> Iterator[list[tuple[Row, Tensor]]]:
+    """Batches of rows with the teacher's logits, without end. Half of each is new, so that none is learned by heart."""
+    rng = random.Random(0)
+    while True:
+        shuffled = rng.sample(examples, len(examples))
+        for start in range(0, len(shuffled), _BATCH // 2):
+            some = [*shuffled[start : start + _BATCH // 2], *spliced(examples, _BATCH // 2, rng)]
+            rows = student.task.encode(some)
+            yield list(zip(rows, _logits(teacher, some)[0].split([len(row.labels) for row in rows]), strict=True))
+
+
+def _learn(student: Member, lesson: Sequence[tuple[Row, Tensor]]) -> None:
+    """Add the gradient of the cross-entropy with the teacher's softened probabilities."""
+    network, task = student.network, student.task
+    batch = network.collate(task, [row for row, _ in lesson])
+    wanted = task.probabilities(torch.cat([lesson[at][1] for at in batch.order]).to(network.device) / _TEMPERATURE)
+    with torch.enable_grad():
+        logits = torch.cat([network.logits(chunk) for chunk in batch.chunks]) / _TEMPERATURE
+        ((task.probabilities(logits).detach() - wanted) * logits).sum(-1).mean().backward()  # type: ignore[no-untyped-call]
+
+
+def _count_steps(student: Member, examples: Sequence[Example]) -> int:
+    some, network = examples[:_MOST_CHECKED], student.network
+    tokens = _BATCH * sum(row.length for row in student.task.encode(some)) / len(some)
+    return max(
+        _CHECKS, int(min(_WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
+    )
+
+
+def _tune(
+    teacher: Sequence[Member], student: Member, examples: Sequence[Example], check: Callable[[], float], best: float
+) -> int:
+    """Leaves the student as it was at its best check, and returns the steps that it had taken then."""
+    network, steps = network_of(student), _count_steps(student, examples)
+    network.states = None
+    tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
+    modules = (network.encoder, network.adapters, network.head)
+    tuned = [value for module in modules for value in module.parameters() if id(value) not in tables]
+    network.requires_grad_(False)
+    optimiser = torch.optim.Adam([value.requires_grad_() for value in tuned], _RATE / network.width, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min(10 * (done + 1) / steps, 1 - done / steps))
+    kept, taken = [value.clone() for value in tuned], 0
+    with stage_progress("distil", range(steps), shown=True) as advance:
+        for step, lesson in zip(range(1, steps + 1), _lessons(teacher, student, examples), strict=False):
+            _learn(student, lesson)
+            nn.utils.clip_grad_norm_(tuned, 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+            schedule.step()
+            if step * _CHECKS % steps < _CHECKS and (share := check()) > best:
+                best, kept, taken = share, [value.clone() for value in tuned], step
+            advance(step, f"agreement {best:.1%}")
+            if best >= _ENOUGH:
+                break
+    for value, old in zip(tuned, kept, strict=True):
+        value.copy_(old)
+    return taken
+
+
+@torch.no_grad()
+def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequence[Example]) -> Student:
+    """`starts` are the members that a student can be made from. The first few `examples` tell when to stop."""
+    for member in teacher:  # A student that is one of them reads no text twice.
+        member.network.states = FrozenStates() if member.network.states is None else member.network.states
+    aside = min(_MOST_CHECKED, len(examples) // 5) or 1
+    checked, learned = examples[:aside], examples[aside:] or examples
+    solved_on = _enough_to_solve(starts[0], learned)
+    logits, known = _logits(teacher, solved_on)
+    # A bi-encoder has never read a joined pair.
+    students = map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)
+    student = min(students, key=lambda student: _solve_head(student, solved_on, logits, known))
+    expected = predict(teacher, checked)[0]
+
+    def check() -> float:
+        return agreement_of(student.task, expected, predict([student], checked)[0])
+
+    share = check()
+    return Student(student, 0 if share >= _ENOUGH else _tune(teacher, student, learned, check, share))

@@ -1,0 +1,58 @@
+"""How often a transformers folder agrees with the fitted model, when `pipeline` runs it."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from acclimate._data.examples import Example, Prediction, Trigger
+from acclimate._data.labels import THRESHOLD
+from acclimate._export.quiet import quietly
+from acclimate._tasks import Task
+
+_BATCH = 8
+
+
+def pipeline_arguments(task: Task) -> tuple[str, dict[str, Any]]:
+    """Those of the card's script. A stride reads a long text in overlapping windows."""
+    if task.unit == "word":
+        return "token-classification", {"aggregation_strategy": "first", "stride": task.max_length // 4}
+    return "text-classification", {"truncation": True, "top_k": None}
+
+
+def _as_prediction(task: Task, found: list[dict[str, Any]]) -> dict[str, Any]:
+    if task.unit == "word":
+        return {
+            "events": [{"start": span["start"], "end": span["end"], "type": span["entity_group"]} for span in found]
+        }
+    scores = {item["label"]: item["score"] for item in found}
+    if task.exclusive:
+        return {"label": max(scores, key=scores.__getitem__), "scores": scores}
+    return {"labels": [label for label, score in scores.items() if score > THRESHOLD], "scores": scores}
+
+
+def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], device: Any = "cpu") -> list[Prediction]:
+    from transformers import pipeline
+
+    kind, options = pipeline_arguments(task)
+    ordered = sorted(examples, key=lambda example: len(example.text) + len(example.text_pair or ""))
+    inputs = [
+        item.text if item.text_pair is None else {"text": item.text, "text_pair": item.text_pair} for item in ordered
+    ]
+    with quietly(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Tokenizer does not support real words")
+        predict = cast(Any, pipeline)(kind, model=str(folder), device=device, trust_remote_code=False, **options)
+        found = dict(zip(ordered, predict(inputs, batch_size=_BATCH), strict=True))
+    return [cast(Prediction, _as_prediction(task, found[example])) for example in examples]
+
+
+def _as_gold(prediction: Prediction) -> Example:
+    events = tuple(Trigger(event["start"], event["end"], event["type"]) for event in prediction.get("events", ()))
+    return Example("", label=prediction.get("label"), labels=tuple(prediction.get("labels", ())), events=events)
+
+
+def agreement_of(task: Task, expected: Sequence[Prediction], found: Sequence[Prediction]) -> float:
+    """The task's own score, with one model's predictions as the truth. Two that find nothing agree."""
+    metric = task.scoring.metric
+    totals = metric.counts([_as_gold(prediction) for prediction in expected], found).sum(0)
+    return float(metric.value(totals)) if totals.any() else 1.0
