@@ -46,9 +46,13 @@ def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, fa
     model = fitted(backbones(family), "events", tuning="full", max_length=128)
     model.export(tmp_path, to="transformers")
     rows = [{"text": "“{text}” {text}, ({text})".format_map(row)} for row in rows_to_predict("events")[:20]]
-    expected = [[(event["start"], event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)]
+    expected = [
+        [(event["start"], event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)
+    ]
     predict = cards_pipeline(tmp_path, monkeypatch)
-    assert [[(event["start"], event["end"], event["entity_group"]) for event in row] for row in predict(inputs(rows))] == expected
+    assert [
+        [(event["start"], event["end"], event["entity_group"]) for event in row] for row in predict(inputs(rows))
+    ] == expected
     assert any(expected)
 
 
