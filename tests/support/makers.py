@@ -17,6 +17,7 @@ from acclimate._fitting.validation import plan_job
 from acclimate._storage.model_folder import Contents
 
 _ACTIVATIONS = ("torch.nn.modules.activation.Tanh", "torch.nn.modules.linear.Identity")
+_LIMIT = {"model_max_length": 200}
 
 
 def write_json(path, value):
@@ -54,6 +55,27 @@ def cross_encoder(backbone, folder, outputs=3):
     torch.manual_seed(1)
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     return folder
+
+
+def own_model(backbone, folder, names, kind="Sequence", **options):
+    """With random weights, large enough that its predictions vary."""
+    shutil.copytree(backbone, folder)
+    labels = {"id2label": dict(enumerate(names)), "label2id": {name: at for at, name in enumerate(names)}}
+    config = transformers.AutoConfig.from_pretrained(
+        backbone, initializer_range=0.3, max_position_embeddings=202, **labels, **options
+    )
+    torch.manual_seed(1)
+    model = getattr(transformers, f"AutoModelFor{kind}Classification").from_config(config)
+    with torch.no_grad():
+        for value in model.parameters():  # Biases and norms start as 0 and 1, which would hide a mistake.
+            value += 0.1 * torch.randn_like(value)
+    model.save_pretrained(folder)
+    write_json(folder / "tokenizer_config.json", _read_json(folder / "tokenizer_config.json") | _LIMIT)
+    return folder
+
+
+def _read_json(path):
+    return json.loads(path.read_text(encoding="utf-8"))
 
 
 def unigram_tokenizer():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from acclimate._api.model import Model
+from acclimate._api.own_model import OwnModel, is_on_hub
 from acclimate._atomic import require_free
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
 from acclimate._data.reading import Data
@@ -62,7 +63,12 @@ def _read(
         return read_inputs(given, options_by_role(read), other=other)
     other = start._contents.description.get("other") if other is None else other
     return read_inputs(
-        given, options_by_role(read), task=start.task, labels=start.labels, label_sets=start._label_sets, other=other
+        given,
+        options_by_role(read),
+        task=start._known_task,
+        labels=start.labels,
+        label_sets=start._label_sets,
+        other=other,
     )
 
 
@@ -133,7 +139,8 @@ def fit(
 
     With no `backbone`, `auto` chooses encoders from a short list; with a list of them, it chooses among those.
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
-    one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage,
+    one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage:
+    it is a `Model`, or whatever `load` opens, such as your own fine-tuned transformers model.
     `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
     and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
     `metric` is what `auto` aims at: `accuracy`, `macro-f1`, `balanced-accuracy`, `f1` or `f1:LABEL`.
@@ -153,7 +160,9 @@ def fit(
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
+    start = start and start._renamed(read)
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
+    start = start and start._for_task(inputs.task)
     inputs = source.weigh(inputs) if isinstance(source, WeightedRows) else inputs
     if progress:
         say(*inputs.summaries)
@@ -182,13 +191,22 @@ def fit(
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """Open a model folder. `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one."""
-    if not Path(path).is_dir():
-        raise InputError(f"There is no folder {os.fspath(path)}. Give the --out folder of a fit.")
+    """Open a model folder, or a fine-tuned transformers classifier or tagger by its folder or its name on the hub.
 
-    from acclimate._storage import model_folder
+    `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one.
+    """
+    folder = Path(path)
+    if not (folder.is_dir() or is_on_hub(folder)):
+        raise InputError(
+            f"There is no folder {os.fspath(path)}. Give the --out folder of a fit, or a fine-tuned transformers "
+            "model: its folder, or a name that is cached or can be downloaded from the Hugging Face hub."
+        )
+
+    from acclimate._storage import model_folder, own_model
     from acclimate._training.devices import own_randomness, pick_device
 
     chosen = pick_device(device)
     with own_randomness(chosen):
-        return Model(model_folder.load(Path(path), chosen))
+        if not folder.is_dir() or ((folder / "config.json").is_file() and not _is_model_folder(folder)):
+            return OwnModel(own_model.load(folder.as_posix(), chosen))
+        return Model(model_folder.load(folder, chosen))

@@ -62,7 +62,7 @@ class Model:
         if isinstance(data, str) and not os.path.exists(data):
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
         reader = Reader(data, self._options(read), labels=False)
-        return [result.prediction for result in self._stream(reader.entries(), precision)]
+        return [result.prediction for result in self._renamed(read)._stream(reader.entries(), precision)]
 
     def evaluate(
         self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
@@ -72,13 +72,20 @@ class Model:
         Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
         With several labels a text: micro `precision`, `recall` and `f1`, `macro_f1`, and no `confusion`.
         """
-        if against is not None and against.task != self.task:
+        return self._renamed(read)._evaluate(data, read, against and against._renamed(read))
+
+    def _evaluate(self, data: Data, read: Mapping[str, Any] | None, against: "Model | None") -> dict[str, Any]:
+        if against is not None and not set(against._tasks) & set(self._tasks):
             raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
         if against is not None and against._label_sets != self._label_sets:
             raise InputError("Cannot compare a model that gives a text one label with one that gives it several.")
         if against is not None and not set(against.labels) & set(self.labels):
-            raise InputError(f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}.")
-        examples = read_labelled(data, self._options(read), role="evaluation data", known_labels=self.labels)
+            raise InputError(
+                f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}. "
+                "Those of a transformers model can be renamed with --label-map OLD=NEW."
+            )
+        options = (against if against and len(against._tasks) == 1 else self)._options(read)
+        examples = read_labelled(data, options, role="evaluation data", known_labels=self.labels)
         found = count_labels(examples)
         if unknown := [label for label in found if label not in self.labels]:
             problem = (
@@ -102,9 +109,9 @@ class Model:
         if n < 1:
             raise InputError(f"Ask for at least one example, not {n}.")
         given = {"target": [data]}
-        inputs = read_inputs(given, {"target": self._options(read)}, task=self.task, labels=self.labels)
+        inputs = read_inputs(given, {"target": self._options(read)}, task=self._known_task, labels=self.labels)
         seen = set(self._contents.description.get("seen_shots", ()))
-        return suggest(self._contents.members, inputs.examples["target"], n, seen, seed)
+        return suggest(self._for_task(inputs.task)._contents.members, inputs.examples["target"], n, seen, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model folder. A path that already holds something is refused."""
@@ -129,8 +136,25 @@ class Model:
     def _label_sets(self) -> bool:
         return not self._task.exclusive
 
+    @property
+    def _tasks(self) -> tuple[str, ...]:
+        """Those that it can serve. Of several, the data tells which."""
+        return (self.task,)
+
+    @property
+    def _known_task(self) -> str | None:
+        return self.task if len(self._tasks) == 1 else None
+
+    def _for_task(self, task: str) -> "Model":
+        return self
+
+    def _renamed(self, read: Mapping[str, Any] | None) -> "Model":
+        """Under the label map of `read`, which renames only the labels of a user's own transformers model."""
+        return self
+
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
-        return replace(ReadOptions.parse(read).for_model(self.task), label_sets=self._label_sets)
+        options = replace(ReadOptions.parse(read), label_sets=self._label_sets)
+        return options if options.task in (self._known_task, *self._tasks) else options.for_model(self.task)
 
     def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
         from acclimate._inference.streaming import stream_predictions

@@ -98,7 +98,7 @@ def evaluate(
     folder: Folder,
     path: File,
     against: Annotated[
-        Path | None, Option(help="A second model folder, to test the difference on the same examples.", metavar="DIR")
+        Path | None, Option(help="A second model, to test the difference on the same examples.", metavar="MODEL")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,

@@ -23,6 +23,7 @@ _BACKBONE = (
     "An encoder's name or folder. Repeat it to let auto choose among several. Without it auto chooses from a short "
     f"list, and the other methods use {DEFAULT_BACKBONE}."
 )
+_FROM = "A model to go on from: a fitted one, or your own fine-tuned transformers classifier or tagger."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -72,7 +73,7 @@ def fit(
     metric: Annotated[str | None, Option(help=f"What auto aims at: {METRIC_NAMES}", metavar="NAME")] = None,
     other: Other = None,
     budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
-    start: Annotated[Path | None, Option("--from", help="A fitted model to go on from.", metavar="DIR")] = None,
+    start: Annotated[Path | None, Option("--from", help=_FROM, metavar="NAME_OR_DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
     seed: Annotated[int, Option(help="The same seed gives the same model on a CPU.")] = 0,
     device: Device = None,

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,12 +30,12 @@ def _tally(results: Iterable[Result], counts: list[int]) -> Iterator[Result]:
         yield result
 
 
-def _task_of(folder: Path) -> str:
-    """Without importing torch, so that bad input is refused at once. If that fails, loading says why."""
+def _task_of(folder: Path) -> str | None:
+    """Of a model folder, without importing torch, so that bad input is refused at once."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         if (task := json.loads((folder / "acclimate.json").read_bytes())["task"]) in TASKS:
             return task
-    return api.load(folder, device="cpu").task
+    return None
 
 
 @reads()
@@ -51,10 +52,11 @@ def predict(
     if out is not None:
         check_output(out, SUFFIXES)
     documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
-    options = ReadOptions.parse(read).for_model(_task_of(folder))
+    open_model = cache(lambda: api.load(folder, device=device)._renamed(read))
+    options = ReadOptions.parse(read).for_model(task) if (task := _task_of(folder)) else open_model()._options(read)
     reader = Reader(path, options, labels=False, documents=documents)
     given, counts = survey(reader) | ({"sure"} if precision else set()), [0, 0]
-    model = api.load(folder, device=device)
+    model = open_model()
     results = _tally(model._stream(reader.entries(), precision), counts)
     if out is None:
         for result in results:

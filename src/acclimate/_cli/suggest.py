@@ -56,14 +56,14 @@ def suggest(
     check_output(out, _SUFFIXES[to])
     if to is Tool.LABEL_STUDIO:
         require_free(out.with_suffix(".xml"), folder=False)
-    model = api.load(folder, device=device)
+    model = api.load(folder, device=device)._renamed(read)
     rows = model.suggest(path, count, read=read, seed=seed)
     if to is None:
         write_rows(rows, out)
         step = f"Fill in each {model._task.field!r} ({', '.join(model.labels)}) and keep 'pick_weight'."
         step += ' Write a list such as ["a", "b"], or [] if none applies.' * model._label_sets
     else:
-        step = _write_for(to, model, rows, out)
+        step = _write_for(to, model._for_task("match") if "text_pair" in rows[0] else model, rows, out)
     say(
         f"Wrote {len(rows)} examples to {out}. {step} "
         f"Then give the {'export' if to else 'file'} to `acclimate fit` with --shots, and this model with --from.",

@@ -48,7 +48,7 @@ def _own_copy(member: "Member") -> "Member":
         )
     network = deepcopy(member.network).cpu().eval()
     network.processes = ONE_PROCESS
-    return replace(member, network=network)
+    return replace(member, network=network, own_tags=())
 
 
 def _fold_calibration(members: list["Member"]) -> list["Member"]:

@@ -41,6 +41,7 @@ def _save_tokenizer(member: Member, folder: Path) -> dict[str, Any]:
     tokenizer.no_padding()
     entry: dict[str, Any] = {"folder": folder.name, "weight": member.weight, "max_length": task.max_length}
     entry |= {"pad_id": task.pad_id, "unknown_id": task.unknown_id, "prompt": task.prompt}
+    entry |= {"special_tokens": True} if task.special_tokens else {}
     longest = task.max_length
     if isinstance(task, EventTask):
         prefix, suffix = task.frame

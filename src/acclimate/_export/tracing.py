@@ -48,7 +48,7 @@ class _Graph(nn.Module):
         second = given["pair_start"][:, 0] if "pair_start" in given else None
         views = [View(given["input_ids"], given["attention_mask"], given.get("token_type_ids"), second)]
         if self.by_token:
-            return self.network.head(self.network.tokens(views[0])) + self.offset
+            return self.network.head(self.network.head_inputs(self.network.tokens(views[0]))) + self.offset
         if "pair_input_ids" in given:
             views.append(View(given["pair_input_ids"], given["pair_attention_mask"], None, None))
         unread = torch.empty(0)

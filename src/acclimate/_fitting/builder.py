@@ -21,7 +21,14 @@ from acclimate._methods import get_method
 from acclimate._methods.common.shares import labelled_shares
 from acclimate._methods.stage import Context
 from acclimate._models.architectures import ARCHITECTURES, build_network
-from acclimate._models.backbone import find_revision, hash_weights, load_encoder, load_tokenizer, longest_input
+from acclimate._models.backbone import (
+    find_revision,
+    hash_weights,
+    head_kind,
+    load_encoder,
+    load_tokenizer,
+    longest_input,
+)
 from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
 from acclimate._models.dense import shape_of
 from acclimate._models.layers import HIDDEN
@@ -124,6 +131,7 @@ class Builder:
         self.examples = _split(job, inputs, self.new)
         scoring = task_type(inputs.task, label_sets=inputs.label_sets).scoring
         self.metric = choose_metric(job.metric, scoring, inputs.labels)
+        self._warned: set[str] = set()
 
     @cached_property
     def learners(self) -> list[Learner]:
@@ -178,6 +186,7 @@ class Builder:
         shape = self._shape(spec, pretrained)
         if shape.max_length < job.settings.max_length and not name:
             warn(f"{pretrained.name} reads at most {shape.max_length} tokens, so that is the max_length used.")
+        self._warn_of_dropped_head(pretrained, shape)
         if shape.windows and not (TASKS[self.inputs.task].unit == "text" and pretrained.tokenizer.is_fast):
             raise InputError("The setting windows is for single texts and a fast tokenizer. Raise max_length instead.")
         task = shape.build_task(self.inputs.task, self.inputs.labels, pretrained.tokenizer)
@@ -190,18 +199,28 @@ class Builder:
             network.start_at_prior(task.count_tags(labelled))
         return self._learner(member, context, name)
 
+    def _warn_of_dropped_head(self, pretrained: _Pretrained, shape: Shape) -> None:
+        name, config = pretrained.name, getattr(pretrained.encoder, "config", None)
+        if name not in self.job.backbones or name in self._warned or not (config and head_kind(config)):
+            return
+        self._warned.add(name)
+        if not name.startswith("cross-encoder/"):  # Those are published to be built on.
+            fate = "uses only as an input to a new one" if shape.own_head else "drops"
+            warn(f"{name} has a fine-tuned head, which --backbone {fate}. To keep it, and its labels, use --from.")
+
     def _copy_fitted(self, member: Member, at: int) -> Learner:
         """A copy of a fitted member, so that the caller's model stays as it is."""
         network, device = member.network, self.job.device
         member = replace(member, network=network.fork() if network.device == device else deepcopy(network).to(device))
-        member = replace(member, calibration=None)  # It was for the model as it stood.
+        member = replace(member, calibration=None, own_tags=())  # They were for the model as it stood.
         member = with_labels(member, self.inputs.task, self.inputs.labels)
         self._for_training(member.network)
         return self._learner(member, replace(self.encode(member), fitted=True), f"member-{at}" if at else None)
 
     def unfreeze(self, learner: Learner, name: str | None) -> Learner:
         seed_torch(self.job.device, self.job.seed, "network")
-        network = learner.context.transformer.with_adapters()
+        frozen = learner.context.transformer
+        network = frozen.with_free_encoder() if self.job.settings.tuning == "full" else frozen.with_adapters()
         member = replace(learner.member, network=network)
         return self._learner(member, replace(learner.context, network=network), name)
 

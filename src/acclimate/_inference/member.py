@@ -8,6 +8,7 @@ from torch import Tensor
 
 from acclimate._data.examples import Example
 from acclimate._inference.calibration import Calibration
+from acclimate._inference.own_tagger import tag_as_pipeline
 from acclimate._inference.units import predict_logits
 from acclimate._models.network import Network
 from acclimate._tasks import Task
@@ -23,6 +24,7 @@ class Member:
     weight: float = 1.0
     adds_logits: bool = False  # Its model averages the members' logits, and not their probabilities.
     calibration: Calibration | None = None  # Of its model's average.
+    own_tags: tuple[str, ...] = ()  # The outputs of a transformers tagger, while it is read as `pipeline` reads it.
 
     def logits(self, examples: Sequence[Example]) -> Tensor:
         """[units, tags], without the offset."""
@@ -30,6 +32,8 @@ class Member:
 
     def probabilities(self, examples: Sequence[Example]) -> tuple[list[Tensor], int]:
         """[units, tags] for each example, and how many of them were cut at the length limit."""
+        if self.own_tags:
+            return tag_as_pipeline(self.network, self.task, self.own_tags, examples), 0
         rows = self.task.encode(examples)
         units = [0] * len(examples)
         for row in rows:

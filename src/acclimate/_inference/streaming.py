@@ -12,7 +12,6 @@ from acclimate._data.sentences import Span
 from acclimate._errors import warn
 from acclimate._inference.ensemble import EXAMPLES_AT_ONCE, predict
 from acclimate._inference.member import Member
-from acclimate._tasks import Task
 
 _CHARACTERS_AT_ONCE = 4_000_000
 
@@ -29,12 +28,12 @@ def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def _spans(entry: Entry, task: Task) -> list[Span]:
-    """What the model sees at once. A row of a table or corpus stays whole, as it does in training."""
+def _spans(entry: Entry, member: Member) -> list[Span]:
+    """What the model sees at once. A row of a table or corpus stays whole, as in training, or as in `pipeline`."""
     text = entry.example.text
     if entry.skip:
         return [(0, 0)]
-    return task.split_document(text) if entry.running else [(0, len(text))]
+    return member.task.split_document(text) if entry.running and not member.own_tags else [(0, len(text))]
 
 
 def _piece(entry: Entry, span: Span) -> Example:
@@ -47,7 +46,7 @@ def stream_predictions(members: Sequence[Member], entries: Iterable[Entry]) -> I
     """One result for each entry, in order, with trigger offsets into its whole text."""
     task, total, cut = members[0].task, 0, 0
     for batch in _batches(entries):
-        spans = [_spans(entry, task) for entry in batch]
+        spans = [_spans(entry, members[0]) for entry in batch]
         examples = [_piece(entry, span) for entry, own in zip(batch, spans, strict=True) for span in own]
         predictions, newly_cut = predict(members, examples)
         total, cut = total + len(batch), cut + newly_cut

@@ -106,13 +106,8 @@ def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokeniz
     return tokenizer
 
 
-def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
-    from transformers import AutoModel
-
-    with _loading(name):
-        encoder, report = _from_cache_first(
-            AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **_ATTENTION
-        )
+def encoder_of(model: Any, name: str) -> "PreTrainedModel":
+    encoder = model.base_model
     # T5's encoder, saved alone, says that it has no decoder, and is loaded with one.
     has_decoder = getattr(encoder.config, "is_encoder_decoder", False) or hasattr(encoder, "decoder")
     if has_decoder or encoder.main_input_name != "input_ids":
@@ -120,18 +115,36 @@ def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
             f"{name!r} is a {encoder.config.model_type} model, not a text encoder such as BERT. "
             "Choose one of that kind, such as MiniLM, RoBERTa, DeBERTa or ModernBERT."
         )
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
     return _without_pooler(encoder)
 
 
-def load_classifier(name: str, revision: str | None) -> "PreTrainedModel | None":
+def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
+    from transformers import AutoModel
+
+    with _loading(name):
+        encoder, report = _from_cache_first(
+            AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **_ATTENTION
+        )
+    encoder = encoder_of(encoder, name)
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
+    return encoder
+
+
+def head_kind(config: Any) -> str | None:
+    """`Sequence` or `Token`, if the model was saved with a head that classifies those."""
+    saved = config.architectures or ()
+    kinds = (kind for kind in ("Sequence", "Token") for name in saved if name.endswith(f"For{kind}Classification"))
+    return next(kinds, None)
+
+
+def load_classifier(name: str, revision: str | None, kind: str = "Sequence") -> "PreTrainedModel | None":
     """The model with its own head, or None if that would be untrained."""
-    from transformers import AutoModelForSequenceClassification
+    from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
     with _loading(name):
         model, report = _from_cache_first(
-            AutoModelForSequenceClassification,
+            AutoModelForTokenClassification if kind == "Token" else AutoModelForSequenceClassification,
             name,
             revision,
             dtype=torch.float32,

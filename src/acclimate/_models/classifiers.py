@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from acclimate._errors import warn
-from acclimate._models.backbone import load_classifier, load_config
+from acclimate._models.backbone import head_kind, load_classifier, load_config
 from acclimate._models.dense import ACTIVATIONS, Dense
 
 
@@ -28,7 +28,7 @@ CLASSIFIERS = {
 
 
 def _is_classifier(config: Any) -> bool:
-    return any(kind.endswith("ForSequenceClassification") for kind in config.architectures or ())
+    return head_kind(config) == "Sequence"
 
 
 def has_classifier(name: str) -> bool:

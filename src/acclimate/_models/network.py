@@ -27,6 +27,7 @@ FORMAT_2_FIELDS = (
     "unit_length",
     "label_sets",
     "windows",
+    "special_tokens",
 )
 
 
@@ -44,12 +45,13 @@ class Shape:
     domains: int = 0  # That it was trained on, the target among them.
     layers: int | None = None  # How many of the encoder's layers are kept, if not all.
     prompt: str = ""  # Put before each text.
-    projection: DenseShape = ()  # The encoder's own Dense layers, on a pooled text.
-    own_head: DenseShape = ()  # A pretrained cross-encoder's classifier, whose logits are features.
+    projection: DenseShape = ()  # The encoder's own Dense layers, or those of its classifier before the last.
+    own_head: DenseShape = ()  # A pretrained cross-encoder's or tagger's classifier, whose outputs are features.
     whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
     unit_length: bool = False  # Each pooled text is scaled to length 1.
     windows: int | None = None  # The most that a long text is read in, if more than one.
     label_sets: bool = False  # A text may have several labels, so each output is a yes or no of its own.
+    special_tokens: bool = False  # A "[SEP]" in a text is that token, since the network came trained so.
 
     def stored(self) -> dict[str, Any]:
         """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
@@ -66,6 +68,7 @@ class Shape:
             whole_sentences=self.whole_sentences,
             windows=self.windows or 1,
             label_sets=self.label_sets,
+            special_tokens=self.special_tokens,
         )
 
 

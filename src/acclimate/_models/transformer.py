@@ -1,6 +1,7 @@
 """A Hugging Face encoder with adapters and a head."""
 
 from contextvars import ContextVar
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -73,7 +74,7 @@ class TransformerNetwork(Network):
         self.encoder = encoder.requires_grad_(shape.tuning == "full").eval()
         self.adapters = self.new_adapters() if shape.tuning == "adapters" else nn.ModuleList()
         self.projection = build_dense(self.width, shape.projection)
-        self.own_head = build_dense(self.width, shape.own_head)
+        self.own_head = build_dense(self._projected_width, shape.own_head)
         self.head = feed_forward([self._count_features(), *shape.head, task.tag_count])
         for block in find_blocks(encoder):
             block.register_forward_hook(self._after_block)
@@ -83,9 +84,12 @@ class TransformerNetwork(Network):
         self._layout = find_layout(encoder.config)
         self.packs = self._layout is not None and self._packing_agrees()
 
+    @property
+    def _projected_width(self) -> int:
+        return self.shape.projection[-1][0] if self.shape.projection else self.width
+
     def _blocks_of_features(self) -> list[tuple[int, float]]:
-        shape = self.shape
-        width = shape.projection[-1][0] if shape.projection else self.width
+        shape, width = self.shape, self._projected_width
         if shape.compares and shape.unit_length:  # What each text is about carries over to no other domain.
             return [(2 * width, 0.0), (width, 0.7), (width, 0.7), (1, 1.0)]
         if shape.compares:
@@ -103,6 +107,13 @@ class TransformerNetwork(Network):
         network = self.fork()
         network.shape, network.layer_width = replace(self.shape, tuning="adapters"), self.shape.adapter_size
         network.adapters, network.states = self.new_adapters().to(self.device), None
+        return network
+
+    def with_free_encoder(self) -> Self:
+        """A copy of a frozen network that predicts the same, and whose encoder can be tuned."""
+        network = deepcopy(self)
+        network.shape, network.states = replace(self.shape, tuning="full"), None
+        network.encoder.requires_grad_(True)
         return network
 
     @property
@@ -207,7 +218,7 @@ class TransformerNetwork(Network):
         return states.float()
 
     def _read_places(self, chunk: Chunk, view: View) -> Tensor | None:
-        if view.real is None or (chunk.unit_positions is None and self.shape.pooling == "mean"):
+        if view.real is None or (chunk.unit_positions is None and self.shape.pooling != "first"):
             return None
         return chunk.unit_rows * view.ids.shape[1] if chunk.unit_positions is None else chunk.word_places
 
@@ -217,6 +228,11 @@ class TransformerNetwork(Network):
             for item, view in zip(states, chunk.views, strict=True)
             for part in (view.halves() if self.shape.compares else [view])
         ]
+        return self.head_inputs(*units)
+
+    def head_inputs(self, *pooled: Tensor) -> Tensor:
+        """[..., features], from the state [..., width] of each unit, or of both texts that it compares."""
+        units = list(pooled)
         if self.shape.projection:  # The first release's pickles have neither module.
             units = [self.projection(unit) for unit in units]
         if self.shape.unit_length:

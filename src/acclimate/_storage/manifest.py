@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from acclimate._errors import listed
 from acclimate._models.architectures import ARCHITECTURES
-from acclimate._models.dense import ACTIVATIONS
+from acclimate._models.dense import ALL_ACTIVATIONS
 from acclimate._models.network import FORMAT_2_FIELDS
 from acclimate._tasks import TASKS
+from acclimate._tasks.batch import POOLINGS
 
 MANIFEST = "acclimate.json"
 _LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
@@ -52,9 +53,12 @@ def _list_of(item: _Rule) -> _Rule:
 
 _TEXT, _OBJECT, _BOOLEAN = _of_type("a string", str), _of_type("an object", dict), _of_type("true or false", bool)
 _DENSE = _Rule(
-    f"a width and one of {listed(ACTIVATIONS)}",
+    f"a width and one of {listed(ALL_ACTIVATIONS)}",
     lambda value: (
-        type(value) is list and len(value) == 2 and _width(1).holds(value[0]) and _one_of(ACTIVATIONS).holds(value[1])
+        type(value) is list
+        and len(value) == 2
+        and _width(1).holds(value[0])
+        and _one_of(ALL_ACTIVATIONS).holds(value[1])
     ),
 )
 _RUN = {
@@ -79,7 +83,7 @@ _MEMBER = {
     "architecture": _one_of(ARCHITECTURES),
     "tuning": _one_of(("adapters", "full", "frozen")),
     "adapter_size": _width(1),
-    "pooling": _one_of(("mean", "first")),
+    "pooling": _one_of(POOLINGS),
     "compares": _BOOLEAN,
     "head": _list_of(_width(1)),
     "max_length": _whole(8),
@@ -92,11 +96,14 @@ _MEMBER = {
     "unit_length": _BOOLEAN,
     "windows": _width(1),
     "label_sets": _BOOLEAN,
+    "special_tokens": _BOOLEAN,
     "adds_logits": _BOOLEAN,
+    "own_tags": _list_of(_TEXT),
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
 _CALIBRATION = {"factor": _number(1 / _LARGEST), "offsets": _list_of(_number(-_LARGEST))}
-_ADDED_LATER = ("plan", "seen_shots", "domains", "adds_logits", *FORMAT_2_FIELDS)  # The first folders lack them.
+FORMAT_2_KEYS = ("adds_logits", "own_tags", *FORMAT_2_FIELDS)  # Of a member.
+_ADDED_LATER = ("plan", "seen_shots", "domains", *FORMAT_2_KEYS)  # The first folders lack them.
 
 
 def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:

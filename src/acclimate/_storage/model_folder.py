@@ -20,11 +20,12 @@ from acclimate._meta import trainable
 from acclimate._models.architectures import ARCHITECTURES, build_network
 from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
 from acclimate._models.baselines.word_vectors import WordVectors
-from acclimate._models.network import FORMAT_2_FIELDS, Network, Shape
+from acclimate._models.network import Network, Shape
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._seeds import hash_file
-from acclimate._storage.manifest import MANIFEST, check_manifest
+from acclimate._storage.manifest import FORMAT_2_KEYS, MANIFEST, check_manifest
 from acclimate._tasks import Task
+from acclimate._tasks.tag_names import bio_names, span_types
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -84,6 +85,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
         **network.shape.stored(),
         "logit_offset": member.logit_offset,
         **({"adds_logits": True} if member.adds_logits else {}),
+        **({"own_tags": member.own_tags} if member.own_tags else {}),
         "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
@@ -96,7 +98,7 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
-        version = FORMAT_VERSION if any(entry.keys() & {*FORMAT_2_FIELDS, "adds_logits"} for entry in members) else 1
+        version = FORMAT_VERSION if any(entry.keys() & FORMAT_2_KEYS for entry in members) else 1
         manifest = {"format_version": version, **contents.description, "members": members}
         if calibration := contents.members[0].calibration:
             manifest |= {"format_version": FORMAT_VERSION, "calibration": calibration._asdict()}
@@ -143,6 +145,10 @@ def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights
         raise ValueError(f"{folder}/{_WEIGHTS} does not fit the network that {MANIFEST} describes")
     if (found := len(entry["logit_offset"])) != task.tag_count:
         raise ValueError(f"logit_offset of {folder} in {MANIFEST} must have {task.tag_count} numbers, not {found}")
+    if names := entry.get("own_tags"):
+        outputs = network.shape.own_head[0][0] if network.shape.own_head else len(bio_names(span_types(names)))
+        if task.unit != "word" or len(names) != outputs or len(span_types(names)) > len(task.labels):
+            raise ValueError(f"own_tags of {folder} in {MANIFEST} do not fit its outputs")
     if isinstance(network, TransformerNetwork) and task.max_length > (
         longest := longest_input(network.encoder, task.tokenizer)
     ):
@@ -178,6 +184,7 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
         tuple(entry["logit_offset"]),
         entry["weight"],
         entry.get("adds_logits", False),
+        own_tags=tuple(entry.get("own_tags", ())),
     )
 
 
@@ -191,7 +198,10 @@ def _calibrated(members: list[Member], entry: Mapping[str, Any] | None) -> list[
 
 def load(path: Path, device: torch.device) -> Contents:
     if not (path / MANIFEST).is_file():
-        raise InputError(f"{path} is not a model folder: it has no {MANIFEST}. Give the --out folder of a fit.")
+        raise InputError(
+            f"{path} is not a model folder: it has no {MANIFEST}, nor the config.json of a transformers model. "
+            "Give the --out folder of a fit."
+        )
     try:
         manifest = _read_json(path / MANIFEST)
         if (version := manifest.pop("format_version")) not in range(1, FORMAT_VERSION + 1):

@@ -32,9 +32,10 @@ def build_task(
     whole_sentences: bool = False,
     label_sets: bool = False,
     windows: int = 1,
+    special_tokens: bool = False,
 ) -> Task:
     task = task_type(name, label_sets=label_sets)(labels, tokenizer, max_length, architecture)
-    task.whole_sentences, task.windows = whole_sentences, windows
+    task.whole_sentences, task.windows, task.special_tokens = whole_sentences, windows, special_tokens
     if prompt:
         task.set_prompt(prompt)
     return task

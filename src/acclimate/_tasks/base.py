@@ -49,6 +49,7 @@ class Task(ABC):
     # The first release's pickles lack these.
     prompt = ""
     whole_sentences = False
+    special_tokens = False  # A "[SEP]" that a user wrote is that token, as it is to `pipeline`, and not text.
     windows = 1  # The most that a long text is read in.
 
     usual_epochs = 1  # Passes over a source of ordinary size.

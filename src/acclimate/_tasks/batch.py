@@ -17,6 +17,7 @@ from acclimate._tasks.tags import Tag
 _CHUNK_OVERHEAD = {"cpu": 48}
 _ACCELERATOR_CHUNK_OVERHEAD = 4096
 _CHEAP_PADDING = 6  # Where only attention sees the padding, this many padded tokens cost as much as a real one.
+POOLINGS = ("first", "mean", "last")
 
 
 class Tokens(NamedTuple):
@@ -76,6 +77,16 @@ class View(NamedTuple):
         return [self._replace(mask=self.mask * is_first), self._replace(mask=self.mask * ~is_first)]
 
 
+def pool_tokens(states: Tensor, mask: Tensor, pooling: str) -> Tensor:
+    """[rows, tokens, width] to [rows, width]. Only a decoder that came with its classifier is read at the `last`."""
+    if pooling == "first":
+        return states[:, 0]
+    if pooling == "last":
+        mask = mask * (mask.cumsum(1) == mask.sum(1, keepdim=True))
+    mask = mask.unsqueeze(-1).to(states.dtype)
+    return (states * mask).sum(1) / mask.sum(1).clamp(min=1)
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Rows that go through the encoder together."""
@@ -90,10 +101,7 @@ class Chunk:
         """Token states [rows, tokens, width] to unit states [units, width]."""
         if self.unit_positions is not None:
             return states[self.unit_rows, self.unit_positions]
-        if pooling == "first":
-            return states[:, 0]
-        mask = view.mask.unsqueeze(-1).to(states.dtype)
-        return (states * mask).sum(1) / mask.sum(1).clamp(min=1)
+        return pool_tokens(states, view.mask, pooling)
 
 
 @dataclass(frozen=True)

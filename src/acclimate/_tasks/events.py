@@ -158,7 +158,7 @@ class EventTask(Task):
         subwords = self._subwords({spelling for sentence in spellings for spelling in sentence})
         return (self._word_windows([subwords[word] for word in sentence]) for sentence in spellings)
 
-    def _token_windows(self, ids: list[int], places: list[int]) -> Iterator[_Window]:
+    def token_windows(self, ids: list[int], places: list[int]) -> Iterator[_Window]:
         for seen, owned in split_windows([1] * len(ids), self._budget):
             if own := places[bisect_left(places, owned.start) : bisect_left(places, owned.stop)]:
                 yield ids[seen.start : seen.stop], [place - seen.start for place in own]
@@ -179,15 +179,18 @@ class EventTask(Task):
             some = slice(start, start + TEXTS_AT_ONCE)
             encodings = self.tokenize(texts[some], truncation=False, **options).encodings
             for text, spans, encoding in zip(texts[some], words[some], encodings, strict=True):
-                yield self._token_windows(*place_words(spans, list(self._tokens(text, encoding, reserved)), unknown))
+                yield self.token_windows(*place_words(spans, list(self._tokens(text, encoding, reserved)), unknown))
 
     def _rows(self, index: int, example: Example, words: list[Span], windows: Iterator[_Window]) -> Iterator[Row]:
         tags = [NO_LABEL] * len(words) if example.events is None else tag_words(words, example.events, self.labels)[0]
+        return self.window_rows(index, tags, windows, example.domain)
+
+    def window_rows(self, index: int, tags: list[int], windows: Iterator[_Window], domain: int = 0) -> Iterator[Row]:
         done = 0
         for ids, places in windows:
             tokens = Tokens([*self._prefix, *ids, *self._suffix])
             positions = tuple(len(self._prefix) + place for place in places)
-            yield Row((tokens,), index, tuple(tags[done : done + len(places)]), positions, example.domain)
+            yield Row((tokens,), index, tuple(tags[done : done + len(places)]), positions, domain)
             done += len(places)
 
     def encode(self, examples: Sequence[Example]) -> list[Row]:

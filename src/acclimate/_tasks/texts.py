@@ -28,7 +28,7 @@ class TextTask(Task):
     unit = "text"
 
     def _read_bare(self, text: str) -> Any:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        options = {"add_special_tokens": False, "split_special_tokens": not self.special_tokens, "verbose": False}
         return self.tokenize([text], truncation=False, **options)
 
     def _count(self, text: str) -> int:
@@ -47,8 +47,7 @@ class TextTask(Task):
         columns = self._clip([self.prompt + text for text in columns[0]], *columns[1:])
 
         def run(max_length: int, *texts: list[str]) -> Any:
-            # A "[SEP]" that a user wrote is text.
-            options = {"split_special_tokens": True, "return_special_tokens_mask": True}
+            options = {"split_special_tokens": not self.special_tokens, "return_special_tokens_mask": True}
             return self.tokenize(*texts, max_length=max_length, **options)
 
         encoded = run(self.max_length, *columns)

@@ -50,6 +50,8 @@ def select(
     )
     if not job.start:
         return selection
+    pairs = zip(selection.baseline, job.start.members, strict=True)
+    selection = replace(selection, baseline=[replace(copy, own_tags=given.own_tags) for copy, given in pairs])
     if (calibration := job.start.members[0].calibration) and any(calibration.offsets):
         by_label = dict(zip(job.start.members[0].task.labels, calibration.offsets, strict=True))
         offsets = tuple(by_label.get(label, 0.0) for label in context.task.labels)  # Some may be new.

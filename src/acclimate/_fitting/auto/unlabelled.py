@@ -44,7 +44,7 @@ class _Sampled:
         """Change a copy of a member, since the baseline and other candidates may share it."""
         network = self.members[at].network.fork()
         network.rescale(factor, offsets)
-        self.members[at] = replace(self.members[at], network=network)
+        self.members[at] = replace(self.members[at], network=network, own_tags=())
         self.logits[at] = factor * self.logits[at] + offsets
 
 

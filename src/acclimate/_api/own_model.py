@@ -1,0 +1,68 @@
+"""A user's own transformers model. Only a call can tell if it reads pairs, and what to call its labels."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import tee
+from pathlib import Path
+from typing import Any
+
+from acclimate._api.model import Model
+from acclimate._data.examples import detect_task
+from acclimate._data.outputs import Result
+from acclimate._data.parts import Entry
+from acclimate._data.values import parse_label
+from acclimate._errors import InputError, listed
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w.]*-[\w.-]*")  # The few that have no owner all have a hyphen.
+
+
+def is_on_hub(path: Path) -> bool:
+    """Whether what is no folder names a model that is cached or can be downloaded. It imports no torch."""
+    if not _HUB_NAME.fullmatch(name := path.as_posix()) or path.exists():
+        return False
+    from huggingface_hub import file_exists, try_to_load_from_cache
+
+    with suppress(Exception):  # The errors of the hub's HTTP library share no base with its own.
+        if isinstance(try_to_load_from_cache(name, "config.json"), str):
+            return True
+        in_a_folder = len(path.parts) > 1 and path.parent.is_dir()
+        return not in_a_folder and file_exists(name, "config.json")
+    return False
+
+
+class OwnModel(Model):
+    @property
+    def _tasks(self) -> tuple[str, ...]:
+        return super()._tasks if self._task.unit == "word" else ("classify", "match")
+
+    def _with(self, task: str, labels: list[str]) -> "OwnModel":
+        contents, (member,) = self._contents, self._contents.members
+        member = replace(member, task=member.network.shape.build_task(task, labels, member.task.tokenizer))
+        description = contents.description | {"task": task, "labels": labels}
+        return OwnModel(replace(contents, description=description, members=[member]))
+
+    def _for_task(self, task: str) -> Model:
+        if task not in self._tasks:
+            raise InputError(f"This model is for the task {listed(self._tasks)}, but the data is for {task!r}.")
+        return self._with(task, self.labels)
+
+    def _renamed(self, read: Mapping[str, Any] | None) -> Model:
+        """A map onto one of its labels is for the data alone, so that one which swaps two is not undone."""
+        given = (read or {}).get("label_map", {}).items()
+        names = {parse_label(old, "--label-map"): parse_label(new, "--label-map") for old, new in given}
+        labels = [new if (new := names.get(old)) and new not in self.labels else old for old in self.labels]
+        if len(set(labels)) < len(labels):
+            raise InputError(
+                f"--label-map cannot join labels of the model, which are {listed(self.labels)}. "
+                "Give each its own name, or map the data's labels onto them."
+            )
+        return self._with(self.task, labels)
+
+    def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
+        if len(self._tasks) == 1:
+            return super()._stream(entries, precision)
+        entries, ahead = tee(entries)
+        first = next(([entry.example.without_labels()] for entry in ahead if not entry.example.empty), [])
+        return Model._stream(self._for_task(detect_task(first)), entries, precision)
