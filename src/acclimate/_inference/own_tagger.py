@@ -16,6 +16,7 @@ from acclimate._models.network import Network
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Row
 from acclimate._tasks.events import EventTask
+from acclimate._tasks.offsets import BARE_MARKS
 from acclimate._tasks.tag_names import bio_shares, continues
 from acclimate._tasks.words import OUTSIDE, Span, split_words
 
@@ -41,7 +42,7 @@ def _read_words(task: Task, text: str) -> tuple[list[int], list[_Word]]:
         if goes_on and words and token != task.tokenizer.unk_token_id:
             words[-1] = words[-1]._replace(end=end)
         else:
-            words.append(_Word(len(ids), start, end))
+            words.append(_Word(len(ids), start, start if spelling in BARE_MARKS else end))
         ids.append(token)
     return ids, words
 

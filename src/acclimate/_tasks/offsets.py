@@ -6,7 +6,7 @@ from typing import NamedTuple
 from acclimate._tasks.words import Span
 
 # The mark of a word's start, in SentencePiece and in byte-level BPE. Alone, it may claim the word's first character.
-_BARE = ("▁", "Ġ")
+BARE_MARKS = ("▁", "Ġ")
 
 
 class Token(NamedTuple):
@@ -25,7 +25,7 @@ def place_words(words: Sequence[Span], tokens: Sequence[Token], unknown: int) ->
     places, at = [], 0
     for start, end in words:
         while at < len(tokens) and (token := tokens[at]).start < end:
-            if token.spelling not in _BARE and max(start, token.start) < token.end:
+            if token.spelling not in BARE_MARKS and max(start, token.start) < token.end:
                 break
             ids.append(token.id)
             at += 1
