@@ -93,7 +93,7 @@ def _save_tokenizer(member: Member, folder: Path) -> None:
     tokenizer = deepcopy(member.task.tokenizer)
     tokenizer.model_max_length = member.task.max_length
     tokenizer.padding_side = "right"
-    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = not member.task.special_tokens
+    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
     tokenizer.backend_tokenizer.no_truncation()
     tokenizer.save_pretrained(folder)
 
