@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from acclimate._api.exported import OnnxModel
 from acclimate._api.model import Model
 from acclimate._atomic import require_free
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
@@ -153,6 +154,8 @@ def fit(
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
+    if isinstance(start, OnnxModel):
+        start._refuse("--from needs weights that can be trained")
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
     inputs = source.weigh(inputs) if isinstance(source, WeightedRows) else inputs
     if progress:
@@ -185,6 +188,8 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
     """Open a model folder. `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one."""
     if not Path(path).is_dir():
         raise InputError(f"There is no folder {os.fspath(path)}. Give the --out folder of a fit.")
+    if (Path(path) / "export.json").is_file():
+        return OnnxModel(Path(path), device)
 
     from acclimate._storage import model_folder
     from acclimate._training.devices import own_randomness, pick_device

@@ -24,10 +24,10 @@ def check_request(path: Path, to: str, *, int8: bool) -> None:
         raise InputError(f"Cannot export to {to!r}. The formats are {listed(FORMATS)}.")
     if int8 and to != "onnx":
         raise InputError("Only an ONNX export can be int8. Use --to onnx, or leave out --int8.")
-    if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]):
+    if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]):
         raise InputError(
             f"An ONNX export needs {listed(missing)}. Install Acclimate's onnx extra, "
-            'with pip install ".[onnx]" in its checkout, or run pip install onnx onnxruntime.'
+            'with pip install ".[onnx]" in its checkout, or run pip install onnx onnxruntime onnxscript.'
         )
     require_free(path, folder=True)
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from acclimate._data.examples import Example
 from acclimate._export.card import render
 from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
+from acclimate._export.onnx_format import ABOUT, FORMAT_VERSION, GRAPH, TOKENIZER, TOKENS_AT_ONCE
 from acclimate._export.quantising import quantise
 from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
@@ -26,10 +27,10 @@ _LARGEST_FILE = 2_000_000_000  # A protobuf cannot pass 2 GiB.
 
 
 def _save_graph(graph: onnx.ModelProto, folder: Path) -> None:
-    beside = folder / "model.onnx.data"
+    beside = folder / f"{GRAPH}.data"
     beside.unlink(missing_ok=True)
     large = sum(len(item.raw_data) for item in graph.graph.initializer) > _LARGEST_FILE
-    onnx.save(graph, folder / "model.onnx", save_as_external_data=large, location=beside.name)
+    onnx.save(graph, folder / GRAPH, save_as_external_data=large, location=beside.name)
     if large:  # Saving moved the weights out of the graph.
         onnx.load_external_data_for_model(graph, str(folder))
 
@@ -53,8 +54,31 @@ def _save_tokenizer(member: Member, folder: Path) -> dict[str, Any]:
         tokenizer.no_truncation()
     else:
         tokenizer.enable_truncation(longest, direction=own.truncation_side)
-    tokenizer.save(str(folder / "tokenizer.json"))
+    tokenizer.save(str(folder / TOKENIZER))
     return entry
+
+
+def _describe(members: Sequence[Member], task: str, entries: list[dict[str, Any]], folder: Path) -> str:
+    """Write how the members are combined, for a reader and as a script. Returns the script."""
+    first = members[0]
+    adds_logits = first.adds_logits and len(members) > 1
+    about: dict[str, Any] = {"format_version": FORMAT_VERSION, "task": task, "labels": first.task.labels}
+    about |= {"label_sets": not first.task.exclusive, "adds_logits": adds_logits, "members": entries}
+    if first.calibration:
+        about["calibration"] = first.calibration._asdict()
+    (folder / ABOUT).write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    script = render(
+        "predict.py.jinja",
+        unit=first.task.unit,
+        exclusive=first.task.exclusive,
+        windowed=any(member.task.windows > 1 for member in members),
+        whole={member.task.whole_sentences for member in members},
+        adds_logits=adds_logits,
+        calibrates=bool(first.calibration),
+        tokens_at_once=TOKENS_AT_ONCE,
+    )
+    (folder / _SCRIPT).write_text(script, encoding="utf-8")
+    return script
 
 
 def _run_script(folder: Path, examples: Sequence[Example]) -> list[Tensor]:
@@ -73,22 +97,10 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
         (own := folder / f"member-{index}").mkdir()
         if int8:
             smooth(member, examples[::2])  # The check needs texts that this has not seen.
-        graphs[own] = trace(member, own)
+        graphs[own] = trace(member)
         _save_graph(graphs[own], own)
         entries.append(_save_tokenizer(member, own))
-    about: dict[str, Any] = {"task": task, "labels": members[0].task.labels, "members": entries}
-    if calibration := members[0].calibration:
-        about["calibration"] = calibration._asdict()
-    (folder / "export.json").write_text(json.dumps(about, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    whole, adds_logits = (
-        {member.task.whole_sentences for member in members},
-        members[0].adds_logits and len(members) > 1,
-    )
-    unit, exclusive = members[0].task.unit, members[0].task.exclusive
-    averaging = {"adds_logits": adds_logits, "calibrates": bool(calibration)}
-    windowed = any(member.task.windows > 1 for member in members)
-    script = render("predict.py.jinja", unit=unit, exclusive=exclusive, windowed=windowed, whole=whole, **averaging)
-    (folder / _SCRIPT).write_text(script, encoding="utf-8")
+    script = _describe(members, task, entries, folder)
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))
     if int8:

@@ -1,6 +1,5 @@
 """The encoder's linear layers in int8. Their inputs are quantised as the graph runs."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -10,9 +9,7 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 _DOMAIN = "com.microsoft"
-_FLOAT32_MODULES = re.compile(
-    r"/(adapters|head|projection|own_head)[._/]"
-)  # Small, so int8 would cost accuracy and save no time.
+ENCODER = "network.encoder."  # The other layers are small, so int8 would cost accuracy and save no time.
 # Without VNNI, x86 adds the products of two neighbouring weights with their inputs (up to 255) in 16 bits, and
 # saturates. That cannot happen while the two add up to 128 at most, and rounding adds up to 1.
 _LARGEST_PAIR = 127
@@ -28,15 +25,6 @@ def quantise_weight(weight: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDAr
     return np.rint(weight / scales).astype(np.int8), scales
 
 
-def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
-    """The tracer stores equal tensors once, under several names, as when a bi-encoder runs its layers twice."""
-    found = {item.name: item for item in graph.initializer}
-    for node in graph.node:
-        if node.op_type == "Identity" and node.input[0] in found:
-            found[node.output[0]] = found[node.input[0]]
-    return found
-
-
 def _absorb_biases(graph: onnx.GraphProto, constants: Mapping[str, onnx.TensorProto]) -> None:
     """The int8 product adds a bias as it writes its result, which saves a pass over it."""
     products = {node.output[0]: node for node in graph.node if node.domain == _DOMAIN}
@@ -44,7 +32,7 @@ def _absorb_biases(graph: onnx.GraphProto, constants: Mapping[str, onnx.TensorPr
     for node in graph.node:
         if node.op_type != "Add":
             continue
-        bias, result = node.input
+        result, bias = node.input
         if bias in constants and len(constants[bias].dims) == 1 and result in products and readers[result] == 1:
             products[result].input.extend(["", constants[bias].name])  # The weights have no zero point.
             node.op_type = "Identity"
@@ -66,10 +54,10 @@ def _drop_unread(graph: onnx.GraphProto) -> None:
 
 def quantise(model: onnx.ModelProto) -> None:
     """In place."""
-    graph, constants, done = model.graph, _constants(model.graph), set()
+    graph, constants, done = model.graph, {item.name: item for item in model.graph.initializer}, set()
     for node in graph.node:
         weight = constants.get(node.input[1]) if node.op_type == "MatMul" else None
-        if weight is None or len(weight.dims) != 2 or _FLOAT32_MODULES.search(node.name):
+        if weight is None or len(weight.dims) != 2 or not node.name.startswith(ENCODER):
             continue
         parts = [f"{weight.name}.int8", f"{weight.name}.scales"]
         if weight.name not in done:

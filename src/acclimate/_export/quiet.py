@@ -1,7 +1,9 @@
-"""Keeping transformers' reports and progress bars out of an export."""
+"""Keeping the libraries' reports and progress bars out of an export."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR, getLogger
 
 from transformers.utils import logging
 
@@ -17,3 +19,17 @@ def quietly() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+@contextmanager
+def without_exporter_notes() -> Iterator[None]:
+    """On every run, PyTorch's exporter logs that torchvision is absent, and warns of its own use of `LeafSpec`."""
+    logger = getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,37 +1,24 @@
 """One member as an ONNX graph, from token ids to logits."""
 
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from ast import literal_eval
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from acclimate._data.examples import Example
 from acclimate._errors import InputError
-from acclimate._export.quiet import quietly
+from acclimate._export.onnx_format import named_inputs
+from acclimate._export.quiet import quietly, without_exporter_notes
 from acclimate._inference.member import Member
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks.batch import Chunk, View, collate
 
-_OPSET = 17  # The first with LayerNormalization.
-_TRACED = (Example("a b", "c"), Example("a b c", "d e"))  # One is padded, or the mask would be left out.
-
-
-class _FixedNormWidths(TorchFunctionMode):
-    """An adapter reads its norm's width off the input, and ONNX needs it as a constant."""
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        if func is functional.layer_norm:
-            args = (args[0], [int(size) for size in args[1]], *args[2:])
-        return func(*args, **kwargs or {})
+_OPSET = 18  # The exporter's own, so that nothing is converted.
+_TRACED = (Example("a b", "c"), Example("a b c", "d e"))  # A size of 1 would be taken for a constant.
 
 
 class _Graph(nn.Module):
@@ -43,7 +30,7 @@ class _Graph(nn.Module):
         self.network, self.names, self.by_token = member.network, names, member.task.unit == "word"
         self.offset = torch.tensor(member.logit_offset)
 
-    def forward(self, *values: Tensor) -> Tensor:
+    def forward(self, values: Sequence[Tensor]) -> Tensor:
         given = dict(zip(self.names, values, strict=True))
         second = given["pair_start"][:, 0] if "pair_start" in given else None
         views = [View(given["input_ids"], given["attention_mask"], given.get("token_type_ids"), second)]
@@ -55,43 +42,55 @@ class _Graph(nn.Module):
         return self.network.logits(Chunk(tuple(views), unread, unread, None)) + self.offset
 
 
-def _inputs(member: Member) -> dict[str, Tensor]:
+def _example_inputs(member: Member) -> dict[str, Tensor]:
     (chunk,) = collate(member.task.encode(_TRACED), member.task.pad_id, torch.device("cpu")).chunks
-    first, *others = chunk.views
-    inputs = {"input_ids": first.ids, "attention_mask": first.mask}
-    if first.types is not None:
-        inputs["token_type_ids"] = first.types
-    if first.second is not None and member.network.shape.compares:
-        inputs["pair_start"] = first.second.unsqueeze(1)
-    for view in others:
-        inputs |= {"pair_input_ids": view.ids, "pair_attention_mask": view.mask}
+    inputs = named_inputs(chunk)
+    if not member.network.shape.compares:
+        inputs.pop("pair_start", None)
     return inputs
 
 
-def _free_axes(name: str) -> dict[int, str]:
+def _free_axes(name: str) -> list[str]:
     if name == "pair_start":
-        return {0: "batch"}
-    return {0: "batch", 1: "pair_tokens" if name.startswith("pair_") else "tokens"}
+        return ["batch"]
+    return ["batch", "pair_tokens" if name.startswith("pair_") else "tokens"]
 
 
-def trace(member: Member, within: Path) -> onnx.ModelProto:
-    """The trace takes the branches of one input, so the caller must check it on others."""
-    inputs = _inputs(member)
+def _convert(graph: _Graph, inputs: Mapping[str, Tensor]) -> torch.onnx.ONNXProgram:
+    free = [dict.fromkeys(range(len(_free_axes(name))), torch.export.Dim.DYNAMIC) for name in inputs]
+    # Left to capture the graph itself, the exporter takes longer, and tries slower ways before it gives up.
+    captured = torch.export.export(graph, (list(inputs.values()),), dynamic_shapes=(free,))
+    names: dict[str, Any] = {"input_names": list(inputs), "output_names": ["logits"]}
+    program = torch.onnx.export(captured, dynamo=True, opset_version=_OPSET, verbose=False, **names)
+    assert program is not None
+    program.optimize()  # Only a second pass transposes a weight that is used twice, as in a bi-encoder.
+    shapes = zip(program.model.graph.inputs, map(_free_axes, inputs), strict=True)
+    program.rename_axes({size: axis for item, axes in shapes for size, axis in zip(item.shape, axes, strict=False)})
+    return program
+
+
+def _name_by_module(program: torch.onnx.ONNXProgram) -> None:
+    """A node's name says where it is from. The exporter's own notes go, since they hold this machine's paths."""
+    for node in program.model.graph:
+        scopes = literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+        node.name = "/".join([*scopes[-2:-1], node.name or ""])
+    ClearMetadataAndDocStringPass()(program.model)
+
+
+def trace(member: Member) -> onnx.ModelProto:
+    """The graph is made from one input, so the caller must check it on others."""
+    inputs = _example_inputs(member)
     graph = _Graph(member, list(inputs)).eval()
-    axes = {name: _free_axes(name) for name in inputs}
-    axes["logits"] = {0: "batch", 1: "tokens"} if graph.by_token else {0: "batch"}
-    options: dict[str, Any] = {"input_names": list(inputs), "output_names": ["logits"], "opset_version": _OPSET}
-    with TemporaryDirectory(dir=within) as scratch, warnings.catch_warnings(action="ignore"), quietly():
-        # Fused attention is traced with guards against NaN, which take a tenth of the time of an int8 graph.
+    with quietly(), without_exporter_notes():
+        # Fused attention is exported with guards against NaN, which slow an int8 graph.
         graph.network.encoder.set_attn_implementation("eager")
-        path = Path(scratch) / "model.onnx"
         try:
-            with _FixedNormWidths():
-                # The exporter built on torch.export takes three times as long, and needs two more packages.
-                torch.onnx.export(graph, tuple(inputs.values()), str(path), dynamo=False, dynamic_axes=axes, **options)
-        except RuntimeError as error:
+            program = _convert(graph, inputs)
+        except (RuntimeError, ValueError) as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
                 f"PyTorch cannot put this {graph.network.encoder.config.model_type} encoder into ONNX "
-                f"({str(error).splitlines()[0]:.200}). Serve it with acclimate.load, or fit on another backbone."
+                f"({cause:.200}). Serve it with acclimate.load, or fit on another backbone."
             ) from error
-        return onnx.load(path)
+    _name_by_module(program)
+    return program.model_proto

@@ -14,7 +14,7 @@ def gelu(states: Tensor) -> Tensor:
     """Contiguous input goes to oneDNN, which caches a kernel for each shape, so memory would grow with each batch.
     A transposed view takes PyTorch's own kernel, backward too, and copies nothing. An export would copy it.
     """
-    if torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if torch.compiler.is_exporting():
         return functional.gelu(states)
     return functional.gelu(states.transpose(0, -1)).transpose(0, -1)
 

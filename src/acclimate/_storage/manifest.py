@@ -131,3 +131,17 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
         raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")
     if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")
+
+
+def check_export(about: Mapping[str, Any], file: str) -> None:
+    """The same for an ONNX export's description, which shares these keys."""
+    averaging = {key: _MEMBER[key] for key in ("label_sets", "adds_logits")}
+    _check(about, {key: _RUN[key] for key in ("task", "labels", "members")} | averaging, file)
+    if "calibration" in about:
+        _check(about, {"calibration": _OBJECT}, file)
+        _check(about["calibration"], _CALIBRATION, f"calibration of {file}")
+    rules = {key: _MEMBER[key] for key in ("folder", "weight", "max_length", "prompt", "whole_sentences", "windows")}
+    for index, member in enumerate(about["members"]):
+        _check(member, rules | {"pad_id": _whole(0), "unknown_id": _whole(0)}, f"member {index} of {file}")
+    if sum(member["weight"] for member in about["members"]) < 1 / _LARGEST:
+        raise ValueError(f"{file} lists no member with a weight above 0")
