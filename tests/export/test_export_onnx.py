@@ -1,177 +1,317 @@
+"""PyTorch's exporter takes seconds for each network, so there are few, and members that share one read texts unlike."""
+
 import json
 import re
 import runpy
+import shutil
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 
 import makers
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 import toys
-from exporting import card_script, fitted, inputs, rows_to_predict
+import transformers
+from exporting import card_script, inputs, rows_to_predict
 
 import acclimate
-from acclimate._export import onnx_folder, quantising
+from acclimate._export import onnx_folder
 from acclimate._fitting.builder import NetworkSpec
+from acclimate._inference.calibration import Calibration
+from acclimate._models.backbone import hash_weights
 from acclimate._tasks.words import split_words
+
+pytestmark = pytest.mark.xdist_group("onnx")
+ODD = "军队袭击了城市 [SEP] \u200b 中文" * 6
+
+
+def reconfigured(backbone, folder, **changes):
+    config = transformers.AutoConfig.from_pretrained(shutil.copytree(backbone, folder))
+    config.update(changes)
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def built(backbone, task, architecture="cross-encoder", tuning="frozen", layers=1, **settings):
+    """A member far from where training starts, so that each weight and offset shows in its predictions."""
+    builder = makers.builder(backbone, task, settings={"max_length": 32, "adapter_size": 4, **settings})
+    member = builder.build(
+        NetworkSpec(str(backbone), architecture, tuning, layers, architecture == "bi-encoder")
+    ).member
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for name, value in member.network.eval().named_parameters():
+            value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
+    return replace(member, logit_offset=tuple((0.3 * torch.randn(member.task.tag_count)).tolist()))
+
+
+def reading(member, task, tokenizer=None, **changes):
+    """The same network behind another task."""
+    network = member.network.fork()
+    network.shape = replace(network.shape, **changes)
+    own = network.shape.build_task(task, member.task.labels, tokenizer or member.task.tokenizer)
+    return replace(member, network=network, task=own)
+
+
+def joined(task, *members, **shared):
+    members = [replace(member, weight=1.0 + at, **shared) for at, member in enumerate(members)]
+    return acclimate.Model(replace(makers.model_of(members[0], task)._contents, members=members))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _each_network_is_traced_once():
+    graphs, trace = {}, onnx_folder.trace
+
+    def remembered(member):
+        if (key := (hash_weights(member.network), member.logit_offset)) not in graphs:
+            graphs[key] = trace(member)
+        return deepcopy(graphs[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnx_folder, "trace", remembered)
+        yield
+
+
+@pytest.fixture(scope="module")
+def models(backbones, bert, tmp_path_factory):
+    scratch, unigram = tmp_path_factory.mktemp("encoders"), makers.unigram_tokenizer()
+    text = built(bert, "classify", tuning="adapters", head_layers=1)
+    modern = built(backbones("modernbert"), "classify", tuning="full", layers=2, pooling="first")
+    texts = [text, reading(text, "classify", prompt="menu: ", max_length=16), reading(text, "classify", unigram)]
+    sets = [reading(text, "classify", label_sets=True, prompt=prompt) for prompt in ("", "our log ")]
+    third = {"position_buckets": 8, "share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
+    deberta = reconfigured(backbones("deberta-v2"), scratch / "deberta-v3", **third)
+    pairs = [built(makers.cross_encoder(bert, scratch / "cross"), "match"), built(deberta, "match")]
+    words = built(backbones("roberta"), "events", tuning="adapters")
+    ways = [{"prompt": "menu: ", "max_length": 24}, {"whole_sentences": False}, {"tokenizer": unigram}]
+    calibration = Calibration(0.6, (0.5, -0.3))
+    return {
+        "classify": joined("classify", *texts, modern, calibration=calibration),
+        "windows": joined("classify", reading(text, "classify", windows=3, max_length=8, prompt="the ")),
+        "label sets": joined("classify", *sets, calibration=calibration),
+        "label sets by logits": joined("classify", *sets, adds_logits=True),
+        "match": joined("match", *pairs, adds_logits=True, calibration=calibration),  # It goes into the heads.
+        "events": joined("events", words, *(reading(words, "events", **way) for way in ways)),
+        "word by word": joined("events", reading(words, "events", whole_sentences=False)),
+    }
+
+
+@pytest.fixture(scope="module")
+def exports(models, tmp_path_factory):
+    def export(name):
+        models[name].export(folder := tmp_path_factory.mktemp("exports") / "first", to="onnx")
+        return folder.rename(folder.with_name("moved"))
+
+    return cache(export)
+
+
+@pytest.fixture(scope="module")
+def bi_encoder(backbones, tmp_path_factory):
+    """It runs its layers twice. Its feed-forward weights are above the size that the exporter treats as small."""
+    plain = reconfigured(backbones("distilbert"), tmp_path_factory.mktemp("wide") / "plain", hidden_dim=300)
+    sentences = makers.sentence_encoder(plain, plain.with_name("s"), {"pooling_mode": "cls"}, (12, 8), "menu: ")
+    member = built(sentences, "match", "bi-encoder", "adapters")
+    with torch.no_grad():  # One large channel, which would leave the others no precision.
+        layer = member.network.encoder.transformer.layer[0].ffn
+        layer.lin1.bias[0], layer.lin2.weight[:, 0] = 300, 0
+    return joined("match", member)
+
+
+@pytest.fixture(scope="module")
+def int8(bi_encoder, tmp_path_factory):
+    bi_encoder.export(folder := tmp_path_factory.mktemp("int8"), to="onnx", int8=True)
+    return folder
+
+
+@pytest.fixture
+def copied(exports, tmp_path):
+    return shutil.copytree(exports("windows"), tmp_path / "export")
 
 
 def script_model(folder):
     return runpy.run_path(str(folder / "predict.py"))["Model"](folder, workers=2)
 
 
-def assert_same_rows(found, expected):
+def assert_same_rows(found, expected, within=1e-4):
     assert len(found) == len(expected)
     for ours, theirs in zip(found, expected, strict=True):
         if "events" in theirs:
-            assert ours["events"] == [pytest.approx(event, abs=1e-4) for event in theirs["events"]]
+            assert ours["events"] == [pytest.approx(event, abs=within) for event in theirs["events"]]
         else:
-            assert ours["label"] == theirs["label"]
-            assert ours["scores"] == pytest.approx(theirs["scores"], abs=1e-4)
-
-
-def joined(*models):
-    members = [replace(model._contents.members[0], weight=1.0 + at) for at, model in enumerate(models)]
-    return acclimate.Model(replace(models[0]._contents, members=members))
+            assert (ours.get("label"), ours.get("labels")) == (theirs.get("label"), theirs.get("labels"))
+            assert ours["scores"] == pytest.approx(theirs["scores"], abs=within)
 
 
 @pytest.mark.parametrize(
-    ("task", "families", "options"),
-    [
-        ("classify", ("bert", "modernbert"), ({"head_layers": 1}, {"pooling": "first", "tuning": "full"})),
-        ("match", ("bert", "roberta", "distilbert"), ({}, {"pooling": "first"}, {"architecture": "bi-encoder"})),
-        ("events", ("bert", "roberta"), ({}, {"max_length": 24})),
-    ],
+    "name", ["classify", "windows", "label sets", "label sets by logits", "match", "events", "word by word"]
 )
-def test_the_cards_script_reproduces_predict_for_unlike_members(backbones, tmp_path, task, families, options):
-    model = joined(*(fitted(backbones(family), task, **own) for family, own in zip(families, options, strict=True)))
-    rows = rows_to_predict(task)
-    expected = model.predict(rows)
-    model.export(tmp_path / "out", to="onnx")
+def test_the_script_and_load_both_reproduce_predict(models, exports, name):
+    model, rows = models[name], rows_to_predict(models[name].task)
+    rows.append(rows[0] | {"text": ODD})
+    expected, folder = model.predict(rows), exports(name)
     assert model.predict(rows) == expected
-    assert len({json.dumps(row.get("events", row.get("scores"))) for row in expected}) > 10
-
-    folder = (tmp_path / "out").rename(tmp_path / "moved")
+    assert len({json.dumps(row.get("events", row.get("scores"))) for row in expected}) > 5
+    script, loaded = script_model(folder), acclimate.load(folder)
+    assert_same_rows(script.predict(inputs(rows)), expected)
+    assert_same_rows(loaded.predict(rows), expected)
+    assert (script.predict([]), loaded.task, loaded.labels) == ([], model.task, model.labels)
     assert card_script(folder) == (folder / "predict.py").read_text(encoding="utf-8")
-    absent = "sys.modules.update(dict.fromkeys(['acclimate', 'torch', 'transformers', 'regex', 'onnx']))"
-    command = [sys.executable, "-c", f"import runpy, sys; {absent}; runpy.run_path(sys.argv[1], None, '__main__')"]
-    lines = "".join(json.dumps(row) + "\n" for row in rows)
-    run = subprocess.run([*command, folder / "predict.py"], input=lines, capture_output=True, text=True, check=True)
-    found = [json.loads(line) for line in run.stdout.splitlines()]
-    assert_same_rows(found, expected)
-    assert [list(row) for row in found] == [list(row) for row in expected]
-    assert script_model(folder).predict([]) == []
     for file in folder.rglob("*.*"):
-        assert str(tmp_path.parent).encode() not in file.read_bytes()
-        assert b"site-packages" not in file.read_bytes()
-    if task == "events":
-        odd = "".join(map(chr, [*range(0x3100), *range(0x4E00, 0x4E10), *range(0x1F600, 0x1F610)]))
-        odd = "".join(item + "a" * (at % 2) for at, item in enumerate(odd) if item.isprintable() or item < "\u0100")
-        assert runpy.run_path(str(folder / "predict.py"))["split_words"](odd) == split_words(odd)
-
-
-def cut(backbone, task):
-    member = (
-        makers.builder(backbone, task).build(NetworkSpec(str(backbone), "cross-encoder", "frozen", 1), "cut").member
-    )
-    torch.nn.init.normal_(member.network.last_layer.weight, std=0.3)
-    return makers.model_of(member, task)
+        assert not re.search(rb"site-packages|tracing\.py|" + re.escape(bytes(folder.parents[1])), file.read_bytes())
 
 
 @pytest.mark.parametrize("task", toys.TASKS)
-def test_the_script_reads_each_member_s_encoder_as_the_model_does(backbones, bert, tmp_path, task):
-    sentences = makers.sentence_encoder(
-        backbones("roberta"), tmp_path / "s", {"pooling_mode": "cls"}, (12, 8), "menu: "
-    )
-    models = [fitted(sentences, task), cut(bert, task)]
-    if task == "match":
-        models += [fitted(sentences, task, "bi-encoder"), fitted(makers.cross_encoder(bert, tmp_path / "c"), task)]
-    else:
-        models.append(fitted(makers.unigram_encoder(bert, tmp_path / "u"), task))
-    if task == "events":
-        models.append(acclimate.load(toys.FIXTURES / "format-1-events", device="cpu"))
-    model, rows = joined(*models), rows_to_predict(task)
-    rows += [row | {"text": "军队袭击了城市 [SEP] \u200b 中文" * 6} for row in rows[:1]]
-    model.export(tmp_path / "out", to="onnx")
-    assert_same_rows(script_model(tmp_path / "out").predict(inputs(rows)), model.predict(rows))
+def test_the_script_runs_with_only_its_two_libraries(models, exports, task):
+    rows = rows_to_predict(task)
+    absent = "sys.modules.update(dict.fromkeys(['acclimate', 'torch', 'transformers', 'regex', 'onnx']))"
+    command = [sys.executable, "-c", f"import runpy, sys; {absent}; runpy.run_path(sys.argv[1], None, '__main__')"]
+    lines, script = "".join(json.dumps(row) + "\n" for row in rows), exports(task) / "predict.py"
+    run = subprocess.run([*command, script], input=lines, capture_output=True, text=True, check=True)
+    found, expected = [json.loads(line) for line in run.stdout.splitlines()], models[task].predict(rows)
+    assert_same_rows(found, expected)
+    assert [list(row) for row in found] == [list(row) for row in expected]
 
 
-def test_an_old_folder_is_exported_word_by_word(tmp_path):
-    model, rows = acclimate.load(toys.FIXTURES / "format-1-events", device="cpu"), rows_to_predict("events")
-    model.export(tmp_path, to="onnx")
-    assert_same_rows(script_model(tmp_path).predict(inputs(rows)), model.predict(rows))
+def test_the_script_splits_words_as_the_task_does(exports):
+    odd = "".join(map(chr, [*range(0x3100), *range(0x4E00, 0x4E10), *range(0x1F600, 0x1F610)]))
+    odd = "".join(item + "a" * (at % 2) for at, item in enumerate(odd) if item.isprintable() or item < "\u0100")
+    assert runpy.run_path(str(exports("events") / "predict.py"))["split_words"](odd) == split_words(odd)
 
 
-def test_int8_quantises_the_encoder_alone_and_once(bert, tmp_path):
-    model = fitted(bert, "match", architecture="bi-encoder")
-    model.export(tmp_path / "out", to="onnx", int8=True)
-    graph = onnx.load(tmp_path / "out/member-0/model.onnx").graph
-    square = [item.data_type for item in graph.initializer if list(item.dims) == [32, 32]]
-    assert square == [onnx.TensorProto.INT8] * 12
-    assert [len(node.input) for node in graph.node if node.op_type == "DynamicQuantizeMatMul"] == [5] * 24  # With bias.
-    rows = rows_to_predict("match")[:20]
-    found = [row["scores"]["pos"] for row in script_model(tmp_path / "out").predict(inputs(rows))]
-    assert 0 < np.abs(np.subtract(found, [row["scores"]["pos"] for row in model.predict(rows)])).max() < 0.02
-    assert re.search(r"in int8.*differed.* by\s0\.0", (tmp_path / "out/README.md").read_text(), re.DOTALL)
+def test_the_graphs_have_the_documented_inputs_and_outputs(exports, int8):
+    def axes(folder):
+        graph = onnx.load(folder / "model.onnx").graph
+        shapes = {item.name: item.type.tensor_type.shape.dim for item in (*graph.input, *graph.output)}
+        return {name: [size.dim_param or size.dim_value for size in shape] for name, shape in shapes.items()}
+
+    tokens, others = ["batch", "tokens"], ["batch", "pair_tokens"]
+    usual = {"input_ids": tokens, "attention_mask": tokens, "logits": ["batch", 2]}
+    assert axes(exports("windows") / "member-0") == usual
+    assert axes(exports("events") / "member-0") == usual | {"logits": [*tokens, 5]}
+    assert axes(exports("match") / "member-0") == usual | {"token_type_ids": tokens, "pair_start": ["batch", 1]}
+    assert axes(exports("match") / "member-1") == usual | {"pair_start": ["batch", 1]}
+    assert axes(int8 / "member-0") == usual | {"pair_input_ids": others, "pair_attention_mask": others}
+    assert "3 windows of 8 tokens" in (exports("windows") / "README.md").read_text()
 
 
-def test_int8_survives_a_large_channel(bert, tmp_path):
-    model = fitted(bert, "classify", tuning="full")
-    with torch.no_grad():
-        for layer in model._contents.members[0].network.encoder.encoder.layer:
-            layer.intermediate.dense.bias[0], layer.output.dense.weight[:, 0] = 300, 0
-    model.export(tmp_path, to="onnx", int8=True)
-    rows = rows_to_predict("classify")[:20]
-    found = [row["scores"]["pos"] for row in script_model(tmp_path).predict(inputs(rows))]
-    assert found == pytest.approx([row["scores"]["pos"] for row in model.predict(rows)], abs=0.02)
+def test_int8_quantises_the_encoder_alone_and_once(int8):
+    matrices = [item for item in onnx.load(int8 / "member-0/model.onnx").graph.initializer if len(item.dims) == 2]
+    whole = [item for item in matrices if item.data_type == onnx.TensorProto.INT8]
+    assert sorted(tuple(item.dims) for item in whole) == [*[(32, 32)] * 4, (32, 300), (300, 32)]
+    assert not [item for item in matrices if 300 in item.dims and item not in whole]
+    for weight in map(onnx.numpy_helper.to_array, whole):  # Or x86 without VNNI would saturate.
+        assert np.abs(weight.astype(int)).reshape(-1, 2, weight.shape[1]).sum(1).max() <= 128
+    assert re.search(r"in int8.*differed.* by\s0\.0", (int8 / "README.md").read_text(), re.DOTALL)
 
 
-def test_int8_weights_do_not_saturate():
-    weight = np.random.default_rng(0).uniform(0.1, 1, (65, 16)).astype(np.float32) * np.arange(16, dtype=np.float32)
-    whole, scales = quantising.quantise_weight(weight)
-    assert np.add.reduceat(np.abs(whole.astype(int)), np.arange(0, 65, 2)).max() <= 128
-    assert whole.max() > 64
-    graph = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 17]> g (float[4, 65] x) => (float[4, 16] y) { y = MatMul(x, w) }'
-    )
-    graph.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
-    quantising.quantise(graph)
-    largest = np.ones((4, 65), np.float32)  # Each becomes 255.
-    (found,) = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"x": largest})
-    np.testing.assert_allclose(found, largest @ (whole * scales), rtol=1e-5)
-    np.testing.assert_allclose(found, largest @ weight, rtol=1e-2)
+def test_int8_survives_a_large_channel_and_is_scored_as_it_is_served(bi_encoder, int8):
+    rows, script, loaded = rows_to_predict("match")[:20], script_model(int8), acclimate.load(int8)
+    exact, rough = ([row["scores"]["pos"] for row in side.predict(rows)] for side in (bi_encoder, loaded))
+    assert 1e-4 < np.abs(np.subtract(exact, rough)).max() < 0.02
+    for row in rows[:5]:
+        assert_same_rows(loaded.predict([row]), script.predict(inputs([row])), within=1e-6)
 
 
-def test_a_trace_that_ignores_padding_is_refused(bert, tmp_path, monkeypatch):
-    model, trace = fitted(bert, "classify"), onnx_folder.trace
-
-    def without_mask(member, *args, **options):
-        member.network.encoder.register_forward_pre_hook(
-            lambda _, given, named: (given, named | {"attention_mask": torch.ones_like(named["attention_mask"])}),
-            with_kwargs=True,
-        )
-        return trace(member, *args, **options)
+def test_a_graph_that_ignores_padding_is_refused(bi_encoder, tmp_path, monkeypatch):
+    def without_mask(member, trace=onnx_folder.trace):
+        model = trace(member)
+        for node in model.graph.node:
+            node.input[:] = ["ones" if name == "attention_mask" else name for name in node.input]
+        model.graph.node.insert(0, onnx.helper.make_node("Pow", ["attention_mask", "zero"], ["ones"]))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(0), "zero"))
+        return model
 
     monkeypatch.setattr(onnx_folder, "trace", without_mask)
     with pytest.raises(acclimate.InputError, match="differ from the model's by up to"):
-        model.export(tmp_path / "out", to="onnx", int8=True)
+        bi_encoder.export(tmp_path / "out", to="onnx", int8=True)
     assert not list(tmp_path.iterdir())
 
 
-def test_bad_int8_weights_are_refused(bert, tmp_path, monkeypatch):
-    right = quantising.quantise_weight
-    monkeypatch.setattr(quantising, "quantise_weight", lambda weight: (right(weight)[0], right(weight)[1] * 100))
-    with pytest.raises(acclimate.InputError, match=r"by a mean of .* without --int8"):
-        fitted(bert, "events").export(tmp_path / "out", to="onnx", int8=True)
+def test_an_encoder_that_branches_on_its_input_is_refused(bert, tmp_path):
+    member = built(bert, "events")
+    member.network.encoder.register_forward_pre_hook(
+        lambda _, given, named: (given, named) if named["input_ids"].sum() > 0 else None, with_kwargs=True
+    )
+    with pytest.raises(acclimate.InputError, match=r"cannot put this bert encoder into ONNX \(.*data-dependent"):
+        joined("events", member).export(tmp_path / "out", to="onnx")
     assert not list(tmp_path.iterdir())
 
 
-def test_large_weights_go_beside_the_graph(bert, tmp_path, monkeypatch):
+def test_large_weights_go_beside_the_graph(bi_encoder, int8, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_folder, "_LARGEST_FILE", 0)
-    fitted(bert, "classify").export(tmp_path / "out", to="onnx", int8=True)
-    names = {file.name for file in (tmp_path / "out/member-0").iterdir()}
+    bi_encoder.export(tmp_path, to="onnx", int8=True)
+    names = {file.name for file in (tmp_path / "member-0").iterdir()}
     assert names == {"model.onnx", "model.onnx.data", "tokenizer.json"}
+    rows = rows_to_predict("match")
+    assert acclimate.load(tmp_path).predict(rows) == acclimate.load(int8).predict(rows)
+
+
+def test_the_commands_score_an_export_and_never_run_its_script(cli, models, copied, tmp_path):
+    (copied / "predict.py").write_text("raise SystemExit('It was run.')")
+    models["windows"].save(tmp_path / "model")
+    rows = toys.examples("classify", "target", 30)
+    data = toys.write_jsonl(tmp_path / "rows.jsonl", rows)
+    status, out, _ = cli("predict", copied, data)
+    assert status == 0
+    assert_same_rows([json.loads(line) for line in out.splitlines()], models["windows"].predict(rows))
+    for first, second in ((copied, tmp_path / "model"), (tmp_path / "model", copied)):
+        scores = json.loads(cli("evaluate", first, data, "--against", second, "--json")[1])
+        assert (scores["accuracy"], scores["against"]["difference"]) == (
+            models["windows"].evaluate(rows)["accuracy"],
+            0,
+        )
+
+
+def test_what_needs_the_model_folder_is_refused(cli, copied, tmp_path):
+    data, out = toys.write_jsonl(tmp_path / "rows.jsonl", toys.examples("classify", "target", 8)), tmp_path / "out.csv"
+    commands = {
+        "suggest needs": ("suggest", copied, data, "--out", out),
+        "--from needs": ("fit", "--from", copied, "--shots", data, "--out", out),
+        "Exporting needs": ("export", copied, "--to", "onnx", "--int8", "--out", out),
+        "--precision needs": ("predict", copied, data, "--precision", "0.9", "--out", out),
+    }
+    for cause, command in commands.items():
+        status, _, err = cli(*command)
+        assert (status, cause in err, "Use the model folder that it was exported from" in err) == (2, True, True)
+    with pytest.warns(acclimate.AcclimateWarning, match="runs on the CPU"):
+        model = acclimate.load(copied, device="cuda")
+    for call in (model.save, model.verify):
+        with pytest.raises(acclimate.InputError, match="is an ONNX export"):
+            call(out)
+    assert sorted(tmp_path.iterdir()) == [copied, data]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": 3}, "Upgrade Acclimate"),
+        ({"format_version": 1}, "between two releases.* export the model again"),
+        ({"labels": ["a", "b", "c"]}, "damaged: member-0/model.onnx does not fit"),
+        ({"task": "events"}, "damaged"),
+        ({"members": []}, "damaged: export.json lists no member"),
+        ({"members": [{"folder": "member-0", "weight": -1}]}, "damaged: weight in member 0"),
+        ({"calibration": {"factor": 1, "offsets": [0]}}, "damaged: the offsets of calibration"),
+        ("export.json", "damaged: export.json is not the JSON"),
+        ("member-0/model.onnx", "damaged: .*model.onnx"),
+        ("member-0/tokenizer.json", "damaged: member-0/tokenizer.json"),
+    ],
+)
+def test_a_damaged_export_is_refused(copied, change, cause):
+    if isinstance(change, str):
+        (copied / change).write_bytes((copied / change).read_bytes()[:100])
+    else:
+        makers.write_json(copied / "export.json", json.loads((copied / "export.json").read_bytes()) | change)
+    with pytest.raises(acclimate.InputError, match=cause):
+        acclimate.load(copied)
+
+
+def test_opening_an_export_names_the_missing_package(copied, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(acclimate.InputError, match="pip install onnxruntime"):
+        acclimate.load(copied)

@@ -1,7 +1,6 @@
 """`auto` as it runs by default: it races encoders on frozen states, and adapts their heads."""
 
 import json
-import runpy
 from collections import Counter
 from dataclasses import replace
 
@@ -224,13 +223,3 @@ def test_a_budget_gives_up_tuning_before_it_reads_less(bert, tmp_path, monkeypat
     fit(backbone=bert, shots=SHOTS, budget=1, out=tmp_path / "m")
     planned = json.loads((tmp_path / "m" / "acclimate.json").read_text())["plan"]["settings"]
     assert planned == {"step_share": 1, "explain": True, "tune": False}
-
-
-def test_the_onnx_export_adds_the_logits_of_several_encoders(listed, tmp_path, monkeypatch):
-    monkeypatch.setattr(race, "_winner_is_doubtful", lambda probes: True)  # So that both are kept.
-    model = fit(shots=SHOTS)
-    assert len(backbones_of(model)) == 2
-    model.export(tmp_path / "onnx", to="onnx")
-    found = runpy.run_path(str(tmp_path / "onnx" / "predict.py"))["Model"](tmp_path / "onnx", workers=1)
-    scores = [row["scores"]["pos"] for row in found.predict([row["text"] for row in TEST])]
-    assert scores == pytest.approx([row["scores"]["pos"] for row in model.predict(TEST)], abs=1e-4)

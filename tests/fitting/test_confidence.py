@@ -2,7 +2,6 @@
 
 import csv
 import json
-import runpy
 import shutil
 from dataclasses import replace
 
@@ -10,14 +9,12 @@ import numpy as np
 import pytest
 import torch
 import toys
-from exporting import fitted
 from sklearn.metrics import f1_score
 
 import acclimate
 from acclimate._data.examples import Example
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds
-from acclimate._inference.calibration import Calibration
 from acclimate._methods.stage import Stream
 from acclimate._tasks.batch import Row
 from acclimate._training.sampling import Sampler
@@ -120,7 +117,7 @@ def test_spans_are_judged_by_the_metric_and_have_no_sure_rows(bert):
         model.predict(shots, precision=0.9)
 
 
-def test_a_label_set_is_sure_as_a_whole_and_its_average_exports(bert, tmp_path):
+def test_a_label_set_is_sure_as_a_whole(bert):
     source, shots = (
         [{"text": row["text"], "labels": [row["label"], *["table"] * ("table" in row["text"])]} for row in rows]
         for rows in (SOURCE[:80], SHOTS)
@@ -129,9 +126,6 @@ def test_a_label_set_is_sure_as_a_whole_and_its_average_exports(bert, tmp_path):
     rows = model.predict(TEST, precision=0.4)
     assert any(column(rows, "sure"))
     assert column(rows, "labels") == column(with_calibration(model, None).predict(TEST), "labels")
-    pair = [replace(model._contents.members[0], adds_logits=False, logit_offset=(at, 0, 1)) for at in (0, 1)]
-    with_calibration(model, Calibration(0.5, (0.0,) * 3), pair).export(tmp_path / "x", to="onnx")  # It checks itself.
-    assert json.loads((tmp_path / "x" / "export.json").read_text())["calibration"]["factor"] == 0.5
 
 
 @pytest.mark.parametrize("name", ["auc", "f1:spam", "", 1])
@@ -169,17 +163,6 @@ def test_missing_or_damaged_evidence_is_refused(folder, tmp_path):
         (tmp_path / "m" / "acclimate.json").write_text(json.dumps(manifest | {"calibration": entry}))
         with pytest.raises(acclimate.InputError, match=r"damaged: .*calibration"):
             acclimate.load(tmp_path / "m")
-
-
-@pytest.mark.parametrize("count", [1, 2])
-def test_an_export_gives_the_calibrated_scores(bert, tmp_path, count):
-    """One network takes the calibration into its head. An average of probabilities cannot, so the script has it."""
-    plain = fitted(bert, "classify")
-    (first,) = plain._contents.members
-    model = with_calibration(plain, Calibration(0.6, (0.5, -0.3)), [first, replace(first, logit_offset=(2, 0))][:count])
-    model.export(tmp_path / "x", to="onnx")
-    found = runpy.run_path(str(tmp_path / "x" / "predict.py"))["Model"](tmp_path / "x").predict(column(TEST, "text"))
-    assert column(found, "score") == pytest.approx(column(model.predict(TEST), "score"), abs=1e-4)
 
 
 def test_bench_scores_by_the_metric_in_tables_of_their_own(cli, bert, tmp_path, monkeypatch):

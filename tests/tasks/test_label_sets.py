@@ -3,7 +3,6 @@
 import csv
 import json
 import random
-from runpy import run_path
 
 import exporting
 import numpy as np
@@ -200,15 +199,6 @@ def test_suggested_rows_come_back_as_shots(cli, folder, model, tmp_path):
     assert fit(None, data={"target": path}, from_model=model).predict(TEST) == model.predict(TEST)
     cli("suggest", folder, path, "-n", 4, "--to", "label-studio", "--out", tmp_path / "tasks.json")
     assert 'choice="multiple"' in (tmp_path / "tasks.xml").read_text()
-
-
-def test_the_onnx_export_predicts_the_same(model, tmp_path):
-    assert len(model._contents.members) == 2
-    model.export(tmp_path / "onnx", to="onnx")
-    texts = ["", *exporting.inputs(TEST)]
-    found = run_path(str(tmp_path / "onnx" / "predict.py"))["Model"](tmp_path / "onnx", workers=1).predict(texts)
-    for ours, theirs in zip(model.predict(texts), found, strict=True):
-        assert theirs == {"labels": ours["labels"], "scores": pytest.approx(ours["scores"], abs=1e-3)}
 
 
 def test_the_transformers_export_scores_the_same(bert, tmp_path):

@@ -38,7 +38,7 @@ def test_what_is_not_read_is_not_tokenised(bert, windows):
     assert max(sizes) < 5000
 
 
-def test_windows_are_pooled_saved_and_exported(bert, tmp_path):
+def test_windows_are_pooled_and_saved(bert, tmp_path):
     arguments = {"method": "linear-probe", "backbone": bert, "progress": False}
     arguments["settings"] = {"windows": 3, "max_length": 8, "prompt": "the ", "explain": False}
     acclimate.fit(toys.examples("classify", "source", 40), out=tmp_path / "m", **arguments)
@@ -46,7 +46,5 @@ def test_windows_are_pooled_saved_and_exported(bert, tmp_path):
     model, parts = acclimate.load(tmp_path / "m"), ["the soup was our menu", "great fine"]
     first, second, whole = model._contents.members[0].logits([*map(Example, [*parts, " ".join(parts)])])
     torch.testing.assert_close(whole, (8 * first + 5 * second) / 13, atol=1e-3, rtol=1e-3)
-    model.export(tmp_path / "onnx", to="onnx")  # Which compares the two on long texts.
-    assert "3 windows of 8 tokens" in (tmp_path / "onnx" / "README.md").read_text()
     with pytest.raises(InputError, match="windows is for single texts"):
         acclimate.fit(toys.examples("match", "source", 8), **arguments)

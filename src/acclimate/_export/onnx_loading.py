@@ -62,7 +62,10 @@ class _OnnxNetwork(Network):
 
 
 def _load_tokenizer(file: Path, entry: Mapping[str, Any], inputs: list[str]) -> PreTrainedTokenizerFast:
-    core = Tokenizer.from_file(str(file))
+    try:
+        core = Tokenizer.from_file(str(file))
+    except Exception as error:
+        raise ValueError(f"{file.parent.name}/{file.name} cannot be read ({error})") from error
     # The task asks only which tokens are reserved, so they take the other roles in any order.
     reserved = set(entry.get("reserved_ids", ())) - {entry["pad_id"]}
     roles = dict(zip(("bos", "eos", "cls", "sep", "mask"), reserved, strict=False))
