@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from acclimate._api.exported import OnnxModel
 from acclimate._api.model import Model
 from acclimate._api.own_model import OwnModel, is_on_hub
 from acclimate._atomic import require_free
@@ -160,6 +161,8 @@ def fit(
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
+    if isinstance(start, OnnxModel):
+        start._refuse("--from needs weights that can be trained")
     start = start and start._renamed(read)
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
     start = start and start._for_task(inputs.task)
@@ -191,7 +194,7 @@ def fit(
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """Open a model folder, or a fine-tuned transformers classifier or tagger by its folder or its name on the hub.
+    """Open a model folder, an ONNX export, or a fine-tuned transformers classifier or tagger by folder or hub name.
 
     `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one.
     """
@@ -201,6 +204,8 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
             f"There is no folder {os.fspath(path)}. Give the --out folder of a fit, or a fine-tuned transformers "
             "model: its folder, or a name that is cached or can be downloaded from the Hugging Face hub."
         )
+    if (folder / "export.json").is_file():
+        return OnnxModel(folder, device)
 
     from acclimate._storage import model_folder, own_model
     from acclimate._training.devices import own_randomness, pick_device
