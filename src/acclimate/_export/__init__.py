@@ -28,10 +28,10 @@ def check_request(path: Path, to: str, *, int8: bool, target: bool = False) -> N
         raise InputError("Only an ONNX export can be int8. Use --to onnx, or leave out --int8.")
     if target and to != "transformers":
         raise InputError("Only a transformers export reads texts. Use --to transformers, or leave out --target.")
-    if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime") if not find_spec(name)]):
+    if to == "onnx" and (missing := [name for name in ("onnx", "onnxruntime", "onnxscript") if not find_spec(name)]):
         raise InputError(
             f"An ONNX export needs {listed(missing)}. Install Acclimate's onnx extra, "
-            'with pip install ".[onnx]" in its checkout, or run pip install onnx onnxruntime.'
+            'with pip install ".[onnx]" in its checkout, or run pip install onnx onnxruntime onnxscript.'
         )
     require_free(path, folder=True)
 
@@ -52,7 +52,7 @@ def _own_copy(member: "Member") -> "Member":
         )
     network = deepcopy(member.network).cpu().eval()
     network.processes = ONE_PROCESS
-    return replace(member, network=network)
+    return replace(member, network=network, own_tags=())
 
 
 def _fold_calibration(members: list["Member"]) -> list["Member"]:
