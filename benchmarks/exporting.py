@@ -1,6 +1,6 @@
 """Fit a model on each shift, export it to transformers, and hold the folder's pipeline against the model.
 
-    python benchmarks/exporting.py DATA --split test --shifts movies-to-apparel litbank-to-timebank
+    python benchmarks/exporting.py DATA --shifts movies-to-apparel litbank-to-timebank
 
 "Printed" is the agreement that the export itself measured. The other columns are on the split, which neither model saw.
 """
@@ -9,23 +9,38 @@ import argparse
 import json
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
-from acclimate import AcclimateWarning
+import acclimate
 from acclimate._bench.grid import Run, plan_runs
 from acclimate._bench.running import fit
 from acclimate._bench.setup import Setup
 from acclimate._bench.tables.text import markdown_table
 from acclimate._export.measuring import agreement_of, run_pipeline
+from acclimate._export.texts import keep_texts
+from acclimate._seeds import digest, sample
+from acclimate._storage.model_folder import TEXTS
 from acclimate._terminal import say
 
 HEADER = ["Shift", "Method", "Members", "Layers", "Printed", "Agreement", "Model", "Export", "Change"]
 
 
+def fit_once(run: Run, options: argparse.Namespace) -> acclimate.Model:
+    """A model is kept, and serves again while its data and settings are the same."""
+    examples = run.inputs.examples
+    examples = examples | {"source": sample(examples["source"], options.most_source, "exporting")}
+    key = digest({name: value for name, value in run.record.items() if name not in ("code", "split")}, options.most_source)
+    if not (folder := options.work / f"{run.cell.name}-{key[:12]}").is_dir():
+        fit(replace(run, inputs=replace(run.inputs, examples=examples)), options.work / "stages").save(folder)
+    (folder / TEXTS).write_text(keep_texts(examples, run.job.seed), encoding="utf-8")  # A bench run keeps none.
+    return acclimate.load(folder)
+
+
 def measure(run: Run, options: argparse.Namespace) -> list[str]:
     examples = run.cell.tests["target"].examples
-    with warnings.catch_warnings(action="ignore", category=AcclimateWarning), tempfile.TemporaryDirectory() as folder:
-        model = fit(run, options.stage_cache)
+    with warnings.catch_warnings(action="ignore", category=acclimate.AcclimateWarning), tempfile.TemporaryDirectory() as folder:
+        model = fit_once(run, options)
         printed, task = model.export(folder, to="transformers"), model._task
         layers = json.loads(Path(folder, "config.json").read_text(encoding="utf-8"))["num_hidden_layers"]
         ours, theirs = model._predict(examples), run_pipeline(Path(folder), task, examples, run.job.device)
@@ -46,9 +61,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--methods", nargs="+", default=["auto"])
     parser.add_argument("--backbone")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--stage-cache", type=Path, default=Path(".stage-cache"))
+    parser.add_argument("--most-source", type=int, default=10**9, metavar="N", help="fit on a sample of the source")
+    parser.add_argument("--work", type=Path, default=Path(".stage-cache"), help="where the fitted models are kept")
     options = parser.parse_args(arguments)
-    settings = {"explain": "true"} | dict(item.split("=", 1) for item in options.set)  # So that the model keeps texts.
+    settings = dict(item.split("=", 1) for item in options.set)
     setup = Setup("shifts", split=options.split, backbone=options.backbone, settings=settings)
     runs = plan_runs(options.data, setup, options.methods, options.shifts)
     print(markdown_table([HEADER, *(measure(run, options) for run in runs)]))

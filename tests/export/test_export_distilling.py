@@ -101,21 +101,16 @@ def test_members_on_one_encoder_need_only_a_new_head(bert, tmp_path):
     assert "was not tuned" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
+@pytest.mark.filterwarnings("ignore:The export agrees")
 def test_tuning_brings_a_student_closer_and_a_shortfall_is_told(bert, tmp_path, monkeypatch):
     model, target = fitted(bert, "match", architecture="bi-encoder"), unlabelled("match", 400, 0)
-    model._contents.members[0].network.last_layer.bias.data -= (
-        model._contents.members[0].logits([Example(**row) for row in target]).median(0).values
-    )
-    model = joined(
-        acclimate.Model(
-            replace(model._contents, members=[replace(model._contents.members[0], logit_offset=(0.0, 0.0))])
-        )
-    )
+    (member,) = model._contents.members
+    logits = member.logits([Example(**row) for row in target]) + torch.tensor(member.logit_offset)
+    member.network.rescale(1, -logits.median(0).values)  # So that both labels are common.
+    tuned = model.export(tmp_path / "tuned", to="transformers", target=target)
+    monkeypatch.setattr(distilling, "_ENOUGH", 0)
     with pytest.warns(acclimate.AcclimateWarning, match="short of the 97%"):
-        tuned = model.export(tmp_path / "tuned", to="transformers", target=target)
-        monkeypatch.setattr(distilling, "_ENOUGH", 0)
         solved = model.export(tmp_path / "solved", to="transformers", target=target)
-    print(tuned, solved)
     assert tuned > solved
 
 
@@ -129,10 +124,12 @@ def test_a_model_with_no_texts_is_exported_with_a_warning(bert, tmp_path, monkey
 
 
 def test_the_texts_that_are_measured_are_not_learned_from():
-    target, source = ([Example(f"{role} {at}", label="x", id=at) for at in range(1500)] for role in "ts")
-    files = {"texts.jsonl": keep_texts({"target": target, "source": source}, 0)}
+    target, source = ([Example(f"{role} {at}", label="x", id=at) for at in range(2500)] for role in "ts")
+    kept = keep_texts({"target": target, "source": source}, 0)
+    assert (kept.count('"target"'), kept.count('"source"')) == (2000, 0)
+    files = {"texts.jsonl": keep_texts({"target": target[:799], "source": source}, 0)}
     texts = split_texts(files, [*target[:50], Example("new")])
-    assert (len(texts.learned), len(texts.held_out), texts.role) == (1701, 300, "target")
+    assert (len(texts.learned), len(texts.held_out), texts.role) == (801, 200, "target")
     assert not {*texts.learned} & {*texts.held_out}
     assert not any(example.text.startswith("s") for example in texts.held_out)
     assert "label" not in files["texts.jsonl"]

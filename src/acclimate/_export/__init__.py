@@ -85,8 +85,7 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool, target: Seq
             from acclimate._export.texts import split_texts
             from acclimate._export.transformers_folder import write_transformers
 
-            texts, device = split_texts(contents.files, target), contents.members[0].network.device
-            written, script = write_transformers(members, texts, folder, device)
+            written, script = write_transformers(members, contents.members, split_texts(contents.files, target), folder)
             card, share = render_card(contents, to, written, script, int8=int8), written.share
         (folder / "README.md").write_text(card, encoding="utf-8")
     return share

@@ -4,8 +4,9 @@ The student starts as the member whose states best explain the teacher's logits,
 the two then disagree too often is it tuned.
 """
 
+import math
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
@@ -33,9 +34,8 @@ _FEWEST_UNITS_PER_FEATURE, _MOST_UNITS_PER_FEATURE = 4, 16  # To solve a head fr
 _BATCH = 16
 _RATE = 5e-5 * 384  # Over the encoder's width.
 _TEMPERATURE = 2.0
-_CHECKS = 4
 _MOST_PASSES = 20
-_WORK = {"cpu": 2e12, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
+_WORK = {"cpu": 5e11, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
 
 
 class Student(NamedTuple):
@@ -47,12 +47,12 @@ def _as_student(member: Member) -> Member:
     """A copy of a standard shape. It keeps the member's head if that still fits, and else starts from zero."""
     old, shape = member.network.shape, standard_shape(member)
     network = deepcopy(network_of(member))
-    network.shape, network.projection = shape, nn.Sequential()
+    network.shape = shape
     if shape.tuning != "adapters":
         network.adapters = nn.ModuleList()
     if replace(old, head=()) != shape:
         network.states = FrozenStates()
-    if old.head or old.compares or old.projection or old.own_head != shape.own_head:
+    if old.head or old.compares or (old.projection, old.own_head) != (shape.projection, shape.own_head):
         width = network.width + (shape.own_head[-1][0] if shape.own_head else 0)
         network.head = feed_forward([width, member.task.tag_count]).to(network.device)
         network.rescale(0, torch.zeros(member.task.tag_count))
@@ -107,28 +107,26 @@ def _lessons(
             yield list(zip(rows, _logits(teacher, some)[0].split([len(row.labels) for row in rows]), strict=True))
 
 
-def _learn(student: Member, lesson: Sequence[tuple[Row, Tensor]]) -> None:
-    """Add the gradient of the cross-entropy with the teacher's softened probabilities."""
+def _learn(student: Member, lesson: Sequence[tuple[Row, Tensor]]) -> float:
+    """Add the gradient of the cross-entropy with the teacher's softened probabilities. Returns how far off they are."""
     network, task = student.network, student.task
     batch = network.collate(task, [row for row, _ in lesson])
     wanted = task.probabilities(torch.cat([lesson[at][1] for at in batch.order]).to(network.device) / _TEMPERATURE)
     with torch.enable_grad():
         logits = torch.cat([network.logits(chunk) for chunk in batch.chunks]) / _TEMPERATURE
-        ((task.probabilities(logits).detach() - wanted) * logits).sum(-1).mean().backward()  # type: ignore[no-untyped-call]
+        errors = task.probabilities(logits).detach() - wanted
+        (errors * logits).sum(-1).mean().backward()
+    return float(errors.abs().amax(-1).mean())
 
 
 def _count_steps(student: Member, examples: Sequence[Example]) -> int:
     some, network = examples[:_MOST_CHECKED], student.network
     tokens = _BATCH * sum(row.length for row in student.task.encode(some)) / len(some)
-    return max(
-        _CHECKS, int(min(_WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
-    )
+    return math.ceil(min(_WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
 
 
-def _tune(
-    teacher: Sequence[Member], student: Member, examples: Sequence[Example], check: Callable[[], float], best: float
-) -> int:
-    """Leaves the student as it was at its best check, and returns the steps that it had taken then."""
+def _tuned(teacher: Sequence[Member], start: Member, examples: Sequence[Example]) -> Student:
+    student = replace(start, network=deepcopy(start.network))
     network, steps = network_of(student), _count_steps(student, examples)
     network.states = None
     tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
@@ -137,27 +135,26 @@ def _tune(
     network.requires_grad_(False)
     optimiser = torch.optim.Adam([value.requires_grad_() for value in tuned], _RATE / network.width, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min(10 * (done + 1) / steps, 1 - done / steps))
-    kept, taken = [value.clone() for value in tuned], 0
     with stage_progress("distil", range(steps), shown=True) as advance:
         for step, lesson in zip(range(1, steps + 1), _lessons(teacher, student, examples), strict=False):
-            _learn(student, lesson)
+            gap = _learn(student, lesson)
             nn.utils.clip_grad_norm_(tuned, 1.0)
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
-            if step * _CHECKS % steps < _CHECKS and (share := check()) > best:
-                best, kept, taken = share, [value.clone() for value in tuned], step
-            advance(step, f"agreement {best:.1%}")
-            if best >= _ENOUGH:
-                break
-    for value, old in zip(tuned, kept, strict=True):
-        value.copy_(old)
-    return taken
+            advance(step, f"gap {gap:.3f}")
+    return Student(student, steps)
+
+
+def _gap(teacher: Sequence[Member], student: Member, examples: Sequence[Example]) -> float:
+    """Between their probabilities. On a few texts it tells two students apart, where their agreement is mostly luck."""
+    expected, found = (torch.cat(probabilities(members, examples)[0]) for members in (teacher, [student]))
+    return float((expected - found).square().mean())
 
 
 @torch.no_grad()
 def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequence[Example]) -> Student:
-    """`starts` are the members that a student can be made from. The first few `examples` tell when to stop."""
+    """`starts` are the members that a student can be made from. The first few `examples` judge the tuning."""
     for member in teacher:  # A student that is one of them reads no text twice.
         member.network.states = FrozenStates() if member.network.states is None else member.network.states
     aside = min(_MOST_CHECKED, len(examples) // 5) or 1
@@ -166,11 +163,8 @@ def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequen
     logits, known = _logits(teacher, solved_on)
     # A bi-encoder has never read a joined pair.
     students = map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)
-    student = min(students, key=lambda student: _solve_head(student, solved_on, logits, known))
-    expected = predict(teacher, checked)[0]
-
-    def check() -> float:
-        return agreement_of(student.task, expected, predict([student], checked)[0])
-
-    share = check()
-    return Student(student, 0 if share >= _ENOUGH else _tune(teacher, student, learned, check, share))
+    solved = Student(min(students, key=lambda student: _solve_head(student, solved_on, logits, known)), 0)
+    expected, found = (predict(members, checked)[0] for members in (teacher, [solved.member]))
+    if agreement_of(solved.member.task, expected, found) >= _ENOUGH:
+        return solved
+    return min(solved, _tuned(teacher, solved.member, learned), key=lambda item: _gap(teacher, item.member, checked))

@@ -24,20 +24,20 @@ class Head(NamedTuple):
 
     last: str
     first: str | None = None
-    tanh: bool = False
+    activation: str | None = None
     norm: str | None = None  # Between the activation and the last layer.
 
 
-_MODERNBERT = Head("classifier", "head.dense", norm="head.norm")
+_MODERNBERT = Head("classifier", "head.dense", "gelu-norm", "head.norm")
 SEQUENCE_HEADS = {
-    kind: Head(place.last, place.first, place.activation == "tanh") for kind, place in CLASSIFIERS.items()
+    kind: Head(place.last, place.first, place.activation) for kind, place in CLASSIFIERS.items()
 } | {"modernbert": _MODERNBERT}
 TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Head("classifier")) | {"modernbert": _MODERNBERT}
 
 
 def most_tags(head: Head, width: int) -> int | None:
     """Each takes two of the first layer's outputs, and a norm needs one more."""
-    return None if head.first is None or head.tanh else (width - bool(head.norm)) // 2
+    return None if head.first is None or head.activation == "tanh" else (width - bool(head.norm)) // 2
 
 
 def _zeroed(model: nn.Module, name: str) -> tuple[Tensor, Tensor]:
@@ -66,7 +66,7 @@ def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor, *, excl
     if exclusive:
         weight = weight - weight.mean(0)  # The same probabilities, from smaller logits.
     first_weight, first_bias = _zeroed(model, head.first)
-    if head.tanh:
+    if head.activation == "tanh":
         first_weight.copy_(_TANH_SCALE * torch.eye(len(first_weight)))
         last_weight.copy_(weight / _TANH_SCALE)
         return
@@ -74,6 +74,13 @@ def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor, *, excl
     last_weight[:, : 2 * tags] = torch.cat([torch.eye(tags), -torch.eye(tags)], dim=1) / _SCALE
     if head.norm:
         _hold_still(model.get_submodule(head.norm), first_bias)
+
+
+@torch.no_grad()
+def set_both_layers(model: nn.Module, head: Head, first: nn.Module, weight: Tensor, bias: Tensor) -> None:
+    """The same where `weight` reads a layer like the head's `first`, as in a model that came with its classifier."""
+    model.get_submodule(str(head.first)).load_state_dict(first.state_dict())
+    model.get_submodule(head.last).load_state_dict({"weight": weight, "bias": bias})
 
 
 @torch.no_grad()

@@ -12,12 +12,13 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 from acclimate._data.examples import Example
 from acclimate._errors import listed
 from acclimate._export.added_layers import PARTS, set_adapter, set_mean, set_unit_mean
-from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, Head, most_tags, set_head, set_shared_head
+from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, Head, most_tags, set_both_layers, set_head, set_shared_head
 from acclimate._inference.member import Member
 from acclimate._inference.units import map_units
 from acclimate._models.backbone import find_blocks, longest_input
 from acclimate._models.network import Shape
 from acclimate._models.transformer import TransformerNetwork
+from acclimate._tasks.tag_names import bio_names
 
 _FEWEST_TEXTS, _TEXTS_PER_TAG = 128, 16  # To see what a network's states are usually like.
 
@@ -68,18 +69,22 @@ def _adds_pooling(member: Member) -> bool:
 def standard_shape(member: Member) -> Shape:
     """The nearest to the member's own that `build_standard` can hold."""
     shape, network, adds_pooling = member.network.shape, network_of(member), _adds_pooling(member)
-    keeps_pooling = adds_pooling or member.task.unit == "word" or _config(member).model_type == "modernbert"
+    by_token = member.task.unit == "word"
+    pools_alike = by_token or shape.pooling == "first" or _config(member).model_type == "modernbert"
+    is_first_layer = shape.projection == ((network.width, _head(member).activation),)
+    keeps_projection = is_first_layer and pools_alike and not (shape.compares or shape.unit_length)
+    keeps_own_head = shape.pooling == "first" and not (by_token or shape.compares or shape.projection)
     longest = longest_input(network.encoder, member.task.tokenizer)
     return replace(
         shape,
         architecture="cross-encoder",
         tuning="frozen" if shape.tuning == "adapters" and not _holds_adapters(member) else shape.tuning,
-        pooling=shape.pooling if keeps_pooling else "first",
+        pooling=shape.pooling if adds_pooling or pools_alike else "first",
         compares=False,
         head=(),
         max_length=min(shape.windows * shape.max_length, longest) if shape.windows else shape.max_length,
-        projection=(),
-        own_head=() if shape.compares or shape.pooling == "mean" else shape.own_head,
+        projection=shape.projection if keeps_projection else (),
+        own_head=shape.own_head if keeps_own_head else (),
         unit_length=adds_pooling and (shape.unit_length or 2 * member.task.tag_count + 2 > network.width),
         windows=None,
     )
@@ -94,7 +99,7 @@ def is_exact(member: Member) -> bool:
 def _configure(member: Member) -> Any:
     config, names = deepcopy(_config(member)), member.task.labels
     if by_token := member.task.unit == "word":
-        names = ["O", *(f"{part}-{label}" for label in names for part in "BI")]
+        names = bio_names(names)
     config.id2label = dict(enumerate(names))
     config.label2id = {name: index for index, name in enumerate(names)}
     # A backbone that was once a classifier may ask for sigmoids.
@@ -146,6 +151,9 @@ def build_standard(member: Member, examples: Sequence[Example]) -> Any:
     model = loader_for(member).from_config(_configure(member), dtype=torch.float32, trust_remote_code=False)
     _copy_encoder(network.cpu(), model, states)
     weight, bias = network.last_layer.weight, network.last_layer.bias + torch.tensor(member.logit_offset)
+    if network.shape.projection:
+        set_both_layers(model, head, network.projection[0], weight, bias)
+        return model
     if network.shape.own_head:
         weight = weight - weight[0] if task.exclusive else weight  # The same probabilities, and one unit fewer.
         set_shared_head(model, head, network.own_head, weight, bias, features[:, : network.width])

@@ -10,7 +10,7 @@ from acclimate._errors import InputError
 from acclimate._seeds import sample
 from acclimate._storage.model_folder import TEXTS
 
-_MOST_KEPT = 2000
+_MOST_KEPT = {"target": 2000, "shots": 2000, "source": 1000}  # In all, once that role's are added.
 _LONGEST = 4000  # Characters.
 _MOST_HELD_OUT, _FEWEST_HELD_OUT = 300, 20
 _COMMON_TOKENS = 8000  # Vocabularies are in order of frequency, more or less.
@@ -30,10 +30,10 @@ def _bare(examples: Sequence[Example]) -> list[Example]:
 
 
 def keep_texts(examples: Mapping[str, Sequence[Example]], seed: int) -> str:
-    """The file's contents. The source only makes up the number."""
+    """The file's contents. The source only makes up for a small target."""
     roles: dict[Example, str] = {}
-    for role in ("target", "shots", "source"):
-        for example in _bare(sample(examples.get(role, ()), _MOST_KEPT - len(roles), seed, "texts")):
+    for role, most in _MOST_KEPT.items():
+        for example in _bare(sample(examples.get(role, ()), max(most - len(roles), 0), seed, "texts")):
             roles.setdefault(example, "source" if role == "source" else "target")
     return "".join(json.dumps({"role": role, **example.to_json()}) + "\n" for example, role in roles.items())
 

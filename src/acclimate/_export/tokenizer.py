@@ -46,6 +46,6 @@ def save_tokenizer(task: Task, folder: Path, embeddings: int) -> list[int]:
         tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, **options, **tokenizer.special_tokens_map)
     tokenizer.model_max_length = task.max_length
     tokenizer.padding_side = "right"
-    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = True
+    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = not task.special_tokens
     tokenizer.save_pretrained(folder)
     return copied

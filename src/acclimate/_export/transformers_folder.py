@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer
 
@@ -88,7 +87,7 @@ def _warn_if_short(written: Written, members: Sequence[Member], texts: Texts) ->
             "Export it again with --target and a few thousand unlabelled texts."
         )
     elif written.share < _AIM:
-        more = "More texts in --target and a GPU bring it closer. " if written.distilled else ""
+        more = "More texts in --target and a GPU may bring it closer. " if written.distilled else ""
         alone = " A fit with one --backbone and --set tune=false needs no distilling." if len(members) > 1 else ""
         warn(
             f"The export agrees with the model {written.share:.1%} of the time, short of the {_AIM:.0%} that is aimed "
@@ -97,15 +96,16 @@ def _warn_if_short(written: Written, members: Sequence[Member], texts: Texts) ->
 
 
 def write_transformers(
-    members: Sequence[Member], texts: Texts, folder: Path, device: torch.device
+    members: Sequence[Member], original: Sequence[Member], texts: Texts, folder: Path
 ) -> tuple[Written, str]:
-    """Returns what was written, and a script that uses it."""
+    """`members` are copies of the `original`, free to be changed. Returns what was written, and a script for it."""
+    device = original[0].network.device
     (member, *_), task, steps = (starts := _starts(members)), members[0].task, 0
     learned = texts.learned or random_words(task.tokenizer, _RANDOM_TEXTS, pairs=task.unit == "pair")
     held_out, role = (texts.held_out, texts.role) if texts.held_out else (sample_examples(members), "model-written")
     for each in members:
         each.network.to(device)
-    expected = predict(members, held_out)[0]
+    expected = predict(original, held_out)[0]
     if distilled := len(members) > 1 or standard_shape(member) != member.network.shape:
         say("transformers cannot hold this model as it is, so it is distilled into one network.")
         member, steps = distil(members, starts, learned)

@@ -1,0 +1,70 @@
+"""Back to transformers from a user's own model, and an export opened as one."""
+
+import makers
+import pytest
+import toys
+from exporting import fitted
+from transformers import pipeline
+
+import acclimate
+
+TEXTS = [*(row["text"] for row in toys.examples("events", "target", 12)), "“we hit”, [SEP] and left."]
+BIO = ("I-Move", "B-Attack", "O", "B-Move", "I-Attack")
+
+
+def assert_same_scores(model, folder, inputs=TEXTS):
+    found = pipeline("text-classification", str(folder), top_k=None, device="cpu")(inputs)
+    expected = [pytest.approx(row["scores"], abs=1e-4) for row in model.predict(inputs)]
+    assert [{item["label"]: item["score"] for item in row} for row in found] == expected
+
+
+def pipeline_spans(folder):
+    found = pipeline("token-classification", str(folder), aggregation_strategy="first", device="cpu")(TEXTS)
+    return [[(item["start"], item["end"], item["entity_group"]) for item in row] for row in found]
+
+
+def spans(model):
+    return [[(item["start"], item["end"], item["type"]) for item in row["events"]] for row in model.predict(TEXTS)]
+
+
+@pytest.mark.parametrize("family", ["bert", "distilbert", "modernbert"])
+def test_a_classifier_goes_back_into_its_own_head(backbones, tmp_path, family):
+    start = makers.own_model(backbones(family), tmp_path / "own", ("pos", "neg"))
+    shots = toys.examples("classify", "target", 16)
+    model = acclimate.fit(from_model=start, shots=shots, method="linear-probe", progress=False)
+    assert model.predict(TEXTS) != acclimate.load(start).predict(TEXTS)
+    assert model.export(tmp_path / "out", to="transformers") == 1
+    assert_same_scores(model, tmp_path / "out")
+    assert "the same probabilities" in (tmp_path / "out/README.md").read_text(encoding="utf-8")
+
+
+def test_what_auto_makes_of_a_classifier_is_exported(bert, tmp_path):
+    start = makers.own_model(bert, tmp_path / "own", ("pos", "neg"))
+    data = {"shots": toys.examples("classify", "target", 24), "target": toys.examples("classify", "target", 100, 1)}
+    model = acclimate.fit(from_model=start, **data, settings={"folds": 2}, progress=False)
+    assert model.export(tmp_path / "out", to="transformers") == 1
+    assert_same_scores(model, tmp_path / "out")
+
+
+@pytest.mark.filterwarnings("ignore::acclimate.AcclimateWarning")
+@pytest.mark.parametrize("names", [BIO, ("O", "Attack", "Move")])
+def test_a_tagger_is_exported_with_bio_tags(bert, tmp_path, names):
+    model = acclimate.load(makers.own_model(bert, tmp_path / "own", names, "Token"))
+    target = [{"text": row["text"]} for row in toys.examples("events", "target", 100, 1)]
+    assert model.export(tmp_path / "out", to="transformers", target=target) > 0.97
+    assert pipeline_spans(tmp_path / "out")[:-1] == spans(model)[:-1]
+    assert any(spans(model))
+
+
+@pytest.mark.filterwarnings("ignore::acclimate.AcclimateWarning")
+def test_predict_and_evaluate_take_an_export(backbones, bert, cli, tmp_path):
+    """With a prompt, adapters, the tokens' mean and a renamed vocabulary, all of which an export builds in."""
+    fitted(bert, "classify", prompt="our log ").export(tmp_path / "texts", to="transformers")
+    assert_same_scores(acclimate.load(tmp_path / "texts"), tmp_path / "texts")
+    fitted(backbones("roberta"), "events", tuning="full").export(tmp_path / "words", to="transformers")
+    expected = pipeline_spans(tmp_path / "words")
+    assert spans(acclimate.load(tmp_path / "words")) == expected
+    events = [[{"start": start, "end": end, "type": kind} for start, end, kind in row] for row in expected]
+    gold = [{"text": text, "events": own} for text, own in zip(TEXTS, events, strict=True)]
+    status, out, _ = cli("evaluate", tmp_path / "words", toys.write_jsonl(tmp_path / "gold.jsonl", gold))
+    assert (status, "f1: 1.0000" in out) == (0, True)
