@@ -30,16 +30,25 @@ def fit_once(run: Run, options: argparse.Namespace) -> acclimate.Model:
     """A model is kept, and serves again while its data and settings are the same."""
     examples = run.inputs.examples
     examples = examples | {"source": sample(examples["source"], options.most_source, "exporting")}
-    key = digest({name: value for name, value in run.record.items() if name not in ("code", "split")}, options.most_source)
+    key = digest(
+        {name: value for name, value in run.record.items() if name not in ("code", "split")}, options.most_source
+    )
     if not (folder := options.work / f"{run.cell.name}-{key[:12]}").is_dir():
         fit(replace(run, inputs=replace(run.inputs, examples=examples)), options.work / "stages").save(folder)
-    (folder / TEXTS).write_text(keep_texts(examples, run.job.seed), encoding="utf-8")  # A bench run keeps none.
+    kept = {
+        role: sample(found, options.most_kept, role) if len(found) > options.most_kept else found
+        for role, found in examples.items()
+    }
+    (folder / TEXTS).write_text(keep_texts(kept, run.job.seed), encoding="utf-8")  # A bench run keeps none.
     return acclimate.load(folder)
 
 
 def measure(run: Run, options: argparse.Namespace) -> list[str]:
-    examples = run.cell.tests["target"].examples
-    with warnings.catch_warnings(action="ignore", category=acclimate.AcclimateWarning), tempfile.TemporaryDirectory() as folder:
+    examples = sample(run.cell.tests["target"].examples, options.most_scored, "exporting")
+    with (
+        warnings.catch_warnings(action="ignore", category=acclimate.AcclimateWarning),
+        tempfile.TemporaryDirectory() as folder,
+    ):
         model = fit_once(run, options)
         printed, task = model.export(folder, to="transformers"), model._task
         layers = json.loads(Path(folder, "config.json").read_text(encoding="utf-8"))["num_hidden_layers"]
@@ -62,6 +71,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--backbone")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--most-source", type=int, default=10**9, metavar="N", help="fit on a sample of the source")
+    parser.add_argument("--most-kept", type=int, default=10**9, metavar="N", help="keep a sample of each input's texts")
+    parser.add_argument("--most-scored", type=int, default=10**9, metavar="N", help="score a sample of the split")
     parser.add_argument("--work", type=Path, default=Path(".stage-cache"), help="where the fitted models are kept")
     options = parser.parse_args(arguments)
     settings = dict(item.split("=", 1) for item in options.set)

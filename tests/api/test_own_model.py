@@ -119,7 +119,7 @@ def test_a_tagger_finds_the_spans_of_pipeline_s_first_strategy(own, family, sche
         *(row["text"] for row in toys.examples("events", "source", 8)),
     ]
     if family == "unigram":  # Of words that it knows: on others, pipeline's spans overlap and end inside a word.
-        texts = ["the soup, our bread. hit left", "menus was the tables left our plate.", "left hit the soupy menu"] 
+        texts = ["the soup, our bread. hit left", "menus was the tables left our plate.", "left hit the soupy menu"]
     expected = pipeline_events(folder, texts)
     assert sum(map(len, expected)) > 3
     assert [row["events"] for row in acclimate.load(folder).predict(texts)] == expected

@@ -107,15 +107,16 @@ def test_tuning_brings_a_student_closer_and_a_shortfall_is_told(bert, tmp_path, 
     (member,) = model._contents.members
     logits = member.logits([Example(**row) for row in target]) + torch.tensor(member.logit_offset)
     member.network.rescale(1, -logits.median(0).values)  # So that both labels are common.
+    monkeypatch.setitem(distilling._ENOUGH, "cpu", 1)
     tuned = model.export(tmp_path / "tuned", to="transformers", target=target)
-    monkeypatch.setattr(distilling, "_ENOUGH", 0)
+    monkeypatch.setitem(distilling._ENOUGH, "cpu", 0)
     with pytest.warns(acclimate.AcclimateWarning, match="short of the 97%"):
         solved = model.export(tmp_path / "solved", to="transformers", target=target)
     assert tuned > solved
 
 
 def test_a_model_with_no_texts_is_exported_with_a_warning(bert, tmp_path, monkeypatch):
-    monkeypatch.setattr(distilling, "_ENOUGH", 0)
+    monkeypatch.setitem(distilling._ENOUGH, "cpu", 0)
     model = fitted(bert, "events", head_layers=1)
     assert "texts.jsonl" not in model._contents.files
     with pytest.warns(acclimate.AcclimateWarning, match="random words.* --target"):

@@ -28,7 +28,8 @@ from acclimate._tasks import TASKS
 from acclimate._tasks.batch import Row
 from acclimate._training.progress import stage_progress
 
-_ENOUGH = 0.98  # A little above the aim, since it is measured on few texts.
+# The agreement that needs no tuning. A CPU allows so few steps that they did nothing for a student that was near.
+_ENOUGH = {"cpu": 0.85, "cuda": 0.98, "mps": 0.98}
 _MOST_CHECKED = 200
 _FEWEST_UNITS_PER_FEATURE, _MOST_UNITS_PER_FEATURE = 4, 16  # To solve a head from.
 _BATCH = 16
@@ -165,6 +166,6 @@ def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequen
     students = map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)
     solved = Student(min(students, key=lambda student: _solve_head(student, solved_on, logits, known)), 0)
     expected, found = (predict(members, checked)[0] for members in (teacher, [solved.member]))
-    if agreement_of(solved.member.task, expected, found) >= _ENOUGH:
+    if agreement_of(solved.member.task, expected, found) >= _ENOUGH[solved.member.network.device.type]:
         return solved
     return min(solved, _tuned(teacher, solved.member, learned), key=lambda item: _gap(teacher, item.member, checked))

@@ -29,9 +29,9 @@ class Head(NamedTuple):
 
 
 _MODERNBERT = Head("classifier", "head.dense", "gelu-norm", "head.norm")
-SEQUENCE_HEADS = {
-    kind: Head(place.last, place.first, place.activation) for kind, place in CLASSIFIERS.items()
-} | {"modernbert": _MODERNBERT}
+SEQUENCE_HEADS = {kind: Head(place.last, place.first, place.activation) for kind, place in CLASSIFIERS.items()} | {
+    "modernbert": _MODERNBERT
+}
 TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Head("classifier")) | {"modernbert": _MODERNBERT}
 
 

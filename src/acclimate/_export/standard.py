@@ -12,7 +12,15 @@ from transformers import AutoModelForSequenceClassification, AutoModelForTokenCl
 from acclimate._data.examples import Example
 from acclimate._errors import listed
 from acclimate._export.added_layers import PARTS, set_adapter, set_mean, set_unit_mean
-from acclimate._export.heads import SEQUENCE_HEADS, TOKEN_HEADS, Head, most_tags, set_both_layers, set_head, set_shared_head
+from acclimate._export.heads import (
+    SEQUENCE_HEADS,
+    TOKEN_HEADS,
+    Head,
+    most_tags,
+    set_both_layers,
+    set_head,
+    set_shared_head,
+)
 from acclimate._inference.member import Member
 from acclimate._inference.units import map_units
 from acclimate._models.backbone import find_blocks, longest_input

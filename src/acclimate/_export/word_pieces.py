@@ -93,5 +93,7 @@ def mark_words(described: dict[str, Any], embeddings: int) -> tuple[Tokenizer, l
     )
     core.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "isolated")
     restoring = (decoders.Replace(new, old) for old, new in names.items())
-    core.decoder = decoders.Sequence([decoders.Replace(Regex(f"^{_WITHIN}(?=.)"), ""), *restoring, decoders.ByteLevel()])
+    core.decoder = decoders.Sequence(
+        [decoders.Replace(Regex(f"^{_WITHIN}(?=.)"), ""), *restoring, decoders.ByteLevel()]
+    )
     return core, copied
