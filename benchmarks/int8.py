@@ -1,4 +1,4 @@
-"""Score and time ways of making a model int8, each against its float32 ONNX export.
+"""Score and time ways of making a classifier int8, each against its float32 ONNX export.
 
     python benchmarks/int8.py MODEL DATA/products-to-movies/dev.jsonl --out graphs
 
@@ -40,20 +40,22 @@ def undo_smoothing(file: Path) -> None:
             factors[node.output[0]] = node
         elif node.op_type == "MatMul" and (scaling := factors.get(node.input[0])):
             node.input[0], weight = scaling.input[0], constants[node.input[1]]
-            model.graph.node.remove(scaling)
+            if scaling in model.graph.node:  # The query, the key and the value share one.
+                model.graph.node.remove(scaling)
             if weight.name not in done:
                 done.add(weight.name)
                 weight.raw_data = (to_array(weight) * to_array(constants[scaling.input[1]])[:, None]).tobytes()
+    if not done:
+        raise SystemExit(f"Found no smoothing to undo in {file}.")
     onnx.save(model, file)
 
 
-def by_onnxruntime(file: Path, *, prepared: bool = False, embeddings: bool = False, seven_bits: bool = True) -> None:
+def by_onnxruntime(file: Path, *, prepared: bool = False, seven_bits: bool = True) -> None:
     """Only the encoder, with a scale for each output. Without 7-bit weights, a CPU that lacks VNNI saturates."""
     if prepared:
         quantization.quant_pre_process(file, file, skip_symbolic_shape=True)
     names = [node.name for node in onnx.load(file).graph.node if node.name.startswith(quantising.ENCODER)]
-    kinds = ["MatMul", *["Gather"] * embeddings]
-    quantization.quantize_dynamic(file, file, kinds, True, seven_bits, nodes_to_quantize=names)
+    quantization.quantize_dynamic(file, file, ["MatMul"], True, seven_bits, nodes_to_quantize=names)
 
 
 def by_surgery(file: Path) -> None:
@@ -65,10 +67,9 @@ def by_surgery(file: Path) -> None:
 WAYS: dict[str, tuple[str, Callable[[Path], None]]] = {
     "float32": ("smoothed", undo_smoothing),
     "onnxruntime": ("float32", by_onnxruntime),
-    "onnxruntime-prepared": ("float32", partial(by_onnxruntime, prepared=True)),
     "onnxruntime-8-bit": ("float32", partial(by_onnxruntime, seven_bits=False)),
     "smoothed-onnxruntime": ("smoothed", by_onnxruntime),
-    "smoothed-onnxruntime-embeddings": ("smoothed", partial(by_onnxruntime, embeddings=True)),
+    "smoothed-onnxruntime-prepared": ("smoothed", partial(by_onnxruntime, prepared=True)),
     "smoothed-surgery": ("smoothed", by_surgery),
 }
 
@@ -98,10 +99,8 @@ def take_turns(
     return found, seconds
 
 
-def answer(row: Prediction) -> object:
-    if "events" in row:
-        return [(event["start"], event["end"], event["type"]) for event in row["events"]]
-    return row.get("labels", row.get("label"))
+def gap(ours: Prediction, theirs: Prediction) -> float:
+    return max(abs(score - theirs["scores"][label]) for label, score in ours["scores"].items())
 
 
 def main() -> None:
@@ -123,13 +122,14 @@ def main() -> None:
     fitted, some = acclimate.load(options.model, device="cpu"), examples[:10]
     require_agreement(*(expected_probabilities(side._contents.members, some) for side in (fitted, exact)))
     found, seconds = take_turns(models, examples)
-    rows = [["Way", "Same answer", "Score", "MB", "Times as fast"]]
+    rows = [["Way", "Same label", "Mean gap", "Accuracy", "MB", "Times as fast"]]
     for name, own in found.items():
-        same = fmean(answer(ours) == answer(theirs) for ours, theirs in zip(own, found["float32"], strict=True))
-        scores = exact._task.scoring.evaluate(examples, own, exact.labels)
+        pairs = list(zip(own, found["float32"], strict=True))
+        same, mean_gap = fmean(a["label"] == b["label"] for a, b in pairs), fmean(gap(*pair) for pair in pairs)
+        score = fmean(row["label"] == example.label for row, example in zip(own, examples, strict=True))
         size = sum(file.stat().st_size for file in (options.out / name).glob("*/model.onnx*")) / 1e6
-        score, speed = scores.get("accuracy", scores.get("f1")), seconds["float32"] / seconds[name]
-        rows.append([name, f"{same:.1%}", f"{100 * score:.1f}", f"{size:.0f}", f"{speed:.2f}"])
+        speed = seconds["float32"] / seconds[name]
+        rows.append([name, f"{same:.1%}", f"{mean_gap:.4f}", f"{score:.1%}", f"{size:.0f}", f"{speed:.2f}"])
     print(markdown_table(rows))
 
 
