@@ -1,90 +1,35 @@
-"""Score and time ways of making a classifier int8, each against its float32 ONNX export.
+"""Score and time a classifier's int8 export, with and without smoothing, against its float32 ONNX export.
 
-    python benchmarks/int8.py MODEL DATA/products-to-movies/dev.jsonl --out graphs
+    python benchmarks/int8.py MODEL DATA/products-to-movies/dev.jsonl
 
-Each way predicts the first examples of the file on one thread. They take turns on slices of them, and the clock is the
-process's CPU time. Folders that are already in --out are used again.
+The exports take turns on slices of the file, on one thread, and the clock is the process's CPU time.
 """
 
 import argparse
-import logging
 import shutil
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import onnx
-import onnxruntime
 import torch
-from onnx.numpy_helper import to_array
-from onnxruntime import quantization
 
 import acclimate
 from acclimate._bench.tables.text import markdown_table
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.reading import read_labelled
-from acclimate._export import onnx_folder, quantising
-from acclimate._export.checking import expected_probabilities, require_agreement
+from acclimate._export.quantising import quantise
 
 SLICE = 50  # Examples.
 
 
-def undo_smoothing(file: Path) -> None:
-    """The graph of a float32 export, without the wait for a second one."""
-    model = onnx.load(file)
-    constants, factors, done = {item.name: item for item in model.graph.initializer}, {}, set()
-    for node in list(model.graph.node):
-        if node.op_type == "Mul" and node.input[1] in constants and constants[node.input[1]].dims:
-            factors[node.output[0]] = node
-        elif node.op_type == "MatMul" and (scaling := factors.get(node.input[0])):
-            node.input[0], weight = scaling.input[0], constants[node.input[1]]
-            if scaling in model.graph.node:  # The query, the key and the value share one.
-                model.graph.node.remove(scaling)
-            if weight.name not in done:
-                done.add(weight.name)
-                weight.raw_data = (to_array(weight) * to_array(constants[scaling.input[1]])[:, None]).tobytes()
-    if not done:
-        raise SystemExit(f"Found no smoothing to undo in {file}.")
-    onnx.save(model, file)
-
-
-def by_onnxruntime(file: Path, *, prepared: bool = False, seven_bits: bool = True) -> None:
-    """Only the encoder, with a scale for each output. Without 7-bit weights, a CPU that lacks VNNI saturates."""
-    if prepared:
-        quantization.quant_pre_process(file, file, skip_symbolic_shape=True)
-    names = [node.name for node in onnx.load(file).graph.node if node.name.startswith(quantising.ENCODER)]
-    quantization.quantize_dynamic(file, file, ["MatMul"], True, seven_bits, nodes_to_quantize=names)
-
-
-def by_surgery(file: Path) -> None:
-    quantising.quantise(graph := onnx.load(file))
-    onnx.save(graph, file)
-
-
-# The float32 graph that each starts from, and what is done to it.
-WAYS: dict[str, tuple[str, Callable[[Path], None]]] = {
-    "float32": ("smoothed", undo_smoothing),
-    "onnxruntime": ("float32", by_onnxruntime),
-    "onnxruntime-8-bit": ("float32", partial(by_onnxruntime, seven_bits=False)),
-    "smoothed-onnxruntime": ("smoothed", by_onnxruntime),
-    "smoothed-onnxruntime-prepared": ("smoothed", partial(by_onnxruntime, prepared=True)),
-    "smoothed-surgery": ("smoothed", by_surgery),
-}
-
-
-def build(model: Path, out: Path, ways: list[str]) -> None:
-    if not (out / "smoothed").exists():
-        onnx_folder.quantise = lambda *_: None  # An int8 export, stopped before its last step.
-        acclimate.load(model, device="cpu").export(out / "smoothed", to="onnx", int8=True)
-    for name in ways:
-        start, change = WAYS[name]
-        if not (out / name).exists():
-            unfinished = shutil.copytree(out / start, out / "unfinished", dirs_exist_ok=True)
-            for file in unfinished.glob("*/model.onnx"):
-                change(file)
-            unfinished.rename(out / name)
+def export(model: acclimate.Model, out: Path) -> dict[str, Path]:
+    model.export(out / "exact", to="onnx")
+    model.export(out / "int8", to="onnx", int8=True)
+    for file in shutil.copytree(out / "exact", out / "plain").glob("*/model.onnx"):
+        onnx.save(quantise(file), file)
+    return {"float32": out / "exact", "int8": out / "int8", "int8 without smoothing": out / "plain"}
 
 
 def take_turns(
@@ -107,28 +52,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", type=Path)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--examples", type=int, default=500)
-    parser.add_argument("--ways", nargs="+", choices=list(WAYS)[1:], default=list(WAYS)[1:])
     options = parser.parse_args()
     torch.set_num_threads(1)
-    onnxruntime.set_default_logger_severity(3)
-    logging.disable(logging.WARNING)  # The quantiser asks for its own preparation each time.
-    ways = ["float32", *options.ways]
-    build(options.model, options.out, ways)
-    models = {name: acclimate.load(options.out / name) for name in ways}
-    exact = models["float32"]
-    examples = read_labelled(options.data, exact._options(None), role="evaluation data")[: options.examples]
-    fitted, some = acclimate.load(options.model, device="cpu"), examples[:10]
-    require_agreement(*(expected_probabilities(side._contents.members, some) for side in (fitted, exact)))
-    found, seconds = take_turns(models, examples)
-    rows = [["Way", "Same label", "Mean gap", "Accuracy", "MB", "Times as fast"]]
+    model = acclimate.load(options.model, device="cpu")
+    examples = read_labelled(options.data, model._options(None), role="evaluation data")
+    with TemporaryDirectory() as scratch:
+        folders = export(model, Path(scratch))
+        sizes = {name: sum(file.stat().st_size for file in own.glob("*/model.onnx*")) for name, own in folders.items()}
+        found, seconds = take_turns({name: acclimate.load(own) for name, own in folders.items()}, examples)
+    rows = [["Export", "Same label", "Mean gap", "Accuracy", "MB", "Times as fast"]]
     for name, own in found.items():
         pairs = list(zip(own, found["float32"], strict=True))
         same, mean_gap = fmean(a["label"] == b["label"] for a, b in pairs), fmean(gap(*pair) for pair in pairs)
         score = fmean(row["label"] == example.label for row, example in zip(own, examples, strict=True))
-        size = sum(file.stat().st_size for file in (options.out / name).glob("*/model.onnx*")) / 1e6
-        speed = seconds["float32"] / seconds[name]
+        size, speed = sizes[name] / 1e6, seconds["float32"] / seconds[name]
         rows.append([name, f"{same:.1%}", f"{mean_gap:.4f}", f"{score:.1%}", f"{size:.0f}", f"{speed:.2f}"])
     print(markdown_table(rows))
 

@@ -41,6 +41,18 @@ def _charts_only_where_tested(request, monkeypatch):
 
 
 @pytest.fixture
+def no_onnx_graphs(monkeypatch):
+    """For tests of an ONNX export's folder or card, since PyTorch's exporter takes seconds for the smallest network."""
+    import onnx
+
+    from acclimate._export import checking, onnx_folder
+
+    monkeypatch.setattr(onnx_folder, "trace", lambda member: onnx.ModelProto())
+    monkeypatch.setattr(onnx_folder, "_run_script", lambda folder, examples: [])
+    monkeypatch.setattr(onnx_folder, "require_agreement", lambda expected, found: checking.Agreement(0, 0, 0, 1))
+
+
+@pytest.fixture
 def cli(capsys):
     """Run the command in this process, and return (exit status, stdout, stderr)."""
 

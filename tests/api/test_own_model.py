@@ -1,7 +1,6 @@
 """A user's own transformers classifier or tagger, against transformers' `pipeline`."""
 
 import json
-import runpy
 import shutil
 import warnings
 from functools import cache
@@ -109,7 +108,7 @@ def test_several_labels_and_a_single_logit_are_sigmoids(own):
 
 @pytest.mark.parametrize(
     ("family", "scheme"),
-    [*(("bert", name) for name in SCHEMES), ("roberta", "bio"), ("unigram", "bio"), ("modernbert", "bioes")],
+    [*(("bert", name) for name in SCHEMES), ("roberta", "bio"), ("unigram", "bilou"), ("modernbert", "bioes")],
 )
 def test_a_tagger_finds_the_spans_of_pipeline_s_first_strategy(own, family, scheme):
     folder = own(family, SCHEMES[scheme], "Token")
@@ -119,7 +118,7 @@ def test_a_tagger_finds_the_spans_of_pipeline_s_first_strategy(own, family, sche
         *(row["text"] for row in toys.examples("events", "source", 8)),
     ]
     if family == "unigram":  # Of words that it knows: on others, pipeline's spans overlap and end inside a word.
-        texts = ["the soup, our bread. hit left", "menus was the tables left our plate.", "left hit the soupy menu"] 
+        texts = ["the soup, our bread. hit left", "menus was the tables left our plate.", "left hit the soupy menu"]
     expected = pipeline_events(folder, texts)
     assert sum(map(len, expected)) > 3
     assert [row["events"] for row in acclimate.load(folder).predict(texts)] == expected
@@ -232,18 +231,23 @@ def test_a_named_method_tunes_a_copy(own, tmp_path, tuning):
     assert start.evaluate(shots, read=UPPER)["accuracy"] == before
 
 
-@pytest.mark.parametrize(("names", "kind"), [(CLASSES, "Sequence"), (SCHEMES["plain"], "Token")])
-def test_it_exports_to_onnx(own, tmp_path, names, kind):
-    model = acclimate.load(own("bert", names, kind))
-    model.export(tmp_path / "e", to="onnx")
-    (found,) = runpy.run_path(str(tmp_path / "e/predict.py"))["Model"]().predict(TEXTS[:1])
-    (expected,) = model.predict(TEXTS[:1])
-    if kind == "Token":
-        assert [{**item, "score": 0} for item in found["events"]] == [
-            {**item, "score": 0} for item in expected["events"]
-        ]
-    else:
-        assert found["scores"] == pytest.approx(expected["scores"], abs=1e-4)
+@pytest.mark.usefixtures("no_onnx_graphs")
+def test_an_onnx_export_of_an_untouched_tagger_says_that_it_reads_other_words(own, tmp_path):
+    with pytest.warns(AcclimateWarning, match="some spans can differ"):
+        acclimate.load(own("bert", BIO, "Token")).export(tmp_path, to="onnx")
+
+
+def test_code_that_comes_with_it_is_never_run(own, tmp_path):
+    folder, mark = shutil.copytree(own(), tmp_path / "m"), tmp_path / "ran"
+    (folder / "custom.py").write_text(f"open({str(mark)!r}, 'w').close()")
+    loaders = dict.fromkeys(("AutoConfig", "AutoModel", "AutoModelForSequenceClassification"), "custom.Own")
+    config = json.loads((folder / "config.json").read_text()) | {"auto_map": loaders}
+    makers.write_json(folder / "config.json", config)
+    assert scores(acclimate.load(folder), TEXTS[:1]) == pipeline_scores(own(), TEXTS[:1])
+    makers.write_json(folder / "config.json", config | {"model_type": "custom"})
+    with pytest.raises(InputError, match="custom code"):
+        acclimate.load(folder)
+    assert not mark.exists()
 
 
 def test_backbone_points_to_from(own):

@@ -13,6 +13,7 @@ LABELS = {"neg": "a\x1b[2J\x9b\u202eb", "pos": "c\r\nVerdict: forged\u2028d"}
 SHOWN = [r"a\x1b[2J\x9b\u202eb", r"c\r\nVerdict: forged\u2028d"]
 
 
+@pytest.mark.usefixtures("no_onnx_graphs")
 def test_no_command_prints_a_label_raw(cli, bert, tmp_path, monkeypatch):
     def run(command):
         status, out, err = cli(*command.split())

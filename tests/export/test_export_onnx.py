@@ -1,6 +1,7 @@
 """PyTorch's exporter takes seconds for each network, so there are few, and members that share one read texts unlike."""
 
 import json
+import logging
 import re
 import runpy
 import shutil
@@ -38,25 +39,33 @@ def reconfigured(backbone, folder, **changes):
     return folder
 
 
-def built(backbone, task, architecture="cross-encoder", tuning="frozen", layers=1, **settings):
-    """A member far from where training starts, so that each weight and offset shows in its predictions."""
-    builder = makers.builder(backbone, task, settings={"max_length": 32, "adapter_size": 4, **settings})
-    member = builder.build(
-        NetworkSpec(str(backbone), architecture, tuning, layers, architecture == "bi-encoder")
-    ).member
+@torch.no_grad()
+def moved(member):
+    """Far from where training starts, so that each weight and offset shows in its predictions."""
     torch.manual_seed(0)
-    with torch.no_grad():
-        for name, value in member.network.eval().named_parameters():
-            value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
+    for name, value in member.network.eval().named_parameters():
+        value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
     return replace(member, logit_offset=tuple((0.3 * torch.randn(member.task.tag_count)).tolist()))
+
+
+def built(backbone, task, architecture="cross-encoder", tuning="frozen", **settings):
+    builder = makers.builder(backbone, task, settings={"max_length": 32, "adapter_size": 4, **settings})
+    return moved(
+        builder.build(NetworkSpec(str(backbone), architecture, tuning, 1, architecture == "bi-encoder")).member
+    )
+
+
+def own(backbone, folder, names, kind, **options):
+    (member,) = acclimate.load(makers.own_model(backbone, folder, names, kind, **options))._contents.members
+    return replace(member, own_tags=())
 
 
 def reading(member, task, tokenizer=None, **changes):
     """The same network behind another task."""
     network = member.network.fork()
     network.shape = replace(network.shape, **changes)
-    own = network.shape.build_task(task, member.task.labels, tokenizer or member.task.tokenizer)
-    return replace(member, network=network, task=own)
+    other = network.shape.build_task(task, member.task.labels, tokenizer or member.task.tokenizer)
+    return replace(member, network=network, task=other)
 
 
 def joined(task, *members, **shared):
@@ -70,7 +79,9 @@ def _each_network_is_traced_once():
 
     def remembered(member):
         if (key := (hash_weights(member.network), member.logit_offset)) not in graphs:
-            graphs[key] = trace(member)
+            with pytest.MonkeyPatch.context() as inner:  # Under pytest's handlers, PyTorch would log each graph.
+                inner.setattr(logging.getLogger("torch.__trace"), "handlers", [])
+                graphs[key] = trace(member)
         return deepcopy(graphs[key])
 
     with pytest.MonkeyPatch.context() as patch:
@@ -81,14 +92,16 @@ def _each_network_is_traced_once():
 @pytest.fixture(scope="module")
 def models(backbones, bert, tmp_path_factory):
     scratch, unigram = tmp_path_factory.mktemp("encoders"), makers.unigram_tokenizer()
-    text = built(bert, "classify", tuning="adapters", head_layers=1)
-    modern = built(backbones("modernbert"), "classify", tuning="full", layers=2, pooling="first")
+    modern = moved(own(backbones("modernbert"), scratch / "modern", ("neg", "pos"), "Sequence"))
+    text = reading(modern, "classify", max_length=32, special_tokens=False)
     texts = [text, reading(text, "classify", prompt="menu: ", max_length=16), reading(text, "classify", unigram)]
     sets = [reading(text, "classify", label_sets=True, prompt=prompt) for prompt in ("", "our log ")]
     third = {"position_buckets": 8, "share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
     deberta = reconfigured(backbones("deberta-v2"), scratch / "deberta-v3", **third)
-    pairs = [built(makers.cross_encoder(bert, scratch / "cross"), "match"), built(deberta, "match")]
-    words = built(backbones("roberta"), "events", tuning="adapters")
+    cross = makers.cross_encoder(bert, scratch / "cross")
+    pairs = [built(cross, "match"), built(deberta, "match", tuning="full", head_layers=1)]
+    tagger = own(backbones("roberta"), scratch / "tagger", ("O", "Attack", "Move"), "Token", num_hidden_layers=1)
+    words = reading(moved(replace(tagger, network=tagger.network.with_adapters())), "events", max_length=32)
     ways = [{"prompt": "menu: ", "max_length": 24}, {"whole_sentences": False}, {"tokenizer": unigram}]
     calibration = Calibration(0.6, (0.5, -0.3))
     return {
@@ -243,6 +256,28 @@ def test_an_encoder_that_branches_on_its_input_is_refused(bert, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_bad_int8_weights_are_refused(models, tmp_path, monkeypatch):
+    def wrong(file, quantise=onnx_folder.quantise):
+        model = quantise(file)
+        for item in model.graph.initializer:
+            if item.name.endswith("_scale"):
+                item.CopyFrom(onnx.numpy_helper.from_array(100 * onnx.numpy_helper.to_array(item), item.name))
+        return model
+
+    monkeypatch.setattr(onnx_folder, "smooth", lambda *_: None)  # So that the network is one that has been traced.
+    monkeypatch.setattr(onnx_folder, "quantise", wrong)
+    with pytest.raises(acclimate.InputError, match=r"by a mean of .* without --int8"):
+        models["word by word"].export(tmp_path / "out", to="onnx", int8=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_quantiser_prints_nothing_and_leaves_logging_as_it_was(copied, capsys):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        onnx_folder.quantise(copied / "member-0/model.onnx")
+        assert (logging.root.handlers, *capsys.readouterr()) == ([], "", "")
+
+
 def test_large_weights_go_beside_the_graph(bi_encoder, int8, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_folder, "_LARGEST_FILE", 0)
     bi_encoder.export(tmp_path, to="onnx", int8=True)
@@ -315,3 +350,11 @@ def test_opening_an_export_names_the_missing_package(copied, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(acclimate.InputError, match="pip install onnxruntime"):
         acclimate.load(copied)
+
+
+@pytest.mark.parametrize(("task", "within"), [("events", 1e-4), ("match", 0.02)])
+def test_the_first_release_s_exports_open(task, within):
+    """It exported the folders `format-1-*`, and the one for match in int8."""
+    expected = json.loads((toys.FIXTURES / f"format-1-{task}.json").read_bytes())
+    model = acclimate.load(toys.FIXTURES / f"export-1-{task}")
+    assert_same_rows(model.predict(inputs(expected)), expected, within)

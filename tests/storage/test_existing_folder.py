@@ -42,6 +42,7 @@ def volume(tmp_path, monkeypatch):
     return volume
 
 
+@pytest.mark.usefixtures("no_onnx_graphs")
 @pytest.mark.parametrize("writer", LOADED_BY)
 def test_the_folder_is_kept_and_the_file_that_loads_it_comes_last(writers, volume, monkeypatch, writer):
     moved, rename = [], Path.rename

@@ -204,7 +204,7 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
             f"There is no folder {os.fspath(path)}. Give the --out folder of a fit, or a fine-tuned transformers "
             "model: its folder, or a name that is cached or can be downloaded from the Hugging Face hub."
         )
-    if (folder / "export.json").is_file():
+    if (folder / "export.json").is_file() and not _is_model_folder(folder):
         return OnnxModel(folder, device)
 
     from acclimate._storage import model_folder, own_model

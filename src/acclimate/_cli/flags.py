@@ -16,7 +16,7 @@ from acclimate._errors import InputError
 Many = list[str] | None
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.")]
 Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
-Folder = Annotated[Path, Argument(help="A model folder, or a fine-tuned transformers model.", metavar="MODEL")]
+Folder = Annotated[Path, Argument(help="A model folder, an export, or your transformers model.", metavar="MODEL")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]
 METRIC_NAMES = "accuracy, macro-f1, balanced-accuracy, f1 or f1:LABEL."
 _Command = Callable[..., None]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from acclimate._atomic import require_free, staged
 from acclimate._distributed import ONE_PROCESS
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, listed, warn
 
 if TYPE_CHECKING:
     from acclimate._inference.member import Member
@@ -69,6 +69,8 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool) -> None:
     from acclimate._export.card import render_card
 
     check_request(path, to, int8=int8)
+    if to == "onnx" and any(member.own_tags for member in contents.members):
+        warn("The export reads words as an adapted tagger does, and not as pipeline does, so some spans can differ.")
     members = _fold_calibration([_own_copy(member) for member in contents.members])
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":

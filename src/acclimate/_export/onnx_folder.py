@@ -31,8 +31,6 @@ def _save_graph(graph: onnx.ModelProto, folder: Path) -> None:
     beside.unlink(missing_ok=True)
     large = sum(len(item.raw_data) for item in graph.graph.initializer) > _LARGEST_FILE
     onnx.save(graph, folder / GRAPH, save_as_external_data=large, location=beside.name)
-    if large:  # Saving moved the weights out of the graph.
-        onnx.load_external_data_for_model(graph, str(folder))
 
 
 def _save_tokenizer(member: Member, folder: Path) -> dict[str, Any]:
@@ -93,20 +91,18 @@ def write_onnx(members: Sequence[Member], task: str, folder: Path, *, int8: bool
     """Returns how well the folder agrees with the members, and its script."""
     examples = sample_examples(members)
     expected = expected_probabilities(members, examples)
-    graphs, entries = {}, []
+    entries = []
     for index, member in enumerate(members):
         (own := folder / f"member-{index}").mkdir()
         if int8:
             smooth(member, examples[::2])  # The check needs texts that this has not seen.
-        graphs[own] = trace(member)
-        _save_graph(graphs[own], own)
+        _save_graph(trace(member), own)
         entries.append(_save_tokenizer(member, own))
     script = _describe(members, task, entries, folder)
     # Also before int8, whose looser limit would hide a fault of the trace.
     agreement = require_agreement(expected, _run_script(folder, examples))
     if int8:
-        for own, graph in graphs.items():
-            quantise(graph)
-            _save_graph(graph, own)
+        for own in (folder / entry["folder"] for entry in entries):
+            _save_graph(quantise(own / GRAPH), own)
         agreement = require_agreement(expected, _run_script(folder, examples), int8=True)
     return agreement, script

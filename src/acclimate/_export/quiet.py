@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from logging import ERROR, getLogger
+from logging import ERROR, NullHandler, getLogger
 
 from transformers.utils import logging
 
@@ -33,3 +33,14 @@ def without_exporter_notes() -> Iterator[None]:
             yield
     finally:
         logger.setLevel(level)
+
+
+@contextmanager
+def without_quantiser_notes() -> Iterator[None]:
+    """onnxruntime's quantiser logs to the root logger, which would set that up for the user's whole program."""
+    root, handler = getLogger(), NullHandler()
+    root.addHandler(handler)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)

@@ -147,7 +147,8 @@ def check_export(about: Mapping[str, Any], file: str) -> None:
     if "calibration" in about:
         _check(about, {"calibration": _OBJECT}, file)
         _check(about["calibration"], _CALIBRATION, f"calibration of {file}")
-    rules = {key: _MEMBER[key] for key in ("folder", "weight", "max_length", "prompt", "whole_sentences", "windows")}
+    reading = ("max_length", "prompt", "whole_sentences", "windows", "special_tokens")
+    rules = {key: _MEMBER[key] for key in ("folder", "weight", *reading)}
     for index, member in enumerate(about["members"]):
         _check(member, rules | {"pad_id": _whole(0), "unknown_id": _whole(0)}, f"member {index} of {file}")
     if sum(member["weight"] for member in about["members"]) < 1 / _LARGEST:
