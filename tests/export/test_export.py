@@ -45,7 +45,8 @@ def test_a_pipeline_gives_the_same_scores(backbones, tmp_path, monkeypatch, fami
 def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, family):
     model = fitted(backbones(family), "events", tuning="full", max_length=128)
     model.export(tmp_path, to="transformers")
-    rows = [{"text": "“{text}” {text}, ({text})".format_map(row)} for row in rows_to_predict("events")[:20]]
+    # No sign follows a space: real vocabularies have a token for the two, and the tiny one has none.
+    rows = [{"text": "“{text}” {text}, {text}.".format_map(row)} for row in rows_to_predict("events")[:20]]
     expected = [
         [(event["start"], event["end"], event["type"]) for event in row["events"]] for row in model.predict(rows)
     ]

@@ -2,7 +2,9 @@
 
 import json
 import re
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import makers
 import pytest
@@ -101,7 +103,6 @@ def test_members_on_one_encoder_need_only_a_new_head(bert, tmp_path):
     assert "was not tuned" in (tmp_path / "README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.filterwarnings("ignore:The export agrees")
 def test_tuning_brings_a_student_closer_and_a_shortfall_is_told(bert, tmp_path, monkeypatch):
     model, target = fitted(bert, "match", architecture="bi-encoder"), unlabelled("match", 400, 0)
     (member,) = model._contents.members
@@ -150,12 +151,12 @@ def test_the_agreement_of_spans_is_their_f1(bert):
 def test_a_byte_level_tokenizer_keeps_its_tokens_and_shows_its_words():
     old = Tokenizer(models.BPE())
     old.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    texts = [*_SENTENCES[:5], "They said “well-made” twice, at the café."]
+    texts = [*_SENTENCES[:5], "They said “well-made” twice."]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     old.train_from_iterator(texts * 2, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     new, copied = mark_words(json.loads(old.to_str()), old.get_vocab_size())
     rows = [*range(old.get_vocab_size()), *copied]
-    for text in (*texts, "The soups broker, and the cityfire."):
+    for text in (*texts, "The soups broker, and the cityfire at the café."):
         found = new.encode(text)
         assert [rows[token] for token in found.ids] == old.encode(text).ids
         assert new.decode(found.ids) == text
@@ -163,3 +164,12 @@ def test_a_byte_level_tokenizer_keeps_its_tokens_and_shows_its_words():
             start for name, (start, end) in zip(found.tokens, found.offsets, strict=True) if len(name) == end - start
         ]
         assert starts == [start for start, _ in split_words(text)]
+
+
+def test_the_benchmark_holds_an_export_against_its_model(bert, tmp_path, capsys):
+    (shift := tmp_path / "data/a-to-b").mkdir(parents=True)
+    for seed, name in enumerate(("source", "target", "dev")):
+        toys.write_jsonl(shift / f"{name}.jsonl", toys.examples("classify", "source", 30, seed))
+    main = runpy.run_path(Path(__file__).parents[2] / "benchmarks/exporting.py")["main"]
+    main([str(shift.parent), f"--backbone={bert}", f"--work={tmp_path / 'work'}", "--set", "tune=false"])
+    assert re.search(r"a-to-b . auto . 1 . 3 . 100.0 . 100.0 .* \+0.0", " ".join(capsys.readouterr().out.split()))

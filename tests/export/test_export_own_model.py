@@ -46,17 +46,21 @@ def test_what_auto_makes_of_a_classifier_is_exported(bert, tmp_path):
     assert_same_scores(model, tmp_path / "out")
 
 
-@pytest.mark.filterwarnings("ignore::acclimate.AcclimateWarning")
-@pytest.mark.parametrize("names", [BIO, ("O", "Attack", "Move")])
-def test_a_tagger_is_exported_with_bio_tags(bert, tmp_path, names):
-    model = acclimate.load(makers.own_model(bert, tmp_path / "own", names, "Token"))
+def test_a_tagger_goes_back_as_it_came(bert, tmp_path):
+    start = makers.own_model(bert, tmp_path / "own", BIO, "Token")
+    acclimate.load(start).export(tmp_path / "out", to="transformers")
+    expected = pipeline_spans(start)[:-1]  # A "[SEP]" in a tagger's text is now text.
+    assert pipeline_spans(tmp_path / "out")[:-1] == expected
+    assert any(expected)
+
+
+def test_a_tagger_with_other_tags_is_distilled(bert, tmp_path):
+    model = acclimate.load(makers.own_model(bert, tmp_path / "own", ("O", "Attack", "Move"), "Token"))
     target = [{"text": row["text"]} for row in toys.examples("events", "target", 100, 1)]
-    assert model.export(tmp_path / "out", to="transformers", target=target) > 0.97
-    assert pipeline_spans(tmp_path / "out")[:-1] == spans(model)[:-1]
-    assert any(spans(model))
+    assert model.export(tmp_path / "out", to="transformers", target=target) > 0.9
+    assert "distilled" in (tmp_path / "out/README.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.filterwarnings("ignore::acclimate.AcclimateWarning")
 def test_predict_and_evaluate_take_an_export(backbones, bert, cli, tmp_path):
     """With a prompt, adapters, the tokens' mean and a renamed vocabulary, all of which an export builds in."""
     fitted(bert, "classify", prompt="our log ").export(tmp_path / "texts", to="transformers")

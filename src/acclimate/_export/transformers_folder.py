@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer
 
@@ -91,7 +92,8 @@ def _warn_if_short(written: Written, members: Sequence[Member], texts: Texts) ->
         alone = " A fit with one --backbone and --set tune=false needs no distilling." if len(members) > 1 else ""
         warn(
             f"The export agrees with the model {written.share:.1%} of the time, short of the {_AIM:.0%} that is aimed "
-            f"at. Score it with acclimate evaluate before you rely on it. {more}--to onnx keeps the model as it is.{alone}"
+            f"at. Score it with acclimate evaluate before you rely on it. {more}"
+            f"--to onnx keeps the model as it is.{alone}"
         )
 
 
