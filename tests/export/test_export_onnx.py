@@ -27,7 +27,6 @@ from acclimate._inference.calibration import Calibration
 from acclimate._models.backbone import hash_weights
 from acclimate._tasks.words import split_words
 
-pytestmark = pytest.mark.xdist_group("onnx")
 ODD = "军队袭击了城市 [SEP] \u200b 中文" * 6
 
 
@@ -57,7 +56,7 @@ def built(backbone, task, architecture="cross-encoder", tuning="frozen", **setti
 
 def own(backbone, folder, names, kind, **options):
     (member,) = acclimate.load(makers.own_model(backbone, folder, names, kind, **options))._contents.members
-    return replace(member, own_tags=())
+    return replace(member, own_tags=(), adds_logits=False)
 
 
 def reading(member, task, tokenizer=None, **changes):
