@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import onnx
-from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.quantization import quantize_dynamic  # type: ignore[import-untyped]
 
 from acclimate._export.quiet import without_quantiser_notes
 

@@ -64,7 +64,8 @@ def _convert(graph: _Graph, inputs: Mapping[str, Tensor]) -> torch.onnx.ONNXProg
     program = torch.onnx.export(captured, dynamo=True, opset_version=_OPSET, verbose=False, **names)
     assert program is not None
     program.optimize()  # Only a second pass transposes a weight that is used twice, as in a bi-encoder.
-    shapes = zip(program.model.graph.inputs, map(_free_axes, inputs), strict=True)
+    values: Sequence[Any] = program.model.graph.inputs
+    shapes = zip(values, map(_free_axes, inputs), strict=True)
     program.rename_axes({size: axis for item, axes in shapes for size, axis in zip(item.shape, axes, strict=False)})
     return program
 
