@@ -43,11 +43,11 @@ def mean_recall(totals: ArrayLike) -> Array:
     return _mean_ratio(correct, gold)
 
 
-def rates(correct: int, predicted: int, gold: int) -> dict[str, float]:
+def rates(correct: float, predicted: float, gold: float) -> dict[str, float]:
     return {
-        "precision": correct / max(predicted, 1),
-        "recall": correct / max(gold, 1),
-        "f1": 2 * correct / max(predicted + gold, 1),
+        "precision": correct / (predicted or 1),
+        "recall": correct / (gold or 1),
+        "f1": 2 * correct / (predicted + gold or 1),
     }
 
 

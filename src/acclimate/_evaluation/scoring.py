@@ -1,7 +1,7 @@
 """Scores in depth: by class, with an interval, and against a second model. All are fractions of 1."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from math import prod
 from statistics import fmean
@@ -15,16 +15,16 @@ from acclimate._evaluation.metrics import ACCURACY, LABEL_F1, SPAN_F1, UNTYPED_S
 Cell = tuple[str | None, str | None]
 
 
-def _score_classes(cells: Counter[Cell], labels: Sequence[str]) -> dict[str, dict[str, float]]:
+def score_classes(cells: Mapping[Cell, float], labels: Sequence[str]) -> dict[str, dict[str, float]]:
     """The scores of `labels`, and then of any others that occur."""
-    gold: Counter[str | None] = Counter()
-    predicted: Counter[str | None] = Counter()
+    gold: dict[str | None, float] = defaultdict(int)
+    predicted: dict[str | None, float] = defaultdict(int)
     for (row, column), count in cells.items():
         gold[row] += count
         predicted[column] += count
     occurring = sorted(label for label in gold | predicted if label is not None)
     return {
-        label: {**rates(cells[label, label], predicted[label], gold[label]), "support": gold[label]}
+        label: {**rates(cells.get((label, label), 0), predicted[label], gold[label]), "support": gold[label]}
         for label in (*labels, *occurring)
     }
 
@@ -43,7 +43,7 @@ class Scoring:
 
     def count_classes(self, classes: Sequence[str], example: Example, prediction: Prediction) -> list[int]:
         """Each of OUTCOMES in turn, for each class."""
-        cells = list(self._cells(example, prediction))
+        cells = list(self.cells(example, prediction))
         found = (
             [row for row, column in cells if row == column],
             [cell[1] for cell in cells],
@@ -51,17 +51,22 @@ class Scoring:
         )
         return [labels.count(label) for labels in found for label in classes]
 
-    def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
+    def cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
         yield example.label, prediction.get("label")
 
+    def scored_labels(self, example: Example, prediction: Prediction) -> Iterator[tuple[float, bool]]:
+        """The score of each label or span that was predicted, and whether it is right."""
+        if (score := prediction.get("score")) is not None:
+            yield score, prediction.get("label") == example.label
+
     def _confusion(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Counter[Cell]:
-        return Counter(cell for pair in zip(examples, predictions, strict=True) for cell in self._cells(*pair))
+        return Counter(cell for pair in zip(examples, predictions, strict=True) for cell in self.cells(*pair))
 
     def _details(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, Any]:
         return {}
 
     def headline(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
-        per_class = _score_classes(self._confusion(examples, predictions), ())
+        per_class = score_classes(self._confusion(examples, predictions), ())
         accuracy = float(ACCURACY.value(ACCURACY.counts(examples, predictions).sum(0)))
         return {"accuracy": accuracy, "macro_f1": fmean(row["f1"] for row in per_class.values())}
 
@@ -74,7 +79,7 @@ class Scoring:
     ) -> dict[str, Any]:
         """Score the predictions of a model that knows `labels`, and compare them with a second model's, `against`."""
         metric, cells = self.metric, self._confusion(examples, predictions)
-        counts, per_class = metric.counts(examples, predictions), _score_classes(cells, labels)
+        counts, per_class = metric.counts(examples, predictions), score_classes(cells, labels)
         axis = [*per_class, None] if self._always_shows_none or any(None in cell for cell in cells) else [*per_class]
         scores = {
             "examples": len(examples),
@@ -99,7 +104,7 @@ class SpanScoring(Scoring):
     metric_names = ("f1", "macro-f1")
     scores_rows = False
 
-    def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
+    def cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
         """Every gold and every predicted span is in one cell. Two share a cell only if their offsets are equal."""
         gold, predicted = spans_of(example, prediction)
         yield from ((span.type, span.type) for span in gold & predicted)
@@ -109,6 +114,10 @@ class SpanScoring(Scoring):
                 wrong.setdefault((start, end), ([], []))[side].append(kind)
         for missed, spurious in wrong.values():
             yield from zip_longest(missed, spurious)
+
+    def scored_labels(self, example: Example, prediction: Prediction) -> Iterator[tuple[float, bool]]:
+        for event in prediction.get("events") or ():
+            yield event["score"], (event["start"], event["end"], event["type"]) in (example.events or ())
 
     def _details(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, Any]:
         return {UNTYPED_SPAN_F1.name: rates(*UNTYPED_SPAN_F1.counts(examples, predictions).sum(0).tolist())}
@@ -125,13 +134,17 @@ class LabelSetScoring(Scoring):
         scores = prediction["scores"].values()
         return prod(max(score, 1 - score) for score in scores) if scores else None
 
-    def _cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
+    def cells(self, example: Example, prediction: Prediction) -> Iterator[Cell]:
         gold, predicted = set(example.labels or ()), set(prediction.get("labels") or ())
         for label in gold | predicted:
             yield label if label in gold else None, label if label in predicted else None
 
+    def scored_labels(self, example: Example, prediction: Prediction) -> Iterator[tuple[float, bool]]:
+        for label in prediction.get("labels") or ():
+            yield prediction["scores"][label], label in (example.labels or ())
+
     def headline(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> dict[str, float]:
-        per_class = _score_classes(self._confusion(examples, predictions), ())
+        per_class = score_classes(self._confusion(examples, predictions), ())
         macro_f1 = fmean([row["f1"] for row in per_class.values()] or [0.0])
         return {**rates(*LABEL_F1.counts(examples, predictions).sum(0).tolist()), "macro_f1": macro_f1}
 
