@@ -10,7 +10,7 @@ from typing import TypeVar
 
 _Item = TypeVar("_Item")
 # These only show results, or choose data and settings, which are hashed themselves.
-_NOT_TRAINING = ("_bench/", "_cli/", "_demo/", "_export/", "_report/")
+_NOT_TRAINING = ("_bench/", "_cli/", "_demo/", "_export/", "_report/", "_verify/")
 _ALSO_TRAINING = ("_bench/running.py", "_report/terms.py")
 
 

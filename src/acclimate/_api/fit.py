@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -95,7 +96,7 @@ def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: flo
                     error.add_note(f"The last good checkpoint is in {run_folder.folder}.{going_on}")
                 raise
         on_main(run_folder.clear)
-    return Model(contents)
+    return Model(replace(contents, folder=out.resolve()))
 
 
 def fit(

@@ -106,11 +106,29 @@ class Model:
         seen = set(self._contents.description.get("seen_shots", ()))
         return suggest(self._contents.members, inputs.examples["target"], n, seen, seed)
 
+    def verify(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The verdict, from the model folder's verify.csv with its `label` column filled in, wholly or in part.
+
+        `data` is that file, a copy, or its rows. The verdict replaces the one in `report`, and in the report files
+        of the folder that the model was loaded from or last saved to.
+        """
+        from acclimate._storage.model_folder import holds_sample_of, save_report
+        from acclimate._verify.verdict import verified_report
+
+        contents = replace(self._contents, report=verified_report(self._contents, data, self._options(read)))
+        if contents.folder and holds_sample_of(contents, contents.folder):
+            save_report(contents, contents.folder)
+        elif contents.folder:
+            warn(f"{contents.folder} no longer holds this model, so no report was written. Use `save` to keep it.")
+        self._contents = contents
+        return contents.report["verdict"]
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model folder. A path that already holds something is refused."""
         from acclimate._storage.model_folder import save
 
         save(self._contents, Path(path))
+        self._contents = replace(self._contents, folder=Path(path).resolve())
 
     def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False) -> None:
         """Write a folder that runs without Acclimate, with a model card. `to` is `onnx` or `transformers`.

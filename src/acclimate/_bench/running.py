@@ -25,7 +25,7 @@ from acclimate._training.stopping import Terminated
 
 
 def fit(run: Run, stages: Path) -> Model:
-    return Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
+    return Model(fitting.run(replace(run.job, stage_cache=stages, verifies=False), run.inputs))
 
 
 def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, list[Any]]:

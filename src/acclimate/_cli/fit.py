@@ -1,5 +1,6 @@
 """The commands that train."""
 
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ from acclimate._api import fit as api
 from acclimate._cli.evaluate import print_scores
 from acclimate._cli.flags import METRIC_NAMES, Device, Many, Other, key_values, reads
 from acclimate._cli.repeats import last_values
+from acclimate._cli.verify import next_step, print_verdict
 from acclimate._distributed import launched_processes
 from acclimate._errors import InputError
 from acclimate._fitting.validation import DEFAULT_BACKBONE
@@ -46,11 +48,6 @@ def _read_prior(items: list[str]) -> dict[str, float]:
                 f"--target-prior takes one LABEL=SHARE, such as pos=0.8, not {item!r}. Repeat it for more."
             )
     return last_values("--target-prior", shares)
-
-
-def _print_verdict(verdict: dict[str, Any]) -> None:
-    print_lines("", f"Chosen: {verdict['chosen']}", *verdict["notes"])
-    print_lines(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
 
 
 @reads(roles=True)
@@ -113,7 +110,10 @@ def fit(
         say(model.report["confidence"]["summary"])
     print_lines(f"Saved the model in {out}", *summarise_sources(model.report))
     if "verdict" in model.report:
-        _print_verdict(model.report["verdict"])
+        print_lines("")
+        print_verdict(model.report["verdict"])
+    sys.stdout.flush()
+    say("", *next_step(model.report, out))  # Scripts take the last line of stdout for the verdict.
 
 
 def demo(

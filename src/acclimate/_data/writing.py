@@ -38,11 +38,15 @@ def _cell(value: Any) -> Any:
     return guard(value) if isinstance(value, str) else value
 
 
+def write_table(names: Sequence[str], rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
+    writer = csv.writer(stream)
+    writer.writerow(map(guard, names))
+    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+
+
 def write_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any]], path: Path) -> None:
     with new_file(path, "utf-8-sig") as stream:  # Excel needs the mark to read UTF-8.
-        writer = csv.writer(stream)
-        writer.writerow(map(guard, names))
-        writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+        write_table(names, rows, stream)
 
 
 def check_output(path: Path, suffixes: Sequence[str] = ROW_SUFFIXES) -> None:

@@ -37,6 +37,7 @@ class Job:
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
     first_release: bool = False  # It goes on with a run of that release, which must give the model that it would have.
     metric: str | None = None  # None is the task's own.
+    verifies: bool = True  # It draws verify.csv. A run that is scored on a test set has no use for that.
 
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from acclimate._fitting.auto.selection import Choice
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.pool import pool_work
 from acclimate._fitting.sources.appraisal import Appraisal
 from acclimate._fitting.sources.thinning import thin_sources
 from acclimate._inference.member import Member
@@ -70,7 +71,9 @@ class Recipe:
 
     def work(self, settings: Settings) -> float:
         stages = sum(work_of(self._stages(settings, base), base.context) for base in self.bases)
-        return stages + checking_work(self.bases[0], settings)
+        passes = len(self.bases) * (2 if self._job.start else 1)  # The model's and the baseline's.
+        pool = passes * pool_work(self._builder, self.bases[0].context, settings)
+        return stages + pool + checking_work(self.bases[0], settings)
 
     def carry_out(self, settings: Settings) -> Fitted:
         weighs = getattr(settings, "weigh_sources", False) and not self._job.first_release

@@ -20,6 +20,7 @@ from acclimate._fitting.confidence import calibrate_model
 from acclimate._fitting.job import Job, describe, resuming
 from acclimate._fitting.other import with_threshold
 from acclimate._fitting.plans import Fitted, Plan, Recipe
+from acclimate._fitting.pool import draw_for_verify
 from acclimate._fitting.reporting import build_report, gather_history
 from acclimate._methods import get_method
 from acclimate._methods.common.new_classes import would_forget
@@ -117,6 +118,8 @@ def run(
         fitted, confidence, held_out = calibrate_model(builder, _finish_classes(builder, plan.carry_out(settings)))
         report, files = build_report(builder, fitted, explain=settings.explain)
         report, files = report | {"confidence": confidence}, files | held_out
+        to_verify, sheets = draw_for_verify(builder, fitted, settings)
+        report, files = report | to_verify, files | sheets
     for member in (*fitted.members, *fitted.baseline):
         member.network.processes = ONE_PROCESS  # Each process predicts for itself.
         if not job.stage_cache:  # Runs that share their stages also share the states of the test set.

@@ -53,15 +53,19 @@ def _survey(members: Sequence[Member], pool: Sequence[Example]) -> tuple[Array, 
     return doubts.double().numpy(), classes.double().numpy(), torch.nn.functional.normalize(embeddings).double().numpy()
 
 
-def inclusion_probabilities(doubts: Array, count: int) -> Array:
-    """Of being among `count` picks. They rise with an example's doubt, sum to `count`, and stop at 1."""
-    sizes = _EVEN_SHARE + (1 - _EVEN_SHARE) * doubts / max(doubts.mean(), 1e-12)
+def proportional_probabilities(sizes: Array, count: int) -> Array:
+    """Of being among `count` picks. They are in proportion to `sizes`, sum to `count`, and stop at 1."""
     certain = np.zeros(len(sizes), dtype=bool)
     while True:
         probabilities = np.where(certain, 1.0, sizes * (count - certain.sum()) / max(sizes[~certain].sum(), 1e-12))
         if not (probabilities > 1).any():
             return probabilities
         certain |= probabilities > 1
+
+
+def inclusion_probabilities(doubts: Array, count: int) -> Array:
+    """They rise with an example's doubt."""
+    return proportional_probabilities(_EVEN_SHARE + (1 - _EVEN_SHARE) * doubts / max(doubts.mean(), 1e-12), count)
 
 
 def draw_systematically(probabilities: Array, order: NDArray[np.intp], start: float) -> NDArray[np.intp]:

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from acclimate._atomic import staged
+from acclimate._atomic import replacing, staged
 from acclimate._data.writing import write_jsonl
 from acclimate._errors import InputError
 from acclimate._inference.calibration import Calibration
@@ -36,6 +36,7 @@ _WEIGHTS = "weights.safetensors"
 _PAGE = "report.html"
 WEIGHTS_TABLE = "weights.csv"
 OUT_OF_FOLD = "out-of-fold.jsonl"
+VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,10 @@ class Contents:
     report: dict[str, Any]
     files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
     baseline: list[Member] = field(default_factory=list)  # What auto's verdict compares with. It is never saved.
+    folder: Path | None = None  # Where it was loaded from, or last saved.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"baseline": []}
+        return vars(self) | {"baseline": [], "folder": None}
 
 
 def _write_json(value: object, path: Path) -> None:
@@ -88,11 +90,32 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
     }
 
 
-def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The model is put together under another name. `staged` says where, and what `within` does."""
+def _render(contents: Contents) -> str:
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
-    page = render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
+    return render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
+
+
+def save_report(contents: Contents, path: Path) -> None:
+    """Into the model's folder. Neither file is replaced before both are written."""
+    page = _render(contents)
+    with replacing(path / _REPORT) as report, replacing(path / _PAGE) as shown:
+        _write_json(contents.report, report)
+        shown.write_text(page, encoding="utf-8", newline="")
+
+
+def holds_sample_of(contents: Contents, path: Path) -> bool:
+    return (key := path / VERIFY_KEY).is_file() and _read_text(key) == contents.files[VERIFY_KEY]
+
+
+def _read_text(path: Path) -> str:
+    """It is written back byte for byte, though a spreadsheet may have saved verify.csv in any encoding."""
+    return path.read_bytes().decode(errors="surrogateescape")
+
+
+def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
+    """The model is put together under another name. `staged` says where, and what `within` does."""
+    page = _render(contents)
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
         members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
         # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
@@ -105,7 +128,7 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
             write_jsonl(contents.history, stream)
         for name, text in (contents.files | {_PAGE: page}).items():
-            (folder / name).write_text(text, encoding="utf-8", newline="")
+            (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
 
 
 def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
@@ -202,9 +225,10 @@ def load(path: Path, device: torch.device) -> Contents:
         check_manifest(manifest)
         members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
         members = _calibrated(members, manifest.pop("calibration", None))
-        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT))
-        files = {file.name: file.read_bytes().decode(errors="replace") for file in optional if file.is_file()}
-        return Contents(manifest, members, _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT), files)
+        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT, VERIFY_SHEET, VERIFY_KEY))
+        files = {file.name: _read_text(file) for file in optional if file.is_file()}
+        history, report = _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT)
+        return Contents(manifest, members, history, report, files, folder=path.resolve())
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:

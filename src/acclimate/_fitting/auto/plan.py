@@ -25,6 +25,7 @@ from acclimate._fitting.auto.weighed import WeighedHeads, Weighing
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.plans import Fitted, Plan, work_of
+from acclimate._fitting.pool import pool_work
 from acclimate._inference.ensemble import probabilities
 from acclimate._inference.member import Member
 from acclimate._methods.auto import AutoSettings
@@ -95,7 +96,7 @@ class Auto:
         work = work_of(source_stages(network, settings, context), context)
         if context.rows.keys() & {"shots", "target"}:
             work += candidate_work(self._tuned_candidate(network), settings, context)
-        return work + checking_work(self.bases[0], settings)
+        return work + 2 * pool_work(self._builder, context, settings) + checking_work(self.bases[0], settings)
 
     def work(self, settings: Settings) -> float:
         """As if every encoder stayed in the race, and the dearest were tuned."""
@@ -112,7 +113,8 @@ class Auto:
         if settings.explain and "source" in given:
             tokens += first.tokens("source", len(given["source"]) - sizes["source"])
         tunes = self._builder.job.tunes or self._tunes(settings) is not False
-        return FORWARD_COST * tokens + (max(costs) * self._tuning_work(settings) if tunes else 0)
+        pool = 0 if first.task.probe_rounds else max(costs) * pool_work(self._builder, first, settings)  # Else read.
+        return FORWARD_COST * tokens + pool + (max(costs) * self._tuning_work(settings) if tunes else 0)
 
     def _build_tuned(self, winner: Learner, settings: AutoSettings) -> Learner:
         job, member = self._builder.job, winner.member

@@ -14,6 +14,7 @@ from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.other import with_threshold
 from acclimate._fitting.plans import Fitted, work_of
+from acclimate._fitting.pool import pool_work
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
 from acclimate._methods import get_method
@@ -128,6 +129,7 @@ class Tuning:
         scored = {"shots": len(context.rows["shots"])} if "shots" in context.rows else {"target": TARGET_SAMPLE}
         scored |= {"source-dev": SOURCE_SAMPLE}
         tokens = sum(context.tokens(role, size) for role, size in scored.items() if role in context.rows)
+        total += 2 * pool_work(self._builder, context, settings)
         return total + FORWARD_COST * (1 + len(self._candidates)) * tokens + checking_work(self.bases[0], settings)
 
     def carry_out(self, settings: Settings) -> Fitted:

@@ -1,0 +1,50 @@
+"""The command that turns a labelled verify.csv into a verdict."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from acclimate._api import fit as api
+from acclimate._cli.flags import Folder
+from acclimate._errors import InputError
+from acclimate._terminal import print_json, print_lines, say
+
+
+def print_verdict(verdict: Mapping[str, Any]) -> None:
+    print_lines(f"Chosen: {verdict['chosen']}", *verdict["notes"])
+    print_lines(f"Verdict: {verdict['outcome']}. {verdict['summary']}")
+
+
+def next_step(report: Mapping[str, Any], folder: Path) -> list[str]:
+    """What `fit` ends with."""
+    if "verify" not in report:
+        return ["Next: to measure a model on the target, fit it with unlabelled --target text, and label verify.csv."]
+    sheet, facts = folder / "verify.csv", report["verify"]
+    return [
+        f"Next: fill in the column 'label' for the {facts['texts']} target texts in {sheet}, or for the first of them.",
+        f"{facts['instructions']} Then run:",
+        f"  {shlex.join(['acclimate', 'verify', str(folder), str(sheet)])}",
+    ]
+
+
+def verify(
+    folder: Folder,
+    path: Annotated[Path, Argument(help="DIR/verify.csv or a copy, with some or all labels.", metavar="FILE")],
+    as_json: Annotated[bool, Option("--json", help="Print the verdict as one JSON object.")] = False,
+    label_column: Annotated[str | None, Option(help="If the labels are not under `label`.", metavar="COLUMN")] = None,
+    encoding: Annotated[str | None, Option(help="Detected when left out.", metavar="NAME")] = None,
+) -> None:
+    """Measure the gain and the score on the target, from verify.csv with its labels filled in."""
+    if not path.exists():
+        raise InputError(
+            f"There is no file {path}. Give the model's verify.csv, which `fit` writes if it has --target."
+        )
+    verdict = api.load(folder, device="cpu").verify(path, read={"label_column": label_column, "encoding": encoding})
+    if as_json:
+        print_json(verdict)
+    else:
+        print_verdict(verdict)
+    say(f"Updated {folder / 'report.json'} and {folder / 'report.html'}.")
