@@ -1,15 +1,18 @@
-"""Fit `auto` on fresh draws of shots, picked at random or by `suggest`, and hold each verdict against the truth.
+"""Fit `auto` on fresh draws of shots, and hold each verdict against the truth.
 
-    python benchmarks/draws.py DATA --split test --random 4 --suggested 2
+    python benchmarks/draws.py DATA --split test --random 4 --suggested 2 --balanced 2 --grouped 4
 
-A draw has as many examples as the shift's own shots, from its target, with their labels. The true gain is the saved
-model's score on the split, less its baseline's. Finished draws are kept, and the source stage is shared.
+A draw has as many examples as the shift's own shots, from its target, with their labels. They are picked at random, by
+`suggest`, evenly from each class, or with all the pairs of a first text together. The last two are drawn only where a
+shift has classes, or such groups. The true score is the saved model's on the split, and the true gain is that less its
+baseline's. Finished draws are kept, and the source stage is shared.
 """
 
 import argparse
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +25,22 @@ from acclimate._bench.suites.base import Rows
 from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.systems import get_system
 from acclimate._bench.tables.text import markdown_table
+from acclimate._data.examples import Example
+from acclimate._evaluation.groups import find_groups
 
 LARGE_GAIN = 0.15
-PICKS = ("random", "suggested")
+PICKS = {"random": 2, "suggested": 2, "balanced": 0, "grouped": 0}  # With the default number of draws.
+
+
+def _balanced(target: list[Example], size: int, seed: int) -> list[Example]:
+    shuffled = random.Random(seed).sample(target, len(target))
+    by_class = ([own for own in shuffled if own.label == label] for label in sorted({own.label for own in target}))
+    return [example for turn in zip_longest(*by_class) for example in turn if example][:size]
+
+
+def _grouped(target: list[Example], size: int, seed: int) -> list[Example]:
+    places = np.random.default_rng(seed).permutation(len(target))[find_groups(target)]
+    return [target[at] for at in np.argsort(places, kind="stable")[:size]]
 
 
 def plan_draws(auto: Run, options: argparse.Namespace) -> Iterator[Run]:
@@ -32,6 +48,10 @@ def plan_draws(auto: Run, options: argparse.Namespace) -> Iterator[Run]:
     setup, cell, size = auto.setup, auto.cell, len(auto.inputs.examples["shots"])
     target = read_with_labels(options.data / cell.name, "target", cell.task, cell.labels)
     draws = [("random", random.Random(seed).sample(target, size)) for seed in range(options.random)]
+    if all(example.label for example in target):
+        draws += [("balanced", _balanced(target, size, seed)) for seed in range(options.balanced)]
+    if 2 * len(set(find_groups(target))) < len(target):
+        draws += [("grouped", _grouped(target, size, seed)) for seed in range(options.grouped)]
     if options.suggested:
         source = fit(plan_run(setup, cell, get_system("source-only"), 0), options.stage_cache)
         numbered = [example.to_json() | {"id": index} for index, example in enumerate(target)]
@@ -57,16 +77,30 @@ def _verdict_row(name: str, results: list[Result]) -> list[str]:
     ]
 
 
+def _score_row(results: list[Result]) -> list[str]:
+    scores = np.array([score_of(result) for result in results])
+    low, high = np.array([result["expected_score_interval"] for result in results]).T
+    error = np.mean([result["expected_score"] for result in results]) - scores.mean()
+    covered = ((low <= scores) & (scores <= high)).sum()
+    return [f"{covered} of {len(results)}", f"{100 * error:+.1f}", f"{100 * (high - low).mean():.1f}"]
+
+
+def _mean_score(scores: list[float]) -> str:
+    return f"{100 * np.mean(scores):.1f}" if scores else ""
+
+
 def render(results: list[Result]) -> str:
     kinds = {picks: runs for picks in PICKS if (runs := [run for run in results if run["system"] == picks])}
-    means = {
-        shift: [np.mean([score_of(run) for run in runs if run["cell"] == shift]) for runs in kinds.values()]
-        for shift in dict.fromkeys(run["cell"] for run in results)
-    }
-    means["Mean"] = np.mean(list(means.values()), axis=0)
-    scores = [["Shift", *kinds], *([name, *(f"{100 * value:.1f}" for value in row)] for name, row in means.items())]
+    shifts = {run["cell"]: [] for run in results}
+    for runs in kinds.values():
+        for shift, row in shifts.items():
+            row.append([score_of(run) for run in runs if run["cell"] == shift])
+    by_kind = zip(*shifts.values(), strict=True)
+    shifts["Mean"] = [[np.mean(own) for own in column] if all(column) else [] for column in by_kind]
+    scores = [["Shift", *kinds], *([name, *map(_mean_score, row)] for name, row in shifts.items())]
     header = ["Shots", "Covers the true gain", "helped is wrong", "helped, of gains over 15", "Mean error", "Width"]
-    verdicts = [header, *(_verdict_row(picks, runs) for picks, runs in kinds.items())]
+    header += ["Covers the true score", "Mean error", "Width"]
+    verdicts = [header, *(_verdict_row(picks, runs) + _score_row(runs) for picks, runs in kinds.items())]
     return f"{markdown_table(scores)}\n\n{markdown_table(verdicts)}"
 
 
@@ -75,8 +109,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--shifts", nargs="+", default=[], help="all in DATA by default")
-    for picks in PICKS:
-        parser.add_argument(f"--{picks}", type=int, default=2, help="draws on each shift")
+    for picks, count in PICKS.items():
+        parser.add_argument(f"--{picks}", type=int, default=count, help="draws on each shift")
     parser.add_argument("--backbone")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--jobs", type=int, default=2, help="runs side by side")

@@ -32,10 +32,12 @@ def test_verdicts_are_held_against_the_true_gain():
         hits = {"target": round(50 + 100 * gain), "baseline": 50}
         counts = {name: {"correct": [count], "predicted": [100], "gold": [100]} for name, count in hits.items()}
         verdict = {"outcome": outcome, "gain": (low + high) / 2, "interval": [low, high]}
+        verdict |= {"expected_score": 0.7, "expected_score_interval": [0.6, 0.8]}
         return {"cell": "a-to-b", "system": "random", "metric": "accuracy", "counts": counts, **verdict}
 
     results = [drawn(0.2, "helped", 0.1, 0.3), drawn(-0.1, "helped", 0.1, 0.3), drawn(0.2, "unclear", -0.1, 0.5)]
-    assert "| random | 2 of 3 | 1 of 2 | 1 of 2 | +10.0 | 33.3 |" in " ".join(draws.render(results).split())
+    row = "| random | 2 of 3 | 1 of 2 | 1 of 2 | +10.0 | 33.3 | 2 of 3 | +10.0 | 20.0 |"
+    assert row in " ".join(draws.render(results).split())
 
 
 def test_the_flipped_rows_are_looked_for_in_the_whole_source(bert, data, capsys):

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precision_recall_fscore_support
 
-from acclimate._cli.evaluate import print_evaluation, print_scores
+from acclimate._cli.evaluate import print_evaluation, print_source_scores
 from acclimate._data.examples import Example, Trigger
 from acclimate._evaluation.metrics import micro_f1
 from acclimate._evaluation.scoring import Scoring, SpanScoring
@@ -27,7 +27,7 @@ def count_outcomes(gold, predictions):
 
 
 def gold_labels(labels):
-    return [Example("text", label=label) for label in labels]
+    return [Example(f"text {at}", label=label) for at, label in enumerate(labels)]
 
 
 def predicted_labels(labels):
@@ -35,7 +35,7 @@ def predicted_labels(labels):
 
 
 def gold_events(*sentences):
-    return [Example("text", events=tuple(Trigger(*trigger) for trigger in triggers)) for triggers in sentences]
+    return [Example(f"text {at}", events=tuple(Trigger(*span) for span in own)) for at, own in enumerate(sentences)]
 
 
 def predicted_events(*sentences):
@@ -110,8 +110,8 @@ def test_a_span_with_two_types_is_one_to_identify_and_two_to_classify():
 
 def test_no_triggers_at_all():
     found = evaluate(gold_events([]), predicted_events([]), TYPES, against=predicted_events([]))
-    assert (found["f1"], found["interval"]) == (0, [0, 0])
-    assert found["against"] == {"score": 0, "difference": 0, "interval": [0, 0], "p_value": 1}
+    assert (found["f1"], found["interval"]) == (0, [0, 1])
+    assert found["against"] == {"score": 0, "difference": 0, "interval": [-1, 1], "p_value": 1}
 
 
 def test_micro_f1_takes_any_leading_shape_and_fractional_totals():
@@ -119,11 +119,30 @@ def test_micro_f1_takes_any_leading_shape_and_fractional_totals():
     assert count_outcomes(gold_labels("ab"), predicted_labels("aa")).tolist() == [[1, 1, 1], [0, 1, 1]]
 
 
-def test_the_interval_of_accuracy_is_the_binomial_s():
-    case = (gold_labels("a" * 400), predicted_labels("a" * 300 + "b" * 100), ["a", "b"])
-    expected = np.array(stats.binom.interval(0.95, 400, 0.75)) / 400
-    assert evaluate(*case)["interval"] == pytest.approx(expected, abs=0.003)
-    assert evaluate(*case) == evaluate(*case)
+@pytest.mark.parametrize(("right", "size"), [(300, 400), (20, 20), (0, 5), (1, 1)])
+def test_the_interval_of_accuracy_is_wilson_s(right, size):
+    found = evaluate(gold_labels("a" * size), predicted_labels("a" * right + "b" * (size - right)), ["a", "b"])
+    assert found["interval"] == pytest.approx(stats.binomtest(right, size).proportion_ci(method="wilson"))
+
+
+def test_a_perfect_f1_and_a_tie_are_still_in_doubt():
+    spans = [[(0, 1, "Move")]] * 20 + [[]] * 200
+    found = evaluate(gold_events(*spans), predicted_events(*spans), TYPES, against=predicted_events(*spans))
+    assert found["interval"] == pytest.approx([0.82, 1], abs=0.02)
+    assert found["against"]["interval"] == pytest.approx([-0.15, 0.15], abs=0.01)
+
+
+def test_rows_with_one_first_text_are_not_separate_evidence(capsys):
+    gold, ours, theirs = gold_labels("a" * 30), predicted_labels("a" * 24 + "b" * 6), predicted_labels("ab" * 15)
+    answers = [Example(own.text, str(answer), own.label) for answer in range(10) for own in gold]
+    once = evaluate(gold, ours, ["a", "b"], theirs)
+    for rows in (gold * 10, answers):
+        found = evaluate(rows, ours * 10, ["a", "b"], theirs * 10)
+        assert found["interval"] == pytest.approx(once["interval"], abs=0.02)
+        assert found["against"]["interval"] == pytest.approx(once["against"]["interval"], abs=0.02)
+        assert found["against"]["p_value"] == pytest.approx(once["against"]["p_value"], abs=0.01)
+    print_evaluation(found)
+    assert "groups: 30 (" in capsys.readouterr().out
 
 
 def test_intervals_on_events_agree_with_scipy_resampling_sentences():
@@ -166,6 +185,7 @@ def test_the_p_value_on_events_agrees_with_scipy_s_exhaustive_test(seed):
 
 def test_memory_does_not_grow_with_draws_times_examples():
     gold, ours, theirs = (part * 50 for part in draw_events(0, 200))
+    gold = [Example(str(at), events=example.events) for at, example in enumerate(gold)]
     tracemalloc.start()
     try:
         evaluate(gold, ours, TYPES, theirs)
@@ -180,7 +200,7 @@ def test_the_printed_evaluation(capsys):
         "examples: 4",
         "accuracy: 0.7500",
         "macro_f1: 0.7333",
-        "accuracy 95% interval: 0.2500 to 1.0000",
+        "accuracy 95% interval: 0.3006 to 0.9544",
         "",
         "class  precision  recall      f1  support",
         "a         0.6667  1.0000  0.8000        2",
@@ -191,11 +211,17 @@ def test_the_printed_evaluation(capsys):
         "b                 1  1",
         "",
         "other model's accuracy: 0.7500",
-        "difference: +0.0000 (95% interval: +0.0000 to +0.0000)",
+        "difference: +0.0000 (95% interval: -0.7956 to +0.7956)",
         "p-value: 1.0000 (paired permutation test, two-sided)",
     ]
-    print_scores({"f1": 0.5}, "source dev ")
-    assert capsys.readouterr().out == "source dev f1: 0.5000\n"
+
+
+@pytest.mark.parametrize(
+    ("count", "line"), [(20, "source dev f1: 0.5000"), (5, "Too few source examples were held out to give a score: 5.")]
+)
+def test_a_source_score_needs_more_than_a_handful(capsys, count, line):
+    print_source_scores({"source_dev": {"f1": 0.5}, "data": {"source-dev": {"examples": count}}})
+    assert capsys.readouterr().out == f"{line}\n"
 
 
 def test_printed_labels_stay_text(capsys):

@@ -1,11 +1,15 @@
 """The choice among candidates and the interval on its gain, on outcomes whose truth is known."""
 
+import coverage
 import numpy as np
 import pytest
+from scipy import stats
 
 from acclimate._data.examples import Example
-from acclimate._evaluation.gain import Evidence, estimate_gain, pick
+from acclimate._evaluation.gain import Evidence, estimate_gain, estimate_score, pick
+from acclimate._evaluation.groups import find_distinct, find_groups
 from acclimate._evaluation.metrics import ACCURACY
+from acclimate._evaluation.sampling import find_skew
 from acclimate._fitting.auto.folds import deal, weigh
 
 
@@ -28,6 +32,42 @@ def test_the_best_of_many_equal_candidates_is_not_taken_for_a_gain():
     assert np.mean(naive) > 0.05
     assert abs(np.mean([gain.estimate for gain in gains])) < 0.02
     assert sum(gain.outcome == "helped" for gain in gains) <= 3
+    assert np.mean([estimate_score(item, 0).estimate for item in found]) == pytest.approx(0.7, abs=0.015)
+
+
+def test_with_one_candidate_the_interval_is_a_paired_test_s():
+    (found,) = draws([0.7, 0.8], count=1)
+    expected = stats.ttest_rel(*found.outcomes[::-1, :, 0]).confidence_interval(0.9)
+    assert estimate_gain(found, 0)[1:] == pytest.approx(expected, abs=0.002)
+
+
+@pytest.mark.parametrize("kind", ["independent", "grouped, 10 questions", "repeated, 25 texts", "suggested"])
+def test_the_intervals_cover_the_truth_about_nine_times_in_ten(kind):
+    found = coverage.simulate(coverage.KINDS[kind], 0, draws=150)
+    assert 0.85 < found["covers"] < 0.98
+    assert 0.85 < found["score covers"] < 0.98
+    assert found["helped"] < 0.08
+
+
+def test_shots_in_other_shares_than_the_target_s_are_found_out():
+    def scores(classes):
+        second = np.clip(rng.normal(0.3 + 0.4 * classes, 0.1), 0, 1)
+        return np.c_[1 - second, second]
+
+    rng, classes = np.random.default_rng(0), np.repeat([0, 1], 50)
+    assert find_skew(scores(classes), classes, scores(classes.repeat(5))) is None
+    skew = find_skew(scores(classes), classes, scores(np.repeat([0, 1], [450, 50])))
+    assert skew[[0, -1]] / 2 == pytest.approx([0.9, 0.1], abs=0.06)
+    mends_the_rare_class = evidence([1 - classes, [0] * 10 + [1] * 90])
+    assert estimate_gain(mends_the_rare_class, 0).outcome == "helped"
+    gain = estimate_gain(mends_the_rare_class._replace(skew=skew), 0)
+    assert (gain.estimate, gain.outcome) == (pytest.approx(0.1 - 0.9 * 0.2, abs=0.07), "unclear")
+
+
+def test_repeats_and_groups_ignore_case_and_spacing():
+    shots = [Example("A b", "x", "yes"), Example(" a  B", "x", "yes"), Example("a b", "x", "no"), Example("c", "x")]
+    assert (find_distinct(shots), find_groups(shots).tolist()) == ([0, 2, 3], [0, 0, 0, 1])
+    assert find_groups([Example("one question", answer) for answer in "xyx"]).tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(("accuracies", "outcome"), [([0.55, 0.85, 0.85], "helped"), ([0.85, 0.55, 0.55], "hurt")])

@@ -11,8 +11,10 @@ import toys
 import transformers
 
 import acclimate
-from acclimate._fitting.auto import race, reading, shortlist
+from acclimate._data.examples import Example
+from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
 from acclimate._inference import units
+from acclimate._inference.ensemble import predict
 from acclimate._models.languages import knows_language
 
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 220)
@@ -115,6 +117,35 @@ def test_weak_heads_bring_in_tuning(listed, monkeypatch):
     model = fit(target=TARGET, settings={"step_share": 0.1})
     assert {"warmup", "source"} <= {stage["name"] for stage in model.report["stages"]}
     assert model.evaluate(TEST)["accuracy"] > 0.8
+
+
+def test_a_prior_leaves_the_baseline_alone(bert, monkeypatch):
+    def spy(selection, heads, tuned, shares, target):
+        before.extend(predict(selection.baseline, texts)[0])
+        assert any(member.network is tuned.member.network for member in selection.baseline)
+        return agreement.choose_by_agreement(selection, heads, tuned, shares, target)
+
+    before, texts, agreements = [], [Example(row["text"]) for row in TEST[:5]], iter([0, 1])
+    monkeypatch.setattr("acclimate._fitting.auto.plan.choose_by_agreement", spy)
+    monkeypatch.setattr("acclimate._fitting.auto.plan.weigh_by_loss", lambda losses: [0.5, 0.5])
+    monkeypatch.setattr(signals, "agreement", lambda *args: next(agreements, 1))  # Self-training is set aside.
+    settings = {"tune": True, "step_share": 0.02, "explain": False}
+    model = fit(backbone=bert, target=TARGET[:40], target_prior={"pos": 0.9}, settings=settings)
+    assert predict(model._contents.baseline, texts)[0] == before
+
+
+def test_the_verdict_counts_repeats_once_and_allows_for_the_target_s_shares(bert):
+    settings = FROZEN | {"explain": False}
+    few = fit(backbone=bert, shots=SHOTS[:4] * 15, settings=settings).report["verdict"]
+    assert (few["outcome"], few["shots"], "gain" in few) == ("unclear", 4, False)
+    assert "Repeated shots count once as evidence, which leaves 4 of 60." in few["notes"]
+    target = [row for at, row in enumerate(TARGET) if row["label"] == "pos" or at < 20]
+    model = fit(backbone=bert, shots=SHOTS * 2, target=target, settings=settings)
+    verdict, (low, high) = model.report["verdict"], model.report["verdict"]["score_interval"]
+    assert verdict["shots"] == model.report["target"]["examples"] == 30
+    assert any("'pos' is 50% of them" in note for note in verdict["notes"])
+    assert low <= model.evaluate(target)["accuracy"] <= high
+    assert f"an estimated {100 * verdict['score']:.1f} (" in model._repr_html_()
 
 
 def test_a_source_that_is_not_read_whole_is_named_and_a_far_larger_one_is_tuned_on(listed, monkeypatch):

@@ -27,8 +27,11 @@ def test_a_seeded_run_gives_what_it_did(cli, tmp_path, monkeypatch, name):
     monkeypatch.setattr("acclimate._report.page.render_report", lambda *args: "")  # Drawing is slow.
     found, expected = pinned.run(name, cli, STORED / "backbone", tmp_path), RUNS[name]
     assert (found["labels"], found["verdict"]) == (expected["labels"], expected["verdict"])
-    for key in ("losses", "scores", "interval"):
+    for key in ("losses", "scores"):
         assert found[key] == pytest.approx(expected[key], abs=2e-3), key
+    assert len(found["interval"]) == len(expected["interval"])
+    if expected["interval"]:  # Its width has been corrected since, but it is about the same gain.
+        assert expected["interval"][0] <= np.mean(found["interval"]) <= expected["interval"][1]
 
 
 def test_a_model_folder_of_three_members_opens():

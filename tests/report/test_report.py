@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 from acclimate._data.examples import Example
 from acclimate._report.curves import learning_curves, pacing_curves
 from acclimate._report.domains import compare_domains
-from acclimate._report.page import render_report
+from acclimate._report.page import render_report, render_summary
 from acclimate._tasks import TASKS
 
 FIXTURES = toys.FIXTURES
-SECTIONS = ["verdict", "candidates", "domains", "learning", "pacing", "influence", "warnings", "run"]
+SECTIONS = ["verdict", "target", "candidates", "domains", "learning", "pacing", "influence", "warnings", "run"]
 
 
 def texts(seed, count, extra=""):
@@ -134,6 +134,15 @@ def full_run(text=str):
             "interval": [-0.02, 0.2],
             "level": 0.9,
             "shots": 50,
+            "score": 0.81,
+            "score_interval": [0.74, 0.87],
+        },
+        "target": {
+            "measured_on": text("50 shots"),
+            "weighted": False,
+            "per_class": {text("seen"): {"precision": 0, "recall": 0, "f1": 0, "support": 4, "predicted": 0}},
+            "confusions": [{"gold": text("missed"), "predicted": None, "count": 4, "share": 1}],
+            "reliability": [{"score": 0.9, "right": 0.8, "interval": [0.7, 0.9], "count": 50}],
         },
         "candidates": [
             {"name": text("mwr"), "chosen": True, "rejected": None, "signals": {"cv_score": 0.815}},
@@ -169,6 +178,11 @@ def test_a_full_page_has_every_section_and_shows_points():
         "+12.4 points of accuracy",
         "with its 90% interval",
         "−2.0",
+        "81.0 accuracy on the target",
+        "interval is 74.0 to 87.0",
+        "seen \N{EN DASH} 0.0 0.0 4",
+        "missed nothing 4 100%",
+        "50 predictions: mean score 0.90, 80% right",
         "candidate cross-validated score novel mwr chosen 81.5 \N{EN DASH} probe Rejected: collapsed \N{EN DASH} 50.0",
         "Separability 97.5",
         "film 25.0% <0.1%",
@@ -211,9 +225,24 @@ def test_outside_text_stays_text_everywhere():
     plain, page = Page(render_report(*full_run())), Page(render_report(*full_run(hostile)))
     assert shape(page) == shape(plain) == shape(Page(render_report(*full_run(lambda text: f'{text}" onload="x'))))
     assert page.images == plain.images
-    assert len(given_strings) == 25
+    assert len(given_strings) == 28
     for text in given_strings:
         assert text in page.text or json.dumps(text, ensure_ascii=False) in page.text
+
+
+def test_a_notebook_shows_the_verdict_as_text():
+    description, report, _ = full_run(lambda text: f"<script>{text}</script>")
+    page = Page(render_summary(description, report))
+    assert "Adapting helped <script>It helped.</script>" in page.text
+    assert not {tag for tag, _ in page.elements} & {"script", "style"}
+    assert "no verdict" in render_summary(description, {})
+
+
+def test_a_source_score_from_a_handful_is_not_shown():
+    description, report, _ = full_run()
+    assert "accuracy 90.0" in Page(render_report(description, report, [])).text
+    report["data"]["source-dev"] = {"examples": 5}
+    assert "accuracy 90.0" not in Page(render_report(description, report, [])).text
 
 
 def test_half_a_surrogate_pair_can_be_saved():

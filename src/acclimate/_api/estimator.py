@@ -148,6 +148,13 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, the verdict follows scikit-learn's diagram."""
+        shown: dict[str, str] = super()._repr_mimebundle_(**options)
+        if hasattr(self, "model_"):
+            shown["text/html"] = shown.get("text/html", "") + self.model_._repr_html_()
+        return shown
+
     def _shots(self, label: Callable[[Any, Any, str], list[dict[str, Any]]]) -> list[dict[str, str]] | None:
         if self.shots is None:
             return None

@@ -29,6 +29,11 @@ class Model:
     def __repr__(self) -> str:
         return f"Model(task={self.task!r}, method={self._contents.description['method']!r}, labels={self.labels!r})"
 
+    def _repr_html_(self) -> str:
+        from acclimate._report.page import render_summary
+
+        return render_summary(self._contents.description, self.report)
+
     @property
     def task(self) -> str:
         """`classify`, `match` or `events`."""

@@ -42,6 +42,7 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
         )
     verdict = model.report.get("verdict", {})
     kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}
+    kept |= {f"expected_{name}": verdict[name] for name in ("score", "score_interval") if name in verdict}
     return {"stages": model.report["stages"], **kept, "counts": counts}
 
 

@@ -10,6 +10,7 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
+from acclimate._report.sources import too_few_source_examples
 from acclimate._terminal import print_lines
 
 _HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
@@ -20,6 +21,13 @@ _LISTED_CONFUSIONS = 15
 def print_scores(scores: Mapping[str, float], prefix: str = "") -> None:
     for name, value in scores.items():
         print_lines(f"{prefix}{name}: {value if name == 'examples' else format(value, '.4f')}")
+
+
+def print_source_scores(report: Mapping[str, Any]) -> None:
+    if caveat := too_few_source_examples(report):
+        print_lines(caveat)
+    else:
+        print_scores(report["source_dev"], "source dev ")
 
 
 def _shown(label: str | None, nothing: str) -> str:
@@ -74,6 +82,8 @@ def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
     metric, nothing = ("f1", "(no span)") if "f1" in scores else ("accuracy", "(no prediction)")
     low, high = scores["interval"]
     yield f"{metric} {LEVEL:.0%} interval: {low:.4f} to {high:.4f}"
+    if "groups" in scores:
+        yield f"groups: {scores['groups']} (rows with the same first text are not separate evidence)"
     for name, value in scores.get("identification", {}).items():
         yield f"identification {name}: {value:.4f}"
     yield from ("", *_class_lines(scores["per_class"], nothing))

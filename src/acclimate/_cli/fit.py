@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from acclimate._api import fit as api
-from acclimate._cli.evaluate import print_scores
+from acclimate._cli.evaluate import print_source_scores
 from acclimate._cli.flags import METRIC_NAMES, Device, Many, Other, key_values, reads
 from acclimate._cli.repeats import last_values
 from acclimate._distributed import launched_processes
@@ -108,7 +108,7 @@ def fit(
         raise  # typer exits with 130 for Ctrl-C.
     if not launched_processes().is_main:
         return
-    print_scores(model.report["source_dev"], "source dev ")
+    print_source_scores(model.report)
     if "confidence" in model.report:  # A finished run of an earlier release has none.
         say(model.report["confidence"]["summary"])
     print_lines(f"Saved the model in {out}", *summarise_sources(model.report))

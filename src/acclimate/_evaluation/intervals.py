@@ -1,4 +1,4 @@
-"""Bootstrap intervals and paired permutation tests, over the counts of any metric."""
+"""Paired permutation tests, and bootstrap intervals for many runs at once, over the counts of any metric."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -30,10 +30,6 @@ def _interval(draws: Array) -> list[float]:
     return np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
 
 
-def interval(metric: Metric, counts: Counts) -> list[float]:
-    return _interval(metric.value(_resample(counts)))
-
-
 def _swap(ours: Counts, theirs: Counts, draws: int, *salt: object) -> Counts:
     """[examples, k] each -> [draws, k]: what our totals gain when a coin swaps the two sides on each example."""
     swaps, counts = np.unique(theirs - ours, axis=0, return_counts=True)
@@ -56,19 +52,25 @@ class Paired(NamedTuple):
         return (value(our_totals.reshape(shape)) - value(their_totals.reshape(shape))) @ np.array(self.weights)
 
 
-def compare(tests: Sequence[Paired], draws: int = _DRAWS) -> dict[str, Any]:
-    """The weighted sum of differences in score, with a bootstrap interval and a two-sided permutation test.
+def _salt(index: int) -> tuple[int, ...]:
+    return (index,) if index else ()  # Test sets are drawn independently.
 
-    Both take the examples of each test set as the sample, and the runs as given.
-    """
-    seen, resampled, swapped = 0.0, np.zeros(draws), np.zeros(draws)
+
+def paired_test(tests: Sequence[Paired], draws: int = _DRAWS) -> dict[str, float]:
+    """The weighted sum of differences in score, with a two-sided permutation test."""
+    seen, swapped = 0.0, np.zeros(draws)
     for index, test in enumerate(tests):
-        salt = (index,) if index else ()  # Test sets are drawn independently.
         our_totals, their_totals = test.ours.sum(0), test.theirs.sum(0)
         seen += float(test.gap(our_totals, their_totals))
-        resampled += test.gap(*np.hsplit(_resample(np.hstack([test.ours, test.theirs]), draws, *salt), 2))
-        moved = _swap(test.ours, test.theirs, draws, *salt)
+        moved = _swap(test.ours, test.theirs, draws, *_salt(index))
         swapped += test.gap(our_totals + moved, their_totals - moved)
     # The observed assignment counts as one draw, so that a sampled p-value is never 0.
-    p_value = (int((abs(swapped) >= abs(seen) - _TIE).sum()) + 1) / (draws + 1)
-    return {"difference": seen, "interval": _interval(resampled), "p_value": p_value}
+    return {"difference": seen, "p_value": (int((abs(swapped) >= abs(seen) - _TIE).sum()) + 1) / (draws + 1)}
+
+
+def compare(tests: Sequence[Paired], draws: int = _DRAWS) -> dict[str, Any]:
+    """The paired test with a bootstrap interval. Both take each test set as the sample, and the runs as given."""
+    resampled = np.zeros(draws)
+    for index, test in enumerate(tests):
+        resampled += test.gap(*np.hsplit(_resample(np.hstack([test.ours, test.theirs]), draws, *_salt(index)), 2))
+    return {**paired_test(tests, draws), "interval": _interval(resampled)}

@@ -8,7 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from acclimate._data.examples import Example, Prediction
-from acclimate._evaluation.intervals import Paired, compare, interval
+from acclimate._evaluation.groups import find_distinct, find_groups, sum_by_group
+from acclimate._evaluation.intervals import LEVEL, Paired, paired_test
+from acclimate._evaluation.jackknife import difference_interval, score_interval
 from acclimate._evaluation.metrics import ACCURACY, LABEL_F1, SPAN_F1, UNTYPED_SPAN_F1, rates, spans_of
 
 # (gold, predicted). None stands for no trigger or no prediction, and no label of a user's can equal it.
@@ -79,21 +81,24 @@ class Scoring:
     ) -> dict[str, Any]:
         """Score the predictions of a model that knows `labels`, and compare them with a second model's, `against`."""
         metric, cells = self.metric, self._confusion(examples, predictions)
-        counts, per_class = metric.counts(examples, predictions), score_classes(cells, labels)
+        groups, distinct = find_groups(examples), len(find_distinct(examples))
+        counts, per_class = sum_by_group(metric.counts(examples, predictions), groups), score_classes(cells, labels)
         axis = [*per_class, None] if self._always_shows_none or any(None in cell for cell in cells) else [*per_class]
         scores = {
             "examples": len(examples),
             **self.headline(examples, predictions),
             **self._details(examples, predictions),
-            "interval": interval(metric, counts),
+            "interval": score_interval(metric, counts, LEVEL, distinct),
+            **({"groups": len(counts)} if len(counts) < len(examples) else {}),
             "per_class": per_class,
             "confusion": {"labels": axis, "matrix": [[cells[row, column] for column in axis] for row in axis]},
         }
         if against is not None:
-            theirs = metric.counts(examples, against)
+            theirs = sum_by_group(metric.counts(examples, against), groups)
             scores["against"] = {
                 "score": float(metric.value(theirs.sum(0))),
-                **compare([Paired(metric, counts, theirs)]),
+                **paired_test([Paired(metric, counts, theirs)]),
+                "interval": difference_interval(metric, counts, theirs, LEVEL, distinct),
             }
         return scores
 

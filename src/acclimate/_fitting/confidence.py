@@ -11,6 +11,7 @@ import torch
 from acclimate._data.writing import write_jsonl
 from acclimate._errors import listed
 from acclimate._evaluation.choice import count_by_class
+from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.metrics import MACRO_F1, ONE_CLASS, Metric
 from acclimate._fitting.auto.folds import weigh
 from acclimate._fitting.auto.selection import SOURCE
@@ -111,6 +112,16 @@ def _describe(judged: Judged | None, factor: float | None, obstacle: str | None)
         "examples": len(judged.examples) if judged else 0,
         "summary": summary,
     }
+
+
+def diagnose_on_shots(fitted: Fitted) -> dict[str, Any]:
+    """The report's `target` for a calibrated model, if shots were held out."""
+    if not (judged := fitted.choice and fitted.choice.judged):
+        return {}
+    task, shots = fitted.members[0].task, judged.examples
+    predictions = judged.calibrated(fitted.members[0].calibration, task).predictions(task)
+    where = f"{len(shots)} shots, each predicted by a copy of the model that had not trained on it"
+    return {"target": diagnose(task.scoring, shots, predictions, judged.weights, measured_on=where, labels=task.labels)}
 
 
 def _kept_as_it_came(builder: Builder, fitted: Fitted) -> bool:

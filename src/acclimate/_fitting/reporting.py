@@ -9,6 +9,7 @@ import torch
 from acclimate._data.writing import write_jsonl
 from acclimate._fitting import influence
 from acclimate._fitting.builder import Builder
+from acclimate._fitting.confidence import diagnose_on_shots
 from acclimate._fitting.plans import Fitted
 from acclimate._fitting.sources.appraisal import Appraisal
 from acclimate._fitting.sources.findings import appraise, describe_sources, list_mislabelled
@@ -100,7 +101,7 @@ def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[di
         "shares": _class_shares(base, last),
     }
     if choice := fitted.choice:
-        report = {"verdict": choice.verdict, "candidates": choice.candidates} | report
+        report = {"verdict": choice.verdict, "candidates": choice.candidates} | diagnose_on_shots(fitted) | report
         if choice.out_of_fold:
             write_jsonl(choice.out_of_fold, lines := io.StringIO())
             files[OUT_OF_FOLD] = lines.getvalue()

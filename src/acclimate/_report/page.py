@@ -6,15 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate._report.curves import Chart, learning_curves, pacing_curves
-from acclimate._report.sources import measure, place, remark, source_names
+from acclimate._report.sources import measure, place, remark, source_names, too_few_source_examples
 from acclimate._report.terms import CLASS_TERMS, Terms
 
 _MISSING = "\N{EN DASH}"
 _NAMES = {"cv_score": "cross-validated score", "brier": "Brier score", "f1": "F1", "macro_f1": "macro F1"}
 _NAMES |= {"macro-f1": "macro F1", "balanced-accuracy": "balanced accuracy"}
+_HEADLINES = {
+    "helped": "Adapting helped",
+    "hurt": "Adapting hurt",
+    "unclear": "The gain is unclear",
+    "unverified": "The gain is unverified",
+}
 _SHARE_COLUMNS = ("source", "shots", "target_prior", "predicted")
 
 
@@ -44,7 +50,7 @@ def _setting(value: object) -> str:
 
 
 @cache
-def _template() -> Template:
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("acclimate._report"),
         autoescape=True,
@@ -54,7 +60,13 @@ def _template() -> Template:
     )
     environment.filters.update(number=_number, points=_points, percent=_percent, readable=_readable, setting=_setting)
     environment.globals.update(source_names=source_names, measure=measure, remark=remark, place=place)
-    return environment.get_template("page.html")
+    environment.globals.update(too_few_source_examples=too_few_source_examples, headlines=_HEADLINES)
+    return environment
+
+
+def _render(template: str, **values: Any) -> str:
+    # JSON can spell half a surrogate pair, which UTF-8 cannot.
+    return _environment().get_template(template).render(**values).encode(errors="replace").decode()
 
 
 def _keys(mappings: Iterable[Iterable[str]]) -> list[str]:
@@ -98,7 +110,8 @@ def render_report(
     """The page for a model folder's acclimate.json, report.json and history. A section without data is left out."""
     learning = learning_curves(history)
     figures = _draw([*learning, *pacing_curves(history, [*terms.background, *description["labels"]])])
-    page = _template().render(
+    return _render(
+        "page.html",
         description=description,
         report=report,
         terms=terms,
@@ -108,5 +121,8 @@ def render_report(
         learning=figures[: len(learning)],
         pacing=figures[len(learning) :],
     )
-    # JSON can spell half a surrogate pair, which UTF-8 cannot.
-    return page.encode(errors="replace").decode()
+
+
+def render_summary(description: Mapping[str, Any], report: Mapping[str, Any]) -> str:
+    """The verdict for a notebook's cell. It has no style sheet, which would restyle the notebook."""
+    return _render("summary.html", description=description, verdict=report.get("verdict"))

@@ -5,6 +5,7 @@ from typing import Any
 
 _MEASURES = {"shots": "the shots' labels", "target": "the model's own predictions for the target"}
 _PRINTED_ROWS, _PRINTED_CHARACTERS = 5, 70
+_FEWEST_SCORED = 20  # With fewer, even a perfect score is in doubt by over 15 points.
 
 Entry = Mapping[str, Any]
 
@@ -48,3 +49,9 @@ def summarise_sources(report: Entry) -> list[str]:
         text = row["text"][:_PRINTED_CHARACTERS] + "..." * (len(row["text"]) > _PRINTED_CHARACTERS)
         lines.append(f"  {names[row['source']]}, {place(row)}, labelled {row['label'] or 'with nothing'}: {text}")
     return lines
+
+
+def too_few_source_examples(report: Mapping[str, Any]) -> str | None:
+    """What to say in place of the scores on held-out source, if those would mean nothing."""
+    count = report.get("data", {}).get("source-dev", {}).get("examples", _FEWEST_SCORED)
+    return f"Too few source examples were held out to give a score: {count}." if count < _FEWEST_SCORED else None

@@ -1,5 +1,6 @@
 """Choosing with no target labels among frozen heads, and perhaps a tuned network. Each checks the other."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -42,6 +43,7 @@ def choose_by_agreement(
     members, baseline = average(models, shares), predict(selection.baseline)
     if context.target_prior:
         offsets = offsets_toward(context, predict(members).log(), torch.tensor(context.target_prior))
+        members = [replace(member, network=member.network.fork()) for member in members]  # The baseline may share one.
         for member in members:
             member.network.rescale(1, offsets)
     adapted, rejected = predict(members), None

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate._data.examples import Example, count_labels
+from acclimate._evaluation.groups import find_groups
 from acclimate._seeds import digest
 
 
@@ -15,10 +16,10 @@ def deal(shots: Sequence[Example], judged: Sequence[int], folds: int, seed: int)
 
     Shots with one first text stay together: a repeat, or another answer to a question, is no fresh test.
     """
-    by_text: dict[str, list[int]] = defaultdict(list)
-    for index in judged:
-        by_text[shots[index].text].append(index)
-    groups = list(by_text.values()) if len(by_text) >= 2 * folds else [[index] for index in judged]
+    by_number: dict[int, list[int]] = defaultdict(list)
+    for index, number in zip(judged, find_groups([shots[index] for index in judged]).tolist(), strict=True):
+        by_number[number].append(index)
+    groups = list(by_number.values()) if len(by_number) > 1 else [[index] for index in judged]
 
     def order(group: list[int]) -> tuple[int, str, str]:
         first = shots[group[0]]

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example, text_hash
-from acclimate._evaluation.gain import FEWEST_JUDGED, Evidence, estimate_gain, pick, pick_adapted
+from acclimate._evaluation.gain import FEWEST_JUDGED, Evidence, pick
+from acclimate._evaluation.groups import find_distinct, find_groups
 from acclimate._evaluation.metrics import Array
 from acclimate._fitting.auto import wording
 from acclimate._fitting.auto.folds import deal, weigh
-from acclimate._fitting.auto.new_classes import judge_apart
 from acclimate._fitting.auto.selection import SOURCE, Choice, Selection, Trained, average, average_name
 from acclimate._fitting.auto.thresholds import Judged, fit_thresholds, moves_thresholds, target_pool
+from acclimate._fitting.auto.verdict import choice_rule, give_verdict
 from acclimate._inference.calibration import Calibration
 from acclimate._inference.ensemble import combine, probabilities
 from acclimate._inference.member import Member
-from acclimate._seeds import derive_seed
 from acclimate._tasks.tags import Tag
 
 Probabilities = list[Tensor]  # [units, tags] for each judged shot.
@@ -116,7 +116,8 @@ def _weigh_evidence(
         outcomes.append(selection.metric.counts(shots, decided.predictions(task)))
         errors.append([float((mean - truth).square().sum()) / 2 for mean, truth in zip(means, truths, strict=True)])
     units = float(weights @ np.array([len(own) for own in tags]))
-    return Evidence(selection.metric, np.array(outcomes) * weights[:, None], np.array(errors) * weights), units
+    weighted = np.array(outcomes) * weights[:, None], np.array(errors) * weights
+    return Evidence(selection.metric, *weighted, find_groups(shots)), units
 
 
 def _out_of_fold_rows(
@@ -166,22 +167,13 @@ def _average_all(selection: Selection, judged: int) -> Choice:
     return Choice(members, verdict, [{"name": verdict["chosen"], "chosen": True, "signals": {}}], trained, names)
 
 
-def _judge(selection: Selection, evidence: Evidence, best: int, score: float) -> dict[str, Any]:
-    metric, size = evidence.metric, evidence.errors.shape[1]
-    facts = {"metric": metric.name, "shots": size, "notes": wording.shot_notes(selection, size)}
-    if not selection.baseline:
-        return {"outcome": "unverified", **facts, "summary": wording.no_baseline(metric, score)}
-    gain = estimate_gain(evidence, derive_seed(selection.seed, "verdict"))
-    summary = wording.gain(gain, metric, size, selection.baseline_title, kept_baseline=best == 0)
-    return {"outcome": gain.outcome, **gain.to_json(), **facts, "summary": summary}
-
-
 def choose_with_shots(selection: Selection) -> Choice:
     every, context = selection.examples["shots"], selection.context
-    judged = [index for index, shot in enumerate(every) if text_hash(shot) not in selection.seen_shots]
+    fresh = [index for index, shot in enumerate(every) if text_hash(shot) not in selection.seen_shots]
+    judged = [fresh[at] for at in find_distinct([every[index] for index in fresh])]
     if len(judged) < FEWEST_JUDGED:
         return _average_all(selection, len(judged))
-    shots, folds = [every[index] for index in judged], deal(every, judged, selection.settings.folds, selection.seed)
+    shots, folds = [every[index] for index in judged], deal(every, fresh, selection.settings.folds, selection.seed)
     found, trained = _gather(selection, judged, folds)
     weights = weigh(shots, context.task.by_label(context.target_prior) if context.target_prior else None)
     options = [
@@ -190,18 +182,15 @@ def choose_with_shots(selection: Selection) -> Choice:
     ]
     options = _with_thresholds(selection, options, trained)
     evidence, units = _weigh_evidence(selection, shots, options, weights)
-    scores = evidence.scores(np.ones((1, len(shots))))[0].tolist()
+    scores = evidence.scores(evidence.once)[0].tolist()
     briers = (evidence.errors.sum(1) / max(units, 1)).tolist()
-    best = pick(evidence) if selection.baseline else briers.index(min(briers))
-    if not selection.baseline_names_all:
-        best = int(pick_adapted(evidence, np.ones((1, len(shots))))[0])
+    best = pick(evidence, choice_rule(selection))
     candidates = [
         {"name": option.name, "chosen": at == best, "signals": {"cv_score": scores[at], "brier": briers[at]}}
         for at, option in enumerate(options)
     ]
     chosen = options[best]
     members, trained = _refit(selection, chosen.names, trained)
-    verdict = _judge(selection, evidence, best, scores[best]) | {"chosen": chosen.name}
-    verdict = judge_apart(verdict, selection, shots, evidence, best)
+    verdict = give_verdict(selection, options[0].judged, evidence) | {"chosen": chosen.name}
     rows = _out_of_fold_rows(selection, judged, folds, found, weights)
     return Choice(members, verdict, candidates, trained, chosen.names, rows, chosen.judged, chosen.thresholds)

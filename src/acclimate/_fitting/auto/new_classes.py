@@ -48,7 +48,7 @@ def _gain_without(
     if (size := int(kept.sum())) < FEWEST_JUDGED:
         return None, size
     rows = [0, best] if best else slice(None)
-    some = evidence._replace(outcomes=evidence.outcomes[rows][:, kept], errors=evidence.errors[rows][:, kept])
+    some = evidence._replace(outcomes=evidence.outcomes[rows], errors=evidence.errors[rows]).take(kept)
     return estimate_gain(some, derive_seed(seed, "verdict")), size
 
 

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from acclimate._evaluation.gain import LEVEL, Gain
+from acclimate._data.examples import text_hash
+from acclimate._evaluation.gain import LEVEL, Gain, Score
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.selection import Selection
 from acclimate._methods.stage import Context
@@ -10,6 +11,11 @@ from acclimate._methods.stage import Context
 _NAMED_SHARES = 3
 HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
+NO_BASELINE = "There is no source model to compare with."
+BALANCED = (
+    "The shots have as many of each class, so the gain and the score are for a target that has too. "
+    "If its shares differ, give them with --target-prior."
+)
 
 
 def gain(found: Gain, metric: Metric, shots: int, baseline: str, *, kept_baseline: bool) -> str:
@@ -27,17 +33,32 @@ def too_few(judged: int, fewest: int) -> str:
     return f"Comparing candidates takes at least {fewest} new shots, and there are {judged}. Label more."
 
 
-def no_baseline(metric: Metric, score: float) -> str:
+def score(found: Score, metric: Metric) -> str:
+    estimate, low, high = (f"{100 * value:.1f}" for value in found)
     return (
-        f"There is no source model to compare with. The best candidate's cross-validated {metric.title} is "
-        f"{100 * score:.1f}, a little of which is the luck of being best."
+        f"The saved model's {metric.title} on the target is an estimated {estimate} "
+        f"({LEVEL:.0%} interval: {low} to {high})."
+    )
+
+
+def grouped(shots: int, groups: int) -> str:
+    return f"Shots with the same first text are not separate evidence, so the {shots} count as {groups} groups."
+
+
+def skewed(label: str, share: float, factor: float) -> str:
+    return (
+        f"The shots do not look like a random sample of the target: {label!r} is {share:.0%} of them, and seems to be "
+        f"about {share * factor:.0%} of the target. The gain and the score are for the estimated shares, and their "
+        "intervals also allow for those of the shots. If you know the shares, give them with --target-prior."
     )
 
 
 def shot_notes(selection: Selection, judged: int) -> list[str]:
     shots, notes = selection.examples["shots"], []
-    if seen := len(shots) - judged:
+    if seen := sum(text_hash(shot) in selection.seen_shots for shot in shots):
         notes.append(f"The starting model had trained on {seen} of the shots, so those are trained on but not judged.")
+    if repeats := len(shots) - seen - judged:
+        notes.append(f"Repeated shots count once as evidence, which leaves {judged} of {judged + repeats}.")
     if len({shot.pick_weight for shot in shots}) > 1:
         notes.append("The shots were picked for being hard. Each counts by its pick_weight, which undoes that.")
     if selection.context.target_prior and all(shot.label for shot in shots):
