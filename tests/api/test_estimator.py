@@ -35,6 +35,8 @@ def test_a_search_finds_the_settings_that_learn(estimator):
     assert search.classes_.tolist() == [2, 10]
     assert search.best_estimator_.score(TEXTS, numbers) > 0.9
     assert is_classifier(estimator)
+    assert "Acclimate model" in search.best_estimator_._repr_mimebundle_()["text/html"]
+    assert "Acclimate model" not in estimator._repr_mimebundle_()["text/html"]
     with pytest.raises(NotFittedError):
         clone(search.best_estimator_).predict(TEXTS)
 

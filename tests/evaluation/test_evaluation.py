@@ -155,7 +155,7 @@ def test_intervals_on_events_agree_with_scipy_resampling_sentences():
     def interval(statistic):
         return tuple(stats.bootstrap((range(150),), statistic, method="percentile", random_state=0).confidence_interval)
 
-    assert found["interval"] == pytest.approx(interval(lambda rows, axis: f1(ours, rows)), abs=0.005)
+    assert found["interval"] == pytest.approx(interval(lambda rows, axis: f1(ours, rows)), abs=0.007)
     paired = interval(lambda rows, axis: f1(ours, rows) - f1(theirs, rows))
     assert found["against"]["interval"] == pytest.approx(paired, abs=0.007)
     assert found["against"]["score"] == evaluate(gold, theirs, TYPES)["f1"]

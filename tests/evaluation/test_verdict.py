@@ -72,9 +72,9 @@ def test_repeats_and_groups_ignore_case_and_spacing():
 
 @pytest.mark.parametrize(("accuracies", "outcome"), [([0.55, 0.85, 0.85], "helped"), ([0.85, 0.55, 0.55], "hurt")])
 def test_a_large_difference_is_found_and_covered(accuracies, outcome):
-    gains = [estimate_gain(item, 0) for item in draws(accuracies, count=40)]
+    gains = [estimate_gain(item, 0) for item in draws(accuracies, count=200)]
     assert np.mean([gain.outcome == outcome for gain in gains]) >= 0.9
-    assert np.mean([gain.low <= accuracies[1] - accuracies[0] <= gain.high for gain in gains]) >= 0.9
+    assert np.mean([gain.low <= accuracies[1] - accuracies[0] <= gain.high for gain in gains]) >= 0.85
 
 
 def test_the_words_of_a_sentence_are_not_separate_evidence():

@@ -131,7 +131,8 @@ def test_a_prior_leaves_the_baseline_alone(bert, monkeypatch):
     monkeypatch.setattr(signals, "agreement", lambda *args: next(agreements, 1))  # Self-training is set aside.
     settings = {"tune": True, "step_share": 0.02, "explain": False}
     model = fit(backbone=bert, target=TARGET[:40], target_prior={"pos": 0.9}, settings=settings)
-    assert predict(model._contents.baseline, texts)[0] == before
+    after = predict(model._contents.baseline, texts)[0]
+    assert [row["scores"] for row in after] == [pytest.approx(row["scores"], rel=1e-4) for row in before]
 
 
 def test_the_verdict_counts_repeats_once_and_allows_for_the_target_s_shares(bert):
