@@ -137,7 +137,7 @@ def replay(domain: Domain, draws: int) -> list[float]:
     for seed, pool in enumerate(draw_pools(domain, draws)):
         drawn = Pool(pool, metric, "the baseline").draw(seed)
         labels = {at: domain.texts[text.example.id].example for at, text in enumerate(drawn.texts[: domain.labels])}
-        (estimated, low, high), _, (least, most), _ = estimate(metric, drawn, labels)
+        (estimated, low, high), (_, least, most), _ = estimate(metric, drawn, labels)
         found.append([high - low, low <= gain <= high, low > 0, estimated - gain, most - least, least <= score <= most])
     return [gain, *np.mean(found, axis=0)]
 

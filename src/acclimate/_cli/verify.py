@@ -23,8 +23,10 @@ def next_step(report: Mapping[str, Any], folder: Path) -> list[str]:
     if "verify" not in report:
         return ["Next: to measure a model on the target, fit it with unlabelled --target text, and label verify.csv."]
     sheet, facts = folder / "verify.csv", report["verify"]
+    aim = "the gain and the score" if facts["disagreements"] else "the score"
     return [
-        f"Next: fill in the column 'label' for the {facts['texts']} target texts in {sheet}, or for the first of them.",
+        f"Next: to measure {aim} on the target, fill in the column 'label' of {sheet}, from the top.",
+        f"It has {facts['texts']} texts, and a part of them will do.",
         f"{facts['instructions']} Then run:",
         f"  {shlex.join(['acclimate', 'verify', str(folder), str(sheet)])}",
     ]
@@ -35,6 +37,7 @@ def verify(
     path: Annotated[Path, Argument(help="DIR/verify.csv or a copy, with some or all labels.", metavar="FILE")],
     as_json: Annotated[bool, Option("--json", help="Print the verdict as one JSON object.")] = False,
     label_column: Annotated[str | None, Option(help="If the labels are not under `label`.", metavar="COLUMN")] = None,
+    text_column: Annotated[str | None, Option(help="If the texts are not under `text`.", metavar="COLUMN")] = None,
     encoding: Annotated[str | None, Option(help="Detected when left out.", metavar="NAME")] = None,
 ) -> None:
     """Measure the gain and the score on the target, from verify.csv with its labels filled in."""
@@ -42,7 +45,8 @@ def verify(
         raise InputError(
             f"There is no file {path}. Give the model's verify.csv, which `fit` writes if it has --target."
         )
-    verdict = api.load(folder, device="cpu").verify(path, read={"label_column": label_column, "encoding": encoding})
+    read = {"label_column": label_column, "text_column": text_column, "encoding": encoding}
+    verdict = api.load(folder, device="cpu").verify(path, read=read)
     if as_json:
         print_json(verdict)
     else:

@@ -69,6 +69,13 @@ class Gain(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         return {"gain": self.estimate, "interval": [self.low, self.high], "level": LEVEL}
 
+    def in_words(self, metric: Metric, baseline: str, labels: str) -> str:
+        estimate, low, high = (f"{100 * value:+z.1f}" for value in self)
+        return (
+            f"Against {baseline}, adapting gave an estimated {estimate} points of {metric.title} "
+            f"({LEVEL:.0%} interval: {low} to {high}, from {labels})."
+        )
+
 
 class Score(NamedTuple):
     estimate: float
@@ -77,6 +84,13 @@ class Score(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return {"score": self.estimate, "score_interval": [self.low, self.high], "level": LEVEL}
+
+    def in_words(self, metric: Metric) -> str:
+        estimate, low, high = (f"{100 * value:.1f}" for value in self)
+        return (
+            f"The saved model's {metric.title} on the target is an estimated {estimate} "
+            f"({LEVEL:.0%} interval: {low} to {high})."
+        )
 
 
 Rule = Callable[[Evidence, Array], NDArray[np.intp]]  # From counts [draws, examples], each draw's candidate.

@@ -26,6 +26,8 @@ def _loosely(label: str) -> str | float:
 
 
 def _find(value: Any, labels: Sequence[str], place: str) -> str | None:
+    if isinstance(value, list | dict):
+        return None
     if (label := parse_label(value, place)) is None or label in labels:
         return label
     alike = [known for known in labels if _loosely(known) == _loosely(label)]
@@ -82,12 +84,17 @@ def _places(piece: str, text: str) -> list[list[Trigger]]:
     ]
 
 
+def _pieces(cell: str, text: str) -> Iterator[str]:
+    """The cell quotes the whole text or one stretch of it, or several with semicolons between them, or lists marks."""
+    stretches = [found[0] for found in _BETWEEN_SPANS.finditer(cell) if found[0].strip()]
+    for piece in stretches if stretches and not _places(cell, text) else [cell]:
+        marks = [mark[0] for mark in _MARK.finditer(piece)]
+        is_list = marks and not _MARK.sub("", piece).strip(", \r") and not _places(piece, text)
+        yield from marks if is_list else [piece]
+
+
 def _marked_spans(cell: str, text: str, place: str) -> Iterator[Trigger]:
-    """The cell quotes the whole text or one stretch of it, or else several with semicolons between them."""
-    pieces = (
-        [cell] if _places(cell, text) else [found[0] for found in _BETWEEN_SPANS.finditer(cell) if found[0].strip()]
-    )
-    for piece in pieces or [cell]:
+    for piece in _pieces(cell, text):
         places, shown = _places(piece, text), repr(piece.strip()[:80])
         if len(places) > 1:
             raise InputError(

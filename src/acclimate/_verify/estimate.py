@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from acclimate._data.examples import Example
-from acclimate._evaluation.gain import LEVEL, Gain
+from acclimate._evaluation.gain import LEVEL, Gain, Score
 from acclimate._evaluation.metrics import OUTCOMES, Array, Metric
 from acclimate._verify.sample import AGREE, AGREE_ON_NOTHING, DISAGREE, STRATA, Sample, supposed_counts
 
@@ -24,8 +24,7 @@ _CAUTION = 0.75
 
 class Estimate(NamedTuple):
     gain: Gain
-    score: float
-    score_interval: tuple[float, float]
+    score: Score
     weights: Array  # [labelled texts]: the rows of the pool that each stands for.
 
 
@@ -47,13 +46,30 @@ class _Weighing(NamedTuple):
     strata: Array  # [draws, strata]: of the rows whose labels are unknown, and of the first row of each drawn text.
     shares: Array  # [draws, labelled texts]: in proportion to which they divide that within a stratum.
     repeats: Array  # [draws, labelled texts]
+    open_rows: Array  # [strata]: the repeats that no labelled text can stand in for.
+
+
+def _stand_ins(sample: Sample, labelled: list[int]) -> tuple[list[tuple[float, Array]], Array]:
+    """For each unlabelled text with repeats, their number and each labelled text's chance to stand in for them, which
+    is highest for texts that are as common. Then the `open_rows`.
+    """
+    strata, repeats = np.array([(sample.texts[at].stratum, sample.texts[at].repeats) for at in labelled]).T
+    found, open_rows, common = [], np.zeros(len(STRATA)), sample.common()
+    for at, blank in enumerate(sample.texts):
+        if blank.repeats and at not in labelled:
+            chances = (strata == blank.stratum) * (np.minimum(repeats, blank.repeats) + 1 / len(labelled))
+            if chances.any() and at not in common:
+                found.append((blank.repeats, chances / chances.sum()))
+            else:
+                open_rows[blank.stratum] += blank.repeats
+    return found, open_rows
 
 
 def _weigh_once(sample: Sample, labelled: list[int]) -> _Weighing:
-    strata, texts = sample.groups.sum(0), [sample.texts[at] for at in labelled]
-    for at in set(range(len(sample.texts))) - set(labelled):
-        strata[sample.texts[at].stratum] += sample.texts[at].repeats
-    return _Weighing(strata[None], *np.array([(text.weight, text.repeats) for text in texts]).T[:, None])
+    shares, repeats = np.array([(sample.texts[at].weight, sample.texts[at].repeats) for at in labelled]).T[:, None]
+    stand_ins, open_rows = _stand_ins(sample, labelled)
+    repeats += sum(rows * chances for rows, chances in stand_ins)
+    return _Weighing(sample.groups.sum(0)[None], shares, repeats, open_rows)
 
 
 def _weigh_at_random(sample: Sample, labelled: list[int], rng: np.random.Generator) -> _Weighing:
@@ -64,20 +80,21 @@ def _weigh_at_random(sample: Sample, labelled: list[int], rng: np.random.Generat
     kinds, counts = np.unique(np.delete(sample.groups, groups, axis=0), axis=0, return_counts=True)
     strata = own @ sample.groups[groups] + rng.standard_gamma(counts, (_DRAWS, len(counts))) @ kinds
     repeats = rng.standard_gamma([text.repeats for text in texts], (_DRAWS, len(texts)))
-    for blank in (text for at, text in enumerate(sample.texts) if text.repeats and at not in labelled):
-        # Its repeats are all right or all wrong together, so they follow one labelled text and not the average.
-        rows = rng.standard_gamma(blank.repeats, _DRAWS)
-        if peers := [at for at, text in enumerate(texts) if text.stratum == blank.stratum]:
-            repeats[np.arange(_DRAWS), rng.choice(peers, _DRAWS)] += rows
-        else:
-            strata[:, blank.stratum] += rows
-    return _Weighing(strata, own[:, group_of] * [text.weight for text in texts], repeats)
+    stand_ins, open_rows = _stand_ins(sample, labelled)
+    for rows, chances in stand_ins:
+        # A text's repeats are all right or all wrong together, so they follow one labelled text and not the average.
+        repeats[np.arange(_DRAWS), rng.choice(len(texts), _DRAWS, p=chances)] += rng.standard_gamma(rows, _DRAWS)
+    return _Weighing(strata, own[:, group_of] * [text.weight for text in texts], repeats, open_rows)
 
 
-def _spread(weighing: _Weighing, membership: Array, imagined: Array) -> tuple[Array, Array]:
-    """The rows that each labelled text [draws, texts] and each imagined one [draws, strata, 2] stands for."""
+def _spread(weighing: _Weighing, membership: Array, imagined: Array, wrong: float) -> tuple[Array, Array]:
+    """The rows that each labelled text [draws, texts] and each imagined one [draws, strata, 2] stands for.
+
+    The model is taken to be wrong on that share of the open rows.
+    """
     scale = weighing.strata / (weighing.shares @ membership + imagined.sum(-1))
-    return weighing.repeats + weighing.shares * (scale @ membership.T), imagined * scale[..., None]
+    supposed = np.outer(weighing.open_rows, [1 - wrong, wrong])
+    return weighing.repeats + weighing.shares * (scale @ membership.T), imagined * scale[..., None] + supposed
 
 
 def _usual_weights(sample: Sample) -> Array:
@@ -105,14 +122,14 @@ def estimate(
         return np.array([ours, ours - theirs])
 
     # The estimate itself imagines nothing, except for a stratum with no label at all.
-    once = _spread(_weigh_once(sample, labelled), membership, np.ones((1, 1, 2)) * ~membership.any(0)[:, None])
+    once = _spread(_weigh_once(sample, labelled), membership, np.ones((1, 1, 2)) * ~membership.any(0)[:, None], 0.5)
     rng, tail = np.random.default_rng(0), (1 - LEVEL) / 2
     weighing, found = _weigh_at_random(sample, labelled, rng), scores(*once)[:, 0]
     ends = []
     for wrong, share in ((_CAUTION, tail), (1 - _CAUTION, 1 - tail)):
         prior = rng.standard_gamma([1 - wrong, wrong], (_DRAWS, len(STRATA), 2)) * _usual_weights(sample)
-        ends.append(np.quantile(scores(*_spread(weighing, membership, prior)), share, axis=1))
+        ends.append(np.quantile(scores(*_spread(weighing, membership, prior, round(wrong))), share, axis=1))
     # If the pool holds no disagreement, one this common may still well be in the domain.
     unseen = np.array([0, 0 if sample.count(DISAGREE) else min(-np.log(tail) / sample.pool, 1)])
     score, gain = np.array([found, np.minimum(ends[0], found - unseen), np.maximum(ends[1], found + unseen)]).T.tolist()
-    return Estimate(Gain(*gain), score[0], (score[1], score[2]), once[0][0])
+    return Estimate(Gain(*gain), Score(*score), once[0][0])

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate._data.examples import Example, Prediction
+from acclimate._evaluation.groups import find_groups
 from acclimate._evaluation.metrics import Array, Metric, spans_of
 from acclimate._inference.active_learning import draw_systematically, proportional_probabilities
 
@@ -19,6 +20,7 @@ SIZE = 100
 DISAGREE, AGREE, AGREE_ON_NOTHING = STRATA = range(3)
 _FEWEST_DISAGREEMENTS, _MOST_DISAGREEMENTS = 60, 80
 _AIMED_ERROR = 0.015  # The gain's standard error. It makes a 90% interval 5 points wide.
+_COMMON_SHARE = 0.02  # Of the pool's rows, that one text repeats. No other label can stand in for such a text's.
 _FEWEST_GROUPS = 20  # Fewer cannot show how groups vary, so their texts count as independent.
 
 
@@ -49,6 +51,11 @@ class Sample(NamedTuple):
 
     def count(self, stratum: int) -> int:
         return sum(text.stratum == stratum for text in self.texts)
+
+    def common(self) -> list[int]:
+        """The places of the texts whose repeats are much of the pool."""
+        rows = self.groups.sum() + sum(text.repeats for text in self.texts)
+        return [at for at, text in enumerate(self.texts) if text.repeats > max(_COMMON_SHARE * rows, 1)]
 
     def dumps(self) -> str:
         texts = [text._asdict() | {"example": text.example.to_json()} for text in self.texts]
@@ -104,7 +111,8 @@ def _allocate(strata: NDArray[np.intp], rows: Array) -> list[int]:
 
 def number_groups(examples: Sequence[Example]) -> NDArray[np.intp]:
     """The sentences of a document, or the pairs with one first text, are alike, and come into a target together."""
-    keys = [(item.doc_id, None) if item.doc_id is not None else (None, item.text) for item in examples]
+    by_text = zip(examples, find_groups(examples), strict=True)
+    keys = [(item.doc_id, None) if item.doc_id is not None else (None, group) for item, group in by_text]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     return np.array([numbers[key] for key in keys] if len(numbers) >= _FEWEST_GROUPS else range(len(keys)))
 
@@ -147,4 +155,6 @@ class Pool:
         rows[picks] = 1
         groups = np.zeros((self._groups.max() + 1, len(STRATA)))
         np.add.at(groups, (self._groups, self._strata), rows)
-        return Sample(texts, groups, self._baseline, len(self._texts))
+        sample = Sample(texts, groups, self._baseline, len(self._texts))
+        common = sample.common()  # They come first, so that a partly filled file has them.
+        return sample._replace(texts=[texts[at] for at in sorted(range(len(texts)), key=lambda at: at not in common)])

@@ -114,6 +114,8 @@ def _refuse_strangers(name: str, places: Sequence[str], known: int) -> None:
 
 def read_sheet(data: Data, options: ReadOptions, sample: Sample, task: Task) -> dict[int, Example]:
     """The labelled examples, by their place in the sample."""
+    if options.label_map:
+        raise InputError("verify takes no label map. Write the model's own labels in the column 'label'.")
     # Whatever the task, the file is a table of texts, or of pairs.
     shape = "match" if any(text.example.text_pair is not None for text in sample.texts) else "classify"
     reader = Reader(data, replace(options, task=shape, label_column=None), role="labelled sample", labels=False)

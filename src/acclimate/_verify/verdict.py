@@ -9,7 +9,7 @@ from acclimate._data.reading import Data, describe
 from acclimate._errors import InputError, listed
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.diagnosis import diagnose
-from acclimate._evaluation.gain import LEVEL, Gain
+from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._storage.model_folder import VERIFY_KEY, Contents
 from acclimate._verify.cells import FORMS, NONE
@@ -45,16 +45,14 @@ def open_sample(contents: Contents) -> Sample:
 def _gain_in_words(gain: Gain, metric: Metric, sample: Sample, labelled: int) -> str:
     if not sample.count(DISAGREE):
         return f"The saved model agrees with {sample.baseline} on all {sample.pool} target texts that were compared."
-    found, low, high = (f"{100 * value:+z.1f}" for value in gain)
-    return (
-        f"Against {sample.baseline}, adapting gave an estimated {found} points of {metric.title} "
-        f"({LEVEL:.0%} interval: {low} to {high}, from {labelled} labels in verify.csv)."
-    )
+    return gain.in_words(metric, str(sample.baseline), f"{labelled} labels in verify.csv")
 
 
 def _notes(sample: Sample, labels: Mapping[int, Example], known: list[str]) -> Iterator[str]:
     if blank := len(sample.texts) - len(labels):
         yield f"{blank} of the {len(sample.texts)} texts have no label yet. Labelling them would narrow the intervals."
+    if common := [sample.texts[at].example.text[:40] for at in sample.common() if at not in labels]:
+        yield f"Label {listed(common, most=3)} first: the target repeats it so often that it keeps the intervals wide."
     lacking = {stratum for stratum in STRATA if sample.count(stratum)} - {sample.texts[at].stratum for at in labels}
     if lacking - {DISAGREE}:
         yield "No labelled text stands for a part of the target, so the score there is a guess."
@@ -94,15 +92,14 @@ def verified_report(contents: Contents, data: Data, options: ReadOptions) -> dic
     found = estimate(metric, sample, labels)
     before = report.get("fit_verdict", report.get("verdict"))
     verdict = _judge(contents, metric, sample, labels, found.gain) | {
-        "level": LEVEL,
-        "score": found.score,
-        "score_interval": list(found.score_interval),
+        **found.score.to_json(),
         "metric": metric.name,
         "evidence": "verify",
         "labelled": len(labels),
         "chosen": contents.description["method"],
         **{name: before[name] for name in _KEPT if name in (before or ())},
     }
+    verdict["summary"] += f" {found.score.in_words(metric)}"
     verdict["notes"] += _notes(sample, labels, task.labels)
     predictions = [sample.texts[at].prediction for at in labels]
     title = f"{len(labels)} texts of verify.csv"

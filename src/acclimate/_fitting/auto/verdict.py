@@ -82,4 +82,4 @@ def give_verdict(selection: Selection, first: Judged, evidence: Evidence) -> dic
     if selection.context.lacks_other:  # The saved model gets a threshold for a class that no shot shows.
         return verdict
     score = estimate_score(evidence, seed, rule)
-    return verdict | score.to_json() | {"summary": f"{verdict['summary']} {wording.score(score, metric)}"}
+    return verdict | score.to_json() | {"summary": f"{verdict['summary']} {score.in_words(metric)}"}

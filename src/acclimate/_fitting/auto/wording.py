@@ -3,13 +3,13 @@
 from torch import Tensor
 
 from acclimate._data.examples import text_hash
-from acclimate._evaluation.gain import LEVEL, Gain, Score
+from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.auto.selection import Selection
 from acclimate._methods.stage import Context
 
 _NAMED_SHARES = 3
-HOW_TO_VERIFY = "To find out, label the examples that `acclimate suggest` picks, and fit again with --from and --shots."
+HOW_TO_VERIFY = "To find out, label verify.csv in the model folder, and run `acclimate verify`."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
 NO_BASELINE = "There is no source model to compare with."
 BALANCED = (
@@ -19,11 +19,7 @@ BALANCED = (
 
 
 def gain(found: Gain, metric: Metric, shots: int, baseline: str, *, kept_baseline: bool) -> str:
-    estimate, low, high = (f"{100 * value:+z.1f}" for value in found)
-    measured = (
-        f"Against {baseline}, adapting gave an estimated {estimate} points of {metric.title} "
-        f"({LEVEL:.0%} interval: {low} to {high}, from {shots} shots)."
-    )
+    measured = found.in_words(metric, baseline, f"{shots} shots")
     if kept_baseline:
         return f"{measured} No candidate beat {baseline}, so that is the one kept."
     return f"{measured} More shots would narrow the interval." if found.outcome == "unclear" else measured
@@ -31,14 +27,6 @@ def gain(found: Gain, metric: Metric, shots: int, baseline: str, *, kept_baselin
 
 def too_few(judged: int, fewest: int) -> str:
     return f"Comparing candidates takes at least {fewest} new shots, and there are {judged}. Label more."
-
-
-def score(found: Score, metric: Metric) -> str:
-    estimate, low, high = (f"{100 * value:.1f}" for value in found)
-    return (
-        f"The saved model's {metric.title} on the target is an estimated {estimate} "
-        f"({LEVEL:.0%} interval: {low} to {high})."
-    )
 
 
 def grouped(shots: int, groups: int) -> str:
