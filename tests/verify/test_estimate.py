@@ -151,5 +151,8 @@ def test_the_benchmark_finds_the_aims_met_where_the_truth_is_set(monkeypatch):
     domain = verifying.Domain("toy", pool_of({"aaa": 800, "baa": 100, "aab": 30, "bab": 70}), 400, ACCURACY)
     truth, width, covers, helped, error, _, score_covers = verifying.replay(verifying.with_gain(domain, 0.05), 100)
     assert truth == pytest.approx(0.05)
-    assert width < 0.06 and helped > 0.8 and abs(error) < 0.005
-    assert 0.82 < covers < 0.98 and 0.82 < score_covers < 0.98
+    assert width < 0.06
+    assert helped > 0.8
+    assert abs(error) < 0.005
+    assert 0.82 < covers < 0.98
+    assert 0.82 < score_covers < 0.98

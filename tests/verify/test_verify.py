@@ -1,10 +1,13 @@
 """From `fit` through verify.csv to the verdict."""
 
 import csv
+import html
 import json
 import pickle
 import shutil
+import warnings
 
+import makers
 import openpyxl
 import pytest
 import toys
@@ -92,7 +95,8 @@ def test_the_command_gives_the_true_scores_and_updates_the_report(cli, fitted, c
     assert (verdict["score"], verdict["gain"]) == pytest.approx((scores["accuracy"], scores["against"]["difference"]))
     assert report["target"]["per_class"]["pos"]["f1"] == pytest.approx(scores["per_class"]["pos"]["f1"])
     page = (copy / "report.html").read_text(encoding="utf-8")
-    assert "labels in verify.csv" in page and f"{100 * verdict['score']:.1f}" in page
+    assert "labels in verify.csv" in page
+    assert f"{100 * verdict['score']:.1f}" in page
 
 
 def as_workbook(path, rows):
@@ -201,7 +205,8 @@ def test_spans_and_label_sets_with_no_baseline_get_their_score(cli, bert, tmp_pa
     model, rows = acclimate.load(out), filled(out, lambda text: cell(target[text]))
     verdict, true = model.verify(rows), model.evaluate([target[row["text"]] for row in rows])["f1"]
     assert (verdict["outcome"], verdict["gain"]) == ("unverified", None)
-    assert verdict["score"] == pytest.approx(true) and true > 0
+    assert verdict["score"] == pytest.approx(true)
+    assert true > 0
 
 
 def test_pairs_are_judged_by_the_models_metric_and_not_on_new_classes(bert, tmp_path):
@@ -219,3 +224,30 @@ def test_pairs_are_judged_by_the_models_metric_and_not_on_new_classes(bert, tmp_
     assert verdict["score"] == pytest.approx(model.evaluate(sheet)["macro_f1"])
     assert "cannot name 'new'" in verdict["notes"][0]
     assert f"from {sum(row['label'] != 'new' for row in sheet)} labels" in verdict["summary"]
+
+
+@pytest.mark.parametrize(
+    ("task", "method", "roles"),
+    [
+        ("classify", "auto", ("source", "shots")),
+        ("events", "auto", ("shots",)),
+        ("events", "linear-probe", ("source",)),
+    ],
+)
+def test_the_baseline_is_the_users_own_model_as_it_came(bert, tmp_path, task, method, roles):
+    names, kind = (("POS", "NEG"), "Sequence") if task == "classify" else (("O", "S-Move", "E-Attack"), "Token")
+    with warnings.catch_warnings(action="ignore"):  # Of the E- tag, at which only the untouched tagger ends a span.
+        own = acclimate.load(makers.own_model(bert, tmp_path / "own", names, kind))
+    data = {"source": toys.examples(task, "source", 30), "shots": toys.examples(task, "target", 24, seed=1)}
+    target = {row["text"]: row for row in toys.examples(task, "target", 40)}
+    read, settings = {"label_map": {"POS": "pos", "NEG": "neg"}}, {"folds": 2} if method == "auto" else {}
+    options = {"from_model": own, "method": method, "read": read, "settings": settings | {"explain": False}}
+    given = {"source": None} | {role: data[role] for role in roles}
+    fit(bert, **given, target=[*target.values()], out=(out := tmp_path / "m"), **options)
+    model, rows = acclimate.load(out), filled(out, lambda text: target[text].get("label") or marked(target[text]))
+    verdict, scores = model.verify(rows), model.evaluate([target[row["text"]] for row in rows], read=read, against=own)
+    assert verdict["gain"] == pytest.approx(scores["against"]["difference"])
+    assert verdict["gain"] > 0
+    assert "Against the model it started from" in verdict["summary"] in html.unescape(model._repr_html_())
+    with pytest.raises(InputError, match="no sample to verify"):
+        own.verify(rows)

@@ -29,7 +29,7 @@ def open_sample(contents: Contents) -> Sample:
         if "verify" in contents.report:
             cause = f"its {VERIFY_KEY} is gone"
         elif "target" not in contents.description.get("inputs", ()):
-            cause = "it was not fitted with --target"
+            cause = "Acclimate did not fit it with --target"
         else:
             cause = "an earlier release fitted it, or it trained on the label of every target text"
         raise InputError(
