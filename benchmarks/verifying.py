@@ -1,10 +1,12 @@
 """Fit `auto` once on each shift, replay `verify` on many draws, and hold each verdict against the truth.
 
-    python benchmarks/verifying.py DATA --split test
+    python benchmarks/verifying.py DATA --shifts products-to-movies
+    python benchmarks/verifying.py --simulate 10 20 30
 
 The domain is a shift's target and split together, with their own labels and the two models' predictions. Each draw
 takes a new pool from it, with replacement and whole groups at a time, draws verify.csv from that pool, and fills it
-in. The true gain and score are those on the whole domain.
+in. The true gain and score are those on the whole domain. `--simulate` needs no data and no model: it makes up a
+domain for each percentage of texts on which the two models disagree.
 """
 
 import argparse
@@ -23,7 +25,7 @@ from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.tables.text import markdown_table
 from acclimate._data.examples import Example
 from acclimate._evaluation.choice import choose_metric
-from acclimate._evaluation.metrics import Array, Metric
+from acclimate._evaluation.metrics import ACCURACY, Array, Metric
 from acclimate._fitting import run as fitting
 from acclimate._fitting.pool import count_unseen
 from acclimate._inference.ensemble import predict
@@ -36,6 +38,7 @@ GAIN = 0.05
 TOLERANCE = 0.002  # Of a gain that is set.
 RARE_SHARE = 0.15
 FEW_LABELS = 30
+SIMULATED, SIMULATED_POOL, RIGHT_IF_AGREED = 10_000, 1000, 0.88
 COLUMNS = ["True gain", "Width", "Covers", "helped", "Error", "Score's width", "Score covers"]
 
 
@@ -57,6 +60,17 @@ def fit_domain(run: Run, data: Path, stage_cache: Path) -> Domain:
     texts = list(map(Pooled, examples, *(predict(own, examples)[0] for own in (contents.members, contents.baseline))))
     name = cell.name + ", no shots" * ("shots" not in run.inputs.examples)
     return Domain(name, texts, pool, contents.members[0].task.scoring.metric)
+
+
+def simulate_domain(percent: int) -> Domain:
+    """Of two classes. Where the models disagree, each is as likely to be right."""
+    rng, texts = random.Random(0), []
+    for at in range(SIMULATED):
+        gold, wrong = rng.sample("ab", 2)
+        agreed = [gold if rng.random() < RIGHT_IF_AGREED else wrong] * 2
+        sides = rng.sample("ab", 2) if rng.random() < percent / 100 else agreed
+        texts.append(Pooled(Example(str(at), label=gold), *({"label": side} for side in sides)))
+    return Domain(f"simulated, {percent}% disagree", texts, SIMULATED_POOL, ACCURACY)
 
 
 def count(metric: Metric, texts: Sequence[Pooled]) -> Array:
@@ -167,7 +181,8 @@ def render(domains: Sequence[Domain], draws: int, cases: Sequence[str] = tuple(C
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--simulate", type=int, nargs="+", default=[], metavar="PERCENT")
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     parser.add_argument("--shifts", nargs="+", default=[], help="all in DATA by default")
     parser.add_argument("--methods", nargs="+", default=["auto", "auto:no-shots"])
@@ -179,8 +194,11 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     settings = dict(item.split("=", 1) for item in options.set)
     setup = Setup("shifts", split=options.split, backbone=options.backbone, settings=settings)
-    runs = plan_runs(options.data, setup, options.methods, options.shifts)
-    print(render([fit_domain(run, options.data, options.stage_cache) for run in runs], options.draws, options.cases))
+    if not (options.data or options.simulate):
+        parser.error("give DATA or --simulate")
+    runs = plan_runs(options.data, setup, options.methods, options.shifts) if options.data else []
+    domains = [fit_domain(run, options.data, options.stage_cache) for run in runs]
+    print(render([*domains, *map(simulate_domain, options.simulate)], options.draws, options.cases))
 
 
 if __name__ == "__main__":
