@@ -41,7 +41,8 @@ class Evidence(NamedTuple):
 
     def take(self, kept: NDArray[np.bool_]) -> "Evidence":
         """Some of the examples."""
-        groups, skew = (None if own is None else own[kept] for own in (self.groups, self.skew))
+        groups = None if self.groups is None else self.groups[kept]
+        skew = None if self.skew is None else self.skew[kept]
         return Evidence(self.metric, self.outcomes[:, kept], self.errors[:, kept], groups, skew)
 
     def views(self) -> list["Evidence"]:

@@ -29,7 +29,7 @@ def find_groups(examples: Sequence[Example]) -> Groups:
 def find_distinct(examples: Sequence[Example]) -> list[int]:
     """The places of those that repeat no earlier example's texts and labels."""
     keys = ((_plain(own.text), _plain(own.text_pair), own.label, own.labels, own.events) for own in examples)
-    return np.unique(_number(keys), return_index=True)[1].tolist()  # type: ignore[no-any-return]
+    return np.unique(_number(keys), return_index=True)[1].tolist()
 
 
 def sum_by_group(rows: NDArray[Any], groups: Groups) -> NDArray[Any]:

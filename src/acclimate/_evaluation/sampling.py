@@ -27,4 +27,4 @@ def find_skew(shots: Array, classes: Groups, target: Array) -> Array | None:
         return None
     shares = nnls(sum_by_group(shots, classes).T / counts, target.mean(0))[0]
     shares = np.maximum(shares, _LEAST_SHARE * counts / counts.sum())
-    return (shares / shares.sum() * len(shots) / counts)[places]  # type: ignore[no-any-return]
+    return (shares / shares.sum() * len(shots) / counts)[places]

@@ -53,6 +53,9 @@ class Contents:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"baseline": [], "folder": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"baseline": []} | state)  # The first release's pickles lack it.
+
 
 def _write_json(value: object, path: Path) -> None:
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -122,7 +122,7 @@ def estimate(
         return np.array([ours, ours - theirs])
 
     # The estimate itself imagines nothing, except for a stratum with no label at all.
-    once = _spread(_weigh_once(sample, labelled), membership, np.ones((1, 1, 2)) * ~membership.any(0)[:, None], 0.5)
+    once = _spread(_weigh_once(sample, labelled), membership, np.ones((1, 1, 2)) * np.c_[~membership.any(0)], 0.5)
     rng, tail = np.random.default_rng(0), (1 - LEVEL) / 2
     weighing, found = _weigh_at_random(sample, labelled, rng), scores(*once)[:, 0]
     ends = []

@@ -91,13 +91,13 @@ def verified_report(contents: Contents, data: Data, options: ReadOptions) -> dic
     metric = choose_metric(contents.description.get("metric"), task.scoring, task.labels)
     found = estimate(metric, sample, labels)
     before = report.get("fit_verdict", report.get("verdict"))
-    verdict = _judge(contents, metric, sample, labels, found.gain) | {
+    verdict: dict[str, Any] = _judge(contents, metric, sample, labels, found.gain) | {
         **found.score.to_json(),
         "metric": metric.name,
         "evidence": "verify",
         "labelled": len(labels),
         "chosen": contents.description["method"],
-        **{name: before[name] for name in _KEPT if name in (before or ())},
+        **{name: value for name, value in (before or {}).items() if name in _KEPT},
     }
     verdict["summary"] += f" {found.score.in_words(metric)}"
     verdict["notes"] += _notes(sample, labels, task.labels)
