@@ -25,7 +25,7 @@ def flat_gradient(loss, module):
 
 
 def one_by_one(stage, lstm, rows):
-    return torch.cat([stage.network.read(lstm, stage.context.collate([row]).chunks[0].views[0]) for row in rows])
+    return torch.cat([stage.network.read_with(lstm, stage.context.collate([row]).chunks[0].views[0]) for row in rows])
 
 
 def test_the_adversary_descends_the_domain_loss_and_the_shared_lstm_ascends_it(bert):

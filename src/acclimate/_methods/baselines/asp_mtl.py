@@ -55,7 +55,7 @@ class AspMtlStage(LossStage):
 
     def _read(self, lstm: nn.Module, batch: Batch) -> Tensor:
         """[units, width]"""
-        return torch.cat([self.network.read(lstm, chunk.views[0]) for chunk in batch.chunks])
+        return torch.cat([self.network.read_with(lstm, chunk.views[0]) for chunk in batch.chunks])
 
     def _on_source(self, source: int, batch: Batch) -> tuple[Tensor, Tensor]:
         """One source's shared states [units, width], and [3]: the summed losses of both heads, and the overlap."""

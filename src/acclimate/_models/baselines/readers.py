@@ -31,12 +31,12 @@ class SharedLstm(Network):
     def new_lstm(self) -> Lstm:
         return Lstm(self.encoder.width, _SHARED_WIDTH)
 
-    def read(self, lstm: nn.Module, view: View) -> Tensor:
+    def read_with(self, lstm: nn.Module, view: View) -> Tensor:
         """[rows, width]"""
         return summarise(lstm(self.encoder(view.ids)), view, self.shape.pooling)
 
     def features(self, chunk: Chunk) -> Tensor:
-        return self.read(self.lstm, chunk.views[0])
+        return self.read_with(self.lstm, chunk.views[0])
 
 
 class DomainAwareLstm(Network):
