@@ -26,7 +26,7 @@ from acclimate._training.stopping import Terminated
 
 
 def fit(run: Run, stages: Path) -> Model:
-    return Model(fitting.run(replace(run.job, stage_cache=stages), run.inputs))
+    return Model(fitting.run(replace(run.job, stage_cache=stages, verifies=False), run.inputs))
 
 
 def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, list[Any]]:
@@ -45,6 +45,7 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
         )
     verdict = model.report.get("verdict", {})
     kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}
+    kept |= {f"expected_{name}": verdict[name] for name in ("score", "score_interval") if name in verdict}
     return {"stages": model.report["stages"], **kept, "counts": counts}
 
 
