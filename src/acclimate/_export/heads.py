@@ -93,7 +93,9 @@ def set_shared_head(
     [texts, width]. What those did is regressed on the state and on the other units.
     """
     assert head.first is not None
-    (first, activation, last), width = own[:3], states.shape[1]
+    (first, activation, last, *_), width = own, states.shape[1]
+    assert isinstance(first, nn.Linear)
+    assert isinstance(last, nn.Linear)
     direct, through = weight[:, :width], weight[:, width:] @ last.weight
     bias, hidden = bias + weight[:, width:] @ last.bias, activation(first(states))
     (tags,) = direct.any(1).nonzero(as_tuple=True)

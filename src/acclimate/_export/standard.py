@@ -24,6 +24,7 @@ from acclimate._export.heads import (
 from acclimate._inference.member import Member
 from acclimate._inference.units import map_units
 from acclimate._models.backbone import find_blocks, longest_input
+from acclimate._models.layers import Adapter
 from acclimate._models.network import Shape
 from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks.tag_names import bio_names
@@ -134,7 +135,7 @@ def _watch(member: Member, examples: Sequence[Example]) -> tuple[Tensor, list[Te
         found.append((states[real[0]] if states.ndim == 3 else states).cpu())  # Packed states have no padding.
 
     hooks = [
-        adapter.register_forward_pre_hook(lambda _, inputs, found=found: keep(found, inputs[0]))  # type: ignore[misc]
+        adapter.register_forward_pre_hook(lambda _, inputs, found=found: keep(found, inputs[0]))
         for adapter, found in zip(network.adapters, given, strict=True)
     ]
     rows = task.encode(examples[: _FEWEST_TEXTS + _TEXTS_PER_TAG * task.tag_count * bool(network.shape.own_head)])
@@ -148,6 +149,7 @@ def _copy_encoder(network: TransformerNetwork, model: Any, states: Sequence[Tens
     blocks, own = find_blocks(model.base_model), find_blocks(network.encoder)
     model.base_model.load_state_dict(network.encoder.state_dict(), strict=False)  # It has no pooler.
     for at, (adapter, given) in enumerate(zip(network.adapters, states, strict=True)):
+        assert isinstance(adapter, Adapter)
         blocks[2 * at].load_state_dict(own[at].state_dict())
         set_adapter(blocks[2 * at + 1], blocks[2 * at], PARTS[model.config.model_type], adapter, given)
 

@@ -12,9 +12,9 @@ from acclimate._export.word_pieces import is_byte_level, mark_words
 from acclimate._tasks import Task
 
 
-def _template(core: Tokenizer, prompt: list[str], *texts: str) -> list[str]:
+def _template(core: Tokenizer, prompt: list[str], first: str, second: str | None = None) -> list[str]:
     """What the tokenizer puts around the texts, with the `prompt` before the first."""
-    encoded, pieces = core.encode(*texts), list[str]()
+    encoded, pieces = core.encode(first, second), list[str]()
     for token, kind, text in zip(encoded.tokens, encoded.type_ids, encoded.sequence_ids, strict=True):
         piece = f"{token if text is None else '$' + 'AB'[text]}:{kind}"
         if text is None or piece not in pieces:
