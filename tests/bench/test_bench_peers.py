@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from acclimate._bench import running, tables
 from acclimate._bench.grid import plan_runs
-from acclimate._bench.peers import frozen, setfit
+from acclimate._bench.peers import embeddings, frozen, setfit
 from acclimate._bench.results import ResultStore, score_of
 from acclimate._bench.setup import Setup
 from acclimate._data.examples import Example
@@ -65,8 +65,8 @@ def plain_embeddings(folder, texts):
 
 
 def embed(run, backbone, examples):
-    encoder = frozen.build_encoder(Builder(run.job, run.inputs), str(backbone))
-    return frozen.embed(encoder, encoder.task.encode(examples))
+    encoder = embeddings.build_encoder(Builder(run.job, run.inputs), str(backbone))
+    return embeddings.embed(encoder, encoder.task.encode(examples))
 
 
 def test_the_frozen_features_are_those_of_plain_transformers(plan, bert, tmp_path):
@@ -93,10 +93,10 @@ def test_the_frozen_head_centres_on_the_source_and_gives_the_shots_half_its_weig
         head = LogisticRegression(C=10).fit(unit(features - centre), tags, sample_weight=weights)
         return head.predict_proba(unit(test - centre))
 
-    assert frozen.fit_and_predict(features, tags, 40, test, 4) == pytest.approx(
+    assert embeddings.fit_and_predict(features, tags, 40, test, 4) == pytest.approx(
         np.insert(expected(tags), 2, 0, 1), 1e-4
     )
-    marks = frozen.fit_and_predict(features, np.column_stack([tags == 1, tags == 2]).astype(int), 40, test, 2)
+    marks = embeddings.fit_and_predict(features, np.column_stack([tags == 1, tags == 2]).astype(int), 40, test, 2)
     assert marks == pytest.approx(np.column_stack([expected(tags == 1)[:, 1], np.zeros(9)]), 1e-4)
 
 
@@ -109,8 +109,8 @@ def test_the_frozen_peer_learns_every_task(plan, tmp_path):
 def test_no_row_is_encoded_twice_and_the_tables_compare_auto_with_the_peer(plan, bert, tmp_path, monkeypatch):
     run_all(plan(["auto", "auto:no-shots"], ["classify"]), tmp_path)
     monkeypatch.setattr(TransformerNetwork, "features", None)
-    fits, fit = [], frozen.fit_and_predict
-    monkeypatch.setattr(frozen, "fit_and_predict", lambda *given: fits.append(len(given[0])) or fit(*given))
+    fits, fit = [], embeddings.fit_and_predict
+    monkeypatch.setattr(embeddings, "fit_and_predict", lambda *given: fits.append(len(given[0])) or fit(*given))
     results = run_all(plan(["frozen", "frozen:no-shots"], ["classify"], [0, 1]), tmp_path)
     assert (fits, results[0]["counts"]) == ([96, 80], results[2]["counts"])
     assert str(bert.parent) not in json.dumps(results)

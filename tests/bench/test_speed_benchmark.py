@@ -23,7 +23,7 @@ def test_every_comparison_agrees_and_gets_a_row(data, bert, capsys):
     flags = "--tasks classify events --parts mwr msp-da epoch serving --rounds 1 --steps 1 --rows 16 --device cpu"
     speed.main([str(data), "--backbone", str(bert), *flags.split()])
     peers = [line.split(" | ")[1].partition(", batch")[0] for line in capsys.readouterr().out.splitlines()[4:]]
-    counts = {"plain step": 3, "higher": 2, "torch.func": 2, "uniform step": 4, "unrolled": 4, "pipeline": 3}
+    counts = {"plain step": 3, "higher": 2, "torch.func": 2, "uniform step": 4, "unrolled": 2, "pipeline": 3}
     assert {peer: peers.count(peer) for peer in peers} == counts | {
         "Trainer, defaults": 2,
         "Trainer, grouped by length": 2,

@@ -32,6 +32,8 @@ def test_learns(bert, method, task):
 @pytest.mark.parametrize("method", ["msp-da", "mwr"])
 def test_the_adapting_stage_learns_by_itself(bert, method, task):
     alone = {"warmup_steps": 0, "max_steps": 80} | ({"shot_epochs": 0, "shot_weight": 0} if method == "mwr" else {})
+    if (method, task) == ("msp-da", "events"):
+        alone["mask_share"] = 0  # No context gives a toy trigger away, so a hidden one is only a wrong label.
     model = fit(bert, method, task, LEARN | alone)
     assert {row["stage"] for row in model.history} == {method}
     assert score(model, task) > 0.8

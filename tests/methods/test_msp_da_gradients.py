@@ -106,7 +106,7 @@ def test_second_order_update_equals_finite_differences(bert, task, form, tuning)
         direction = along(theta, part)
         expected, found = slope(objective, theta, direction, 1e-6), dot(problem.found.model, direction).item()
         assert found == pytest.approx(expected, rel=1e-6, abs=1e-8), part
-        assert abs(found - dot(first_order, direction).item()) > 1e-6, f"{part}: no second-order term"
+        assert dot(first_order, direction).item() != pytest.approx(expected, rel=1e-5, abs=1e-7), f"{part}: first order"
 
 
 @pytest.mark.parametrize("task", toys.TASKS)

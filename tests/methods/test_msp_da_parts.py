@@ -96,8 +96,17 @@ def test_the_shares_lie_between_the_prediction_and_the_source(bert, monkeypatch,
     logits = torch.tensor([[9.0, 0]] * predicted + [[0, 9]] * (20 - predicted))
     monkeypatch.setattr("acclimate._methods.msp_da.balance.predict_logits", lambda *args: logits)
     target = context.rows["target"][:20]
-    assert build_balance(context, target, pull).shares[0].item() == pytest.approx(share)
-    assert build_balance(replace(context, target_prior=(0.2, 0.8)), target, pull).shares[0].item() == pytest.approx(0.2)
+    assert build_balance(context, target, pull, torch.zeros(2)).shares[0].item() == pytest.approx(share)
+    assert build_balance(replace(context, target_prior=(0.2, 0.8)), target, pull, torch.zeros(2)).shares[
+        0
+    ].item() == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(("bias", "share"), [(0.4, 0.5), (0.1, 0.8), (-0.1, 0.9)])
+def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(bert, bias, share):
+    task = toys.set_up(bert, "classify", "msp-da")[0].context.task
+    logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
+    assert task.likely_shares(logits, torch.ones(2) / 2, torch.tensor([bias, -bias]))[0].item() == pytest.approx(share)
 
 
 @pytest.mark.parametrize(("found", "doubted", "rate"), [(1, 0, 0.04), (20, 0, 0.04), (4, 6, 0.09), (4, 40, 0.12)])
@@ -107,7 +116,9 @@ def test_doubt_raises_the_rate_of_triggers_above_the_source_s(bert, found, doubt
     logits[:, 0] = 0
     logits[:found, 1], logits[found : found + doubted, 1] = 5, -2
     source = torch.tensor([0.96, 0.03, 0.01])
-    assert task.likely_shares(logits, source).tolist() == pytest.approx([1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6)
+    assert task.likely_shares(logits, source, 0).tolist() == pytest.approx(
+        [1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6
+    )
 
 
 def test_the_trained_model_is_held_to_the_shares_of_its_pseudo_labels(bert):

@@ -39,7 +39,7 @@ def edited(tmp_path):
         ("max_length", 100_000, r"max_length of member-0 .* at most \d+, not 100000"),
         ("adapter_size", 10**12, "adapter_size in member 0"),
         ("head", [-1], "head in member 0"),
-        ("pooling", "max", "pooling .* one of 'mean', 'first', not 'max'"),
+        ("pooling", "max", "pooling .* one of 'first', 'mean', 'last', not 'max'"),
         ("architecture", [], "architecture in member 0"),
         ("architecture", "bi-encoder", "not a network for the task 'classify'"),
     ],

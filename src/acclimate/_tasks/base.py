@@ -174,12 +174,15 @@ class Task(ABC):
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
         return None
 
-    def likely_shares(self, logits: Tensor, source: Tensor) -> Tensor:
+    def likely_shares(self, logits: Tensor, source: Tensor, bias: Tensor) -> Tensor:
         """The target's shares [groups], from a source model's logits on it and the `source`'s shares.
 
         A shift alone moves the predicted shares by up to `usual_drift`. The further beyond that, the more they count.
+        `bias` is how far the model's shares are off on the source itself, and that much drift is no evidence.
         """
-        predicted = self.won_shares(self.probabilities(logits)).to(source)
+        won = self.won_shares(self.probabilities(logits)).to(source)
+        unbiased = functional.normalize((won - bias).clamp(min=0), p=1, dim=0)
+        predicted = min(won, unbiased, key=lambda shares: float((shares - source).abs().sum()))
         drift = (predicted - source).abs().sum() / 2
         return source.lerp(predicted, ((drift / self.usual_drift - 1) / (_SURE_DRIFT - 1)).clamp(0, 1))
 

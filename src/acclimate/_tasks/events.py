@@ -131,7 +131,7 @@ class EventTask(Task):
         # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
         return float((tags > 0).float().mean()) * max(1, self._doubt(logits) ** 2)
 
-    def likely_shares(self, logits: Tensor, source: Tensor) -> Tensor:
+    def likely_shares(self, logits: Tensor, source: Tensor, bias: Tensor) -> Tensor:
         """A shift hides triggers, so the source's rate is the floor, and the model's doubt may raise it."""
         usual, found = 1 - float(source[0]), float((self._odds_of_trigger(logits) > 0).float().mean())
         rate = max(usual, min(found * self._doubt(logits) ** 2, _MOST_DENSER * usual, _MOST_SPARED))

@@ -3,12 +3,14 @@
 import inspect
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.inputs import Inputs
-from acclimate._fitting.job import Job
 from acclimate._seeds import digest
+
+if TYPE_CHECKING:
+    from acclimate._fitting.job import Job
 
 
 class Peer(ABC):
@@ -35,7 +37,7 @@ class Peer(ABC):
         """Of the libraries that it trains with. It raises `InputError` if one is missing."""
 
     @abstractmethod
-    def predict(self, job: Job, inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
+    def predict(self, job: "Job", inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
         """For unlabelled `texts`, by the name of each encoder that it tries. The one that scores best counts.
 
         Of the `job` it takes the seed, the device, the backbone and the stage cache, and never the method.

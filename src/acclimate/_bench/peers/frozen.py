@@ -1,113 +1,19 @@
-"""Logistic regression on a frozen encoder's embeddings: ten lines of scikit-learn, with nothing tuned.
-
-Acclimate's networks only read the text, so that rows which `auto` has encoded are not encoded again.
-"""
+"""Logistic regression on a frozen encoder's embeddings: ten lines of scikit-learn, with nothing tuned."""
 
 from importlib.metadata import version
-from typing import Any, TypeAlias, cast
-
-import numpy as np
-import torch
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from acclimate._bench.peers.base import Peer
-from acclimate._data.examples import Example, Prediction
+from acclimate._data.examples import TASKS, Example, Prediction
 from acclimate._data.inputs import Inputs
-from acclimate._fitting.builder import Builder, NetworkSpec
-from acclimate._fitting.job import Job
-from acclimate._inference.member import Member
-from acclimate._inference.units import unit_features
-from acclimate._models.backbone import find_revision, load_tokenizer
-from acclimate._models.classifiers import has_classifier
-from acclimate._models.languages import knows_language
-from acclimate._seeds import digest, hash_code, sample
-from acclimate._tasks import TASKS
-from acclimate._tasks.batch import Row, unit_examples, unit_tags
-from acclimate._training.checkpoints import Checkpoints
+from acclimate._seeds import digest, hash_code
 
-_Array: TypeAlias = NDArray[Any]
-# Its own list, and not `auto`'s: the yardstick must stay as it is when that changes.
-_MINILM, _ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_ENGLISH = {
-    "text": ("intfloat/e5-small-v2",),
-    "pair": ("cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall", _MINILM),
-    "word": (_ROBERTA,),
-}
-_WORD_LAYERS = {_ROBERTA: 8}
-_MOST_SENTENCES, _MOST_JOINED_PAIRS = 1000, 600  # Of the source.
-_LANGUAGE_SAMPLE = 200
-_C = 10.0
-_SHOT_WEIGHT = 0.5  # Of all the shots, beside all the source.
-_MOST_ITERATIONS = 1000  # scikit-learn's 100 stop short on words.
-
-
-def choose_encoders(unit: str, *domains: list[Example]) -> tuple[str, ...]:
-    tokenizer = load_tokenizer(_MINILM, find_revision(_MINILM))
-    samples = ([item.text for item in sample(found, _LANGUAGE_SAMPLE, "language")] for found in domains)
-    return _ENGLISH[unit] if all(knows_language(tokenizer, texts) for texts in samples) else (_MULTILINGUAL,)
-
-
-def build_encoder(builder: Builder, name: str) -> Member:
-    unit = TASKS[builder.inputs.task].unit
-    apart = unit == "pair" and not has_classifier(name)
-    layers = _WORD_LAYERS.get(name) if unit == "word" else None
-    spec = NetworkSpec(name, "bi-encoder" if apart else "cross-encoder", "frozen", layers, unit == "text" or apart)
-    return builder.build(spec, name).member
-
-
-def embed(encoder: Member, rows: list[Row]) -> _Array:
-    """[units, features], without the features that Acclimate's own heads add."""
-    shape, states = encoder.network.shape, unit_features(encoder.network, encoder.task, rows).numpy()
-    if shape.own_head:  # The first token's state, less the cross-encoder's own logits.
-        return states[:, : -shape.own_head[-1][0]]
-    if shape.compares:
-        u, v, _, _ = np.hsplit(states[:, :-1], 4)
-        return np.hstack([u, v, abs(u - v), u * v, (u * v).sum(1, keepdims=True)])
-    return states
-
-
-def _regress(features: _Array, tags: _Array, weights: _Array, test: _Array, classes: int) -> _Array:
-    """Probabilities [test units, classes]. A class with no example gets 0."""
-    from sklearn.linear_model import LogisticRegression
-
-    found, seen = np.zeros((len(test), classes), np.float32), np.unique(tags)
-    head = LogisticRegression(C=_C, max_iter=_MOST_ITERATIONS)
-    found[:, seen] = head.fit(features, tags, weights).predict_proba(test) if len(seen) > 1 else 1
-    return found
-
-
-def fit_and_predict(features: _Array, tags: _Array, sources: int, test: _Array, classes: int) -> _Array:
-    """Probabilities [test units, classes]. The first `sources` units are the source's, and the rest the shots'."""
-    from sklearn.preprocessing import normalize
-
-    centre, weights = features[:sources].mean(0), np.ones(len(features))
-    weights[sources:] = _SHOT_WEIGHT * sources / max(len(features) - sources, 1)
-    features, test = normalize(features - centre), normalize(test - centre)
-    if tags.ndim == 1:
-        return _regress(features, tags, weights, test, classes)
-    return np.column_stack([_regress(features, marks, weights, test, 2)[:, 1] for marks in tags.T])
-
-
-def _source_of(encoder: Member, source: list[Example]) -> list[Example]:
-    unit, joined = encoder.task.unit, not encoder.network.shape.compares
-    most = _MOST_SENTENCES if unit == "word" else _MOST_JOINED_PAIRS if unit == "pair" and joined else len(source)
-    return sample(source, most, "frozen")
-
-
-def _predict(encoder: Member, inputs: Inputs, texts: list[Example]) -> list[Prediction]:
-    task = encoder.task
-    source, tested = task.encode(_source_of(encoder, inputs.examples["source"])), task.encode(texts)
-    rows = source + task.encode(inputs.examples.get("shots", []))
-    features, test = embed(encoder, rows), embed(encoder, tested)
-    found = fit_and_predict(features, unit_tags(rows).numpy(), len(unit_tags(source)), test, task.tag_count)
-    units = torch.bincount(unit_examples(tested), minlength=len(texts)).tolist()
-    parts = task.for_decoding(torch.from_numpy(found), tested).split(units)
-    return [cast(Prediction, text.to_json() | task.decode(text, part)) for text, part in zip(texts, parts, strict=True)]
+if TYPE_CHECKING:
+    from acclimate._fitting.job import Job
 
 
 class Frozen(Peer):
-    tasks = tuple(TASKS)
+    tasks = TASKS
     needs = ("source",)
     uses = ("shots",)
     chooses_backbone = True
@@ -120,7 +26,7 @@ class Frozen(Peer):
     def versions(self) -> dict[str, str]:
         return {"scikit-learn": version("scikit-learn")}
 
-    def predict(self, job: Job, inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
-        names = job.backbones or choose_encoders(TASKS[inputs.task].unit, inputs.examples["source"], texts)
-        builder = Builder(job, inputs, Checkpoints(job.stage_cache, shared=True) if job.stage_cache else None)
-        return {name: _predict(build_encoder(builder, name), inputs, texts) for name in names}
+    def predict(self, job: "Job", inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
+        from acclimate._bench.peers.embeddings import predict_by_encoder  # Tables need no torch.
+
+        return predict_by_encoder(job, inputs, texts)

@@ -5,19 +5,21 @@ from contextlib import redirect_stdout
 from importlib.metadata import PackageNotFoundError, version
 from itertools import compress
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from acclimate._bench.peers.base import Peer
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError
-from acclimate._fitting.job import Job
+
+if TYPE_CHECKING:
+    from acclimate._fitting.job import Job
 
 # None of these changes what is learned.
 _QUIET = {"report_to": "none", "save_strategy": "no", "logging_strategy": "no", "show_progress_bar": False}
 
 
-def _train(job: Job, texts: list[str], tags: list[Any], strategy: str | None) -> Any:
+def _train(job: "Job", texts: list[str], tags: list[Any], strategy: str | None) -> Any:
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
@@ -43,7 +45,7 @@ class SetFit(Peer):
                 "The peer setfit needs the SetFit library, Acclimate's setfit extra. Run pip install setfit."
             ) from error
 
-    def predict(self, job: Job, inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
+    def predict(self, job: "Job", inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
         shots, labels = inputs.examples["shots"], inputs.labels
         learned, asked = [shot.text for shot in shots], [item.text for item in texts]
         if inputs.label_sets:

@@ -13,7 +13,7 @@ from acclimate._methods.stage import Context, Stage
 
 PROBE = "linear-probe"
 _TUNING = ("self-train", "msp-da", "target-mlm", "fine-tune", "mwr")
-# Those that earned their time, by the kind of unit: see docs/results.md.
+# By the kind of unit. Self-training can lose on pairs, and mwr, run for each fold, gains nothing over fine-tune.
 _WITHOUT_SHOTS = {"text": ["self-train"], "pair": [PROBE], "word": ["self-train"]}
 _WITH_SHOTS = {"text": ["self-train", "fine-tune", PROBE], "pair": ["fine-tune", PROBE], "word": ["fine-tune"]}
 _OWN_SETTINGS = {

@@ -54,8 +54,8 @@ def _warn_of_pull(task: Task, predicted: Tensor, aimed: Tensor) -> None:
         )
 
 
-def build_balance(context: Context, target: list[Row], pull: float | None) -> Balance:
-    """From a sample of the target."""
+def build_balance(context: Context, target: list[Row], pull: float | None, bias: Tensor) -> Balance:
+    """From a sample of the target. `bias` [groups] is the model's shares on the source less the true ones."""
     task = context.task
     logits = predict_logits(context.network, task, target)
     membership = group_membership(task.tag_groups).to(logits.dtype)
@@ -64,7 +64,7 @@ def build_balance(context: Context, target: list[Row], pull: float | None) -> Ba
         return Balance(membership, logits.new_tensor(context.target_prior), recent)
     source = task.group_shares(context.rows["source"]).to(logits)
     if pull is None:
-        return Balance(membership, task.likely_shares(logits, source), recent)
+        return Balance(membership, task.likely_shares(logits, source, bias.to(source)), recent)
     predicted = predicted_shares(logits, membership)
     balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
     _warn_of_pull(task, predicted, balance.shares)

@@ -47,13 +47,15 @@ class MspDaStage(Stage):
         )
         source = context.sample("source")
         tags = unit_tags(source)
-        losses = task.losses(predict_logits(network, task, source), tags)
+        logits = predict_logits(network, task, source)
+        losses = task.losses(logits, tags)
         self.pacing.start(losses, task.groups(tags), settings.age_quantile)
         self.balance: Balance | None = None
         if settings.balance_labels and task.exclusive:
             estimates = settings.prior_pull is None
             self._sample = context.sample("target", _ESTIMATED_ROWS) if estimates else context.sample("target")
-            self.balance = build_balance(context, self._sample, settings.prior_pull)
+            bias = task.won_shares(task.probabilities(logits)) - task.group_shares(source)
+            self.balance = build_balance(context, self._sample, settings.prior_pull, bias)
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
         self.source_weights = SourceWeights(context.rows["source"], network.device)
