@@ -12,6 +12,7 @@ from acclimate._tasks.batch import Row
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
+_TELLING_RATIO = 1.3
 
 
 class Balance(nn.Module):
@@ -54,6 +55,17 @@ def _warn_of_pull(task: Task, predicted: Tensor, aimed: Tensor) -> None:
         )
 
 
+def _warn_of_estimate(task: Task, source: Tensor, estimated: Tensor) -> None:
+    usual, aimed = task.by_label(source), task.by_label(estimated)
+    at = max(usual, key=lambda label: float(abs(usual[label] - aimed[label])))
+    if max(usual[at], aimed[at]) > _TELLING_RATIO * min(usual[at], aimed[at]):
+        warn(
+            f"msp-da estimates that {at!r} is {aimed[at]:.1%} of the target, against {usual[at]:.1%} of the source. "
+            "A weak or biased model gives the same signs, and a wrong estimate hurts. If you know the shares, give "
+            "them with --target-prior, or --set prior_pull=1 if they are like the source's."
+        )
+
+
 def build_balance(context: Context, target: list[Row], pull: float | None, bias: Tensor) -> Balance:
     """From a sample of the target. `bias` [groups] is the model's shares on the source less the true ones."""
     task = context.task
@@ -64,7 +76,9 @@ def build_balance(context: Context, target: list[Row], pull: float | None, bias:
         return Balance(membership, logits.new_tensor(context.target_prior), recent)
     source = task.group_shares(context.rows["source"]).to(logits)
     if pull is None:
-        return Balance(membership, task.likely_shares(logits, source, bias.to(source)), recent)
+        estimated = task.likely_shares(logits, source, bias.to(source))
+        _warn_of_estimate(task, source, estimated)
+        return Balance(membership, estimated, recent)
     predicted = predicted_shares(logits, membership)
     balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
     _warn_of_pull(task, predicted, balance.shares)
