@@ -18,7 +18,7 @@ import acclimate
 from acclimate._data.examples import Example
 from acclimate._export import distilling
 from acclimate._export.checking import _SENTENCES
-from acclimate._export.measuring import agreement_of
+from acclimate._export.measuring import agreement_of, expected_cost
 from acclimate._export.texts import keep_texts, split_texts
 from acclimate._export.word_pieces import mark_words
 from acclimate._tasks.words import split_words
@@ -108,12 +108,24 @@ def test_tuning_brings_a_student_closer_and_a_shortfall_is_told(bert, tmp_path, 
     (member,) = model._contents.members
     logits = member.logits([Example(**row) for row in target]) + torch.tensor(member.logit_offset)
     member.network.rescale(1, -logits.median(0).values)  # So that both labels are common.
-    monkeypatch.setitem(distilling._ENOUGH, "cpu", 1)
+    monkeypatch.setitem(distilling._ENOUGH, "cpu", 0)  # So that the expected cost alone decides.
     tuned = model.export(tmp_path / "tuned", to="transformers", target=target)
-    monkeypatch.setitem(distilling._ENOUGH, "cpu", 0)
+    monkeypatch.setattr(distilling, "_MOST_COST", 1)
     with pytest.warns(acclimate.AcclimateWarning, match="short of the 97%"):
         solved = model.export(tmp_path / "solved", to="transformers", target=target)
     assert tuned > solved
+
+
+def test_the_expected_cost_is_the_accuracy_lost_on_labels_drawn_from_the_scores():
+    rng = torch.Generator().manual_seed(0)
+    chances = (2 * torch.randn(50, 3, generator=rng)).softmax(1)
+    ours, theirs = chances.argmax(1), torch.randint(3, (50,), generator=rng)
+    gold = torch.multinomial(chances, 4000, replacement=True, generator=rng).T
+    lost = (gold == ours).float().mean() - (gold == theirs).float().mean()
+    expected = [
+        {"label": "abc"[row.argmax()], "scores": dict(zip("abc", row.tolist(), strict=True))} for row in chances
+    ]
+    assert expected_cost(expected, [{"label": "abc"[tag]} for tag in theirs]) == pytest.approx(float(lost), abs=0.01)
 
 
 def test_a_model_with_no_texts_is_exported_with_a_warning(bert, tmp_path, monkeypatch):

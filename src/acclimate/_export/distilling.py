@@ -1,7 +1,7 @@
 """One network of a standard shape, the student, that predicts as a model does, the teacher.
 
 The student starts as the member whose states best explain the teacher's logits, with a head solved for them. Only if
-the two then disagree too often is it tuned.
+the two then disagree too often, or where the teacher is sure, is one tuned.
 """
 
 import math
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._data.examples import Example
-from acclimate._export.measuring import agreement_of
+from acclimate._export.measuring import agreement_of, expected_cost
 from acclimate._export.ridge import solve
 from acclimate._export.standard import network_of, standard_shape
 from acclimate._export.texts import spliced
@@ -28,15 +28,16 @@ from acclimate._tasks import TASKS
 from acclimate._tasks.batch import Row
 from acclimate._training.progress import stage_progress
 
-# The agreement that needs no tuning. A CPU allows so few steps that they did nothing for a student that was near.
+# The agreement that needs no tuning. On a CPU tuning takes minutes, and does not settle the teacher's near ties.
 _ENOUGH = {"cpu": 0.85, "cuda": 0.98, "mps": 0.98}
+_MOST_COST = 0.005  # In accuracy. Half of what is aimed at, since few texts measure it.
 _MOST_CHECKED = 200
 _FEWEST_UNITS_PER_FEATURE, _MOST_UNITS_PER_FEATURE = 4, 16  # To solve a head from.
 _BATCH = 16
 _RATE = 5e-5 * 384  # Over the encoder's width.
 _TEMPERATURE = 2.0
 _MOST_PASSES = 20
-_WORK = {"cpu": 5e11, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
+_WORK = {"cpu": 3e12, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
 
 
 class Student(NamedTuple):
@@ -153,6 +154,13 @@ def _gap(teacher: Sequence[Member], student: Member, examples: Sequence[Example]
     return float((expected - found).square().mean())
 
 
+def _is_near(teacher: Sequence[Member], student: Member, examples: Sequence[Example]) -> bool:
+    expected, found = (predict(members, examples)[0] for members in (teacher, [student]))
+    if student.task.field == "label" and expected_cost(expected, found) > _MOST_COST:
+        return False
+    return agreement_of(student.task, expected, found) >= _ENOUGH[student.network.device.type]
+
+
 @torch.no_grad()
 def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequence[Example]) -> Student:
     """`starts` are the members that a student can be made from. The first few `examples` judge the tuning."""
@@ -163,9 +171,12 @@ def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequen
     solved_on = _enough_to_solve(starts[0], learned)
     logits, known = _logits(teacher, solved_on)
     # A bi-encoder has never read a joined pair.
-    students = map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)
-    solved = Student(min(students, key=lambda student: _solve_head(student, solved_on, logits, known)), 0)
-    expected, found = (predict(members, checked)[0] for members in (teacher, [solved.member]))
-    if agreement_of(solved.member.task, expected, found) >= _ENOUGH[solved.member.network.device.type]:
-        return solved
-    return min(solved, _tuned(teacher, solved.member, learned), key=lambda item: _gap(teacher, item.member, checked))
+    students = [*map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)]
+    errors = [(_solve_head(student, solved_on, logits, known), student) for student in students]
+    _, nearest = min(errors, key=lambda item: item[0])
+    if _is_near(teacher, nearest, checked):
+        return Student(nearest, 0)
+    # Where the work is capped, a smaller network makes up for a worse start with more steps.
+    _, start = min(errors, key=lambda item: item[0] / _count_steps(item[1], learned))
+    tuned = _tuned(teacher, start, learned)
+    return min(Student(nearest, 0), tuned, key=lambda item: _gap(teacher, item.member, checked))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any, cast
 
 from acclimate._data.examples import Example, Prediction, Trigger
@@ -56,3 +57,11 @@ def agreement_of(task: Task, expected: Sequence[Prediction], found: Sequence[Pre
     metric = task.scoring.metric
     totals = metric.counts([_as_gold(prediction) for prediction in expected], found).sum(0)
     return float(metric.value(totals)) if totals.any() else 1.0
+
+
+def expected_cost(expected: Sequence[Prediction], found: Sequence[Prediction]) -> float:
+    """The accuracy that is lost by giving the labels `found`, if the `expected` scores are true probabilities."""
+    return fmean(
+        ours["scores"][ours["label"]] - ours["scores"][theirs["label"]] if ours["label"] and theirs["label"] else 0
+        for ours, theirs in zip(expected, found, strict=True)
+    )
