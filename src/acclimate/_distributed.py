@@ -85,6 +85,9 @@ def connect(processes: ProcessGroup, device: "torch.device") -> None:
         torch.cuda.set_device(device)
     if distributed.is_initialized():
         return
+    # Imported later, its default arguments would keep the group's threads alive, and those can abort Python's exit.
+    import torch.distributed.nn.functional
+
     try:
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     except ValueError as error:

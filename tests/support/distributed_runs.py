@@ -3,11 +3,13 @@
 import json
 import os
 import sys
+import weakref
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
 import toys
+from torch import distributed
 
 import acclimate
 from acclimate._training.loop import Loop
@@ -72,6 +74,9 @@ def main(backbone, folder):
     data = toys.data("classify", "dann")
     found["unable"] = refusal(lambda: acclimate.fit(**data, method="dann", backbone=backbone, device="cpu"))
     found["unlike"] = refusal(lambda: fit("mwr", backbone, seed=rank))
+    group = weakref.ref(distributed.group.WORLD)
+    distributed.destroy_process_group()
+    found["freed"] = group() is None
     (folder / f"rank-{rank}.json").write_text(json.dumps(found))
 
 

@@ -77,6 +77,10 @@ def test_every_process_refuses_what_they_cannot_do_together(ranks):
         assert "data, settings or seeds differ" in found["unlike"]
 
 
+def test_destroying_the_group_frees_it_so_that_its_threads_cannot_abort_the_exit(ranks):
+    assert [found["freed"] for found in ranks] == [True, True]
+
+
 def test_accelerate_launches_the_command_and_one_process_speaks(bert, tmp_path):
     source = toys.write_jsonl(tmp_path / "source.jsonl", toys.examples("classify", "source", 40))
     flags = ["--method", "source-only", "--set", "max_steps=2", "--device", "cpu", "--out", tmp_path / "m"]
