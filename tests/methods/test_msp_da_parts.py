@@ -10,6 +10,7 @@ from acclimate._methods.common.shares import match_shares
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
 from acclimate._methods.msp_da.pacing import Pacing, normalise, split_at_age
+from acclimate._tasks.base import SourceSample
 
 T, F = True, False
 
@@ -96,27 +97,48 @@ def test_the_shares_lie_between_the_prediction_and_the_source(bert, monkeypatch,
     logits = torch.tensor([[9.0, 0]] * predicted + [[0, 9]] * (20 - predicted))
     monkeypatch.setattr("acclimate._methods.msp_da.balance.predict_logits", lambda *args: logits)
     target = context.rows["target"][:20]
-    assert build_balance(context, target, pull, torch.zeros(2)).shares[0].item() == pytest.approx(share)
-    assert build_balance(replace(context, target_prior=(0.2, 0.8)), target, pull, torch.zeros(2)).shares[
-        0
-    ].item() == pytest.approx(0.2)
+    sample = sure_sample(10)
+    assert build_balance(context, target, pull, sample).shares[0].item() == pytest.approx(share)
+    told = replace(context, target_prior=(0.2, 0.8))
+    assert build_balance(told, target, pull, sample).shares[0].item() == pytest.approx(0.2)
 
 
-@pytest.mark.parametrize(("bias", "share"), [(0.4, 0.5), (0.1, 0.8), (-0.1, 0.9)])
-def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(bert, bias, share):
+def sure_sample(first):
+    """Twenty balanced source texts, of which the model puts this many in the first class."""
+    return SourceSample(torch.tensor([[9.0, 0]] * first + [[0, 9]] * (20 - first)), torch.ones(2) / 2)
+
+
+@pytest.mark.parametrize(("first", "share"), [(18, 0.5), (12, 0.8), (8, 0.9)])
+def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(bert, first, share):
     task = toys.set_up(bert, "classify", "msp-da")[0].context.task
     logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
-    assert task.likely_shares(logits, torch.ones(2) / 2, torch.tensor([bias, -bias]))[0].item() == pytest.approx(share)
+    assert task.likely_shares(logits, torch.ones(2) / 2, sure_sample(first))[0].item() == pytest.approx(share)
 
 
-@pytest.mark.parametrize(("found", "doubted", "rate"), [(1, 0, 0.04), (20, 0, 0.04), (4, 6, 0.09), (4, 40, 0.12)])
-def test_doubt_raises_the_rate_of_triggers_above_the_source_s(bert, found, doubted, rate):
-    task = toys.set_up(bert, "events", "msp-da")[0].context.task
+def word_logits(task, found, doubted):
     logits = torch.full((100, task.tag_count), -20.0)
     logits[:, 0] = 0
     logits[:found, 1], logits[found : found + doubted, 1] = 5, -2
+    return logits
+
+
+@pytest.mark.parametrize(
+    ("found", "doubted", "doubted_in_source", "rate"),
+    [
+        (1, 0, 0, 0.04),
+        (20, 0, 0, 0.04),
+        (4, 6, 0, 0.09),
+        (4, 40, 0, 0.12),
+        (4, 6, 2, 0.09),
+        (4, 12, 8, 0.09),
+        (4, 40, 40, 0.04),
+    ],
+)
+def test_doubt_beyond_the_source_s_raises_the_rate_of_triggers(bert, found, doubted, doubted_in_source, rate):
+    task = toys.set_up(bert, "events", "msp-da")[0].context.task
     source = torch.tensor([0.96, 0.03, 0.01])
-    assert task.likely_shares(logits, source, 0).tolist() == pytest.approx(
+    sample = SourceSample(word_logits(task, 4, doubted_in_source), source)
+    assert task.likely_shares(word_logits(task, found, doubted), source, sample).tolist() == pytest.approx(
         [1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6
     )
 

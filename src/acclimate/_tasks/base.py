@@ -4,7 +4,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -33,6 +33,13 @@ _TOKENIZING = threading.Lock()
 def unit_losses(logits: Tensor, labels: Tensor) -> Tensor:
     """Cross-entropy of each unit, and 0 for one with no label: [units]."""
     return functional.cross_entropy(logits, labels, reduction="none", ignore_index=NO_LABEL)
+
+
+class SourceSample(NamedTuple):
+    """How a model does on some source rows. A fault that it shows there too says nothing of the target."""
+
+    logits: Tensor  # [units, tags]
+    shares: Tensor  # [groups], by the rows' labels.
 
 
 class Task(ABC):
@@ -174,12 +181,13 @@ class Task(ABC):
         """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
         return None
 
-    def likely_shares(self, logits: Tensor, source: Tensor, bias: Tensor) -> Tensor:
+    def likely_shares(self, logits: Tensor, source: Tensor, sample: SourceSample) -> Tensor:
         """The target's shares [groups], from a source model's logits on it and the `source`'s shares.
 
         A shift alone moves the predicted shares by up to `usual_drift`. The further beyond that, the more they count.
-        `bias` is how far the model's shares are off on the source itself, and that much drift is no evidence.
+        As much drift as the model shows on the `sample` is no evidence.
         """
+        bias = (self.won_shares(self.probabilities(sample.logits)) - sample.shares).to(source)
         won = self.won_shares(self.probabilities(logits)).to(source)
         unbiased = functional.normalize((won - bias).clamp(min=0), p=1, dim=0)
         predicted = min(won, unbiased, key=lambda shares: float((shares - source).abs().sum()))

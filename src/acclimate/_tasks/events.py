@@ -13,7 +13,7 @@ from acclimate._data.examples import Example, Prediction, count_labels
 from acclimate._data.sentences import split_sentences
 from acclimate._evaluation.scoring import SpanScoring
 from acclimate._report.terms import Terms
-from acclimate._tasks.base import TEXTS_AT_ONCE, Task
+from acclimate._tasks.base import TEXTS_AT_ONCE, SourceSample, Task
 from acclimate._tasks.batch import NO_LABEL, Row, Tokens
 from acclimate._tasks.offsets import Token, place_words
 from acclimate._tasks.words import Span, group_tags, split_windows, split_words, tag_words
@@ -131,10 +131,11 @@ class EventTask(Task):
         # Learning from noise makes a model bolder. Its triggers may grow only as far as its doubt calls for.
         return float((tags > 0).float().mean()) * max(1, self._doubt(logits) ** 2)
 
-    def likely_shares(self, logits: Tensor, source: Tensor, bias: Tensor) -> Tensor:
+    def likely_shares(self, logits: Tensor, source: Tensor, sample: SourceSample) -> Tensor:
         """A shift hides triggers, so the source's rate is the floor, and the model's doubt may raise it."""
         usual, found = 1 - float(source[0]), float((self._odds_of_trigger(logits) > 0).float().mean())
-        rate = max(usual, min(found * self._doubt(logits) ** 2, _MOST_DENSER * usual, _MOST_SPARED))
+        doubt = self._doubt(logits) / max(1, self._doubt(sample.logits))  # A weak model doubts the source too.
+        rate = max(usual, min(found * doubt**2, _MOST_DENSER * usual, _MOST_SPARED))
         return torch.cat([source.new_tensor([1 - rate]), source[1:] * rate / max(usual, 1e-8)])
 
     def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:

@@ -8,6 +8,7 @@ from acclimate._inference.units import predict_logits
 from acclimate._methods.common.shares import group_membership, match_shares, predicted_shares
 from acclimate._methods.stage import Context
 from acclimate._tasks import Task
+from acclimate._tasks.base import SourceSample
 from acclimate._tasks.batch import Row
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
@@ -66,8 +67,8 @@ def _warn_of_estimate(task: Task, source: Tensor, estimated: Tensor) -> None:
         )
 
 
-def build_balance(context: Context, target: list[Row], pull: float | None, bias: Tensor) -> Balance:
-    """From a sample of the target. `bias` [groups] is the model's shares on the source less the true ones."""
+def build_balance(context: Context, target: list[Row], pull: float | None, sample: SourceSample) -> Balance:
+    """From some rows of the target."""
     task = context.task
     logits = predict_logits(context.network, task, target)
     membership = group_membership(task.tag_groups).to(logits.dtype)
@@ -76,7 +77,7 @@ def build_balance(context: Context, target: list[Row], pull: float | None, bias:
         return Balance(membership, logits.new_tensor(context.target_prior), recent)
     source = task.group_shares(context.rows["source"]).to(logits)
     if pull is None:
-        estimated = task.likely_shares(logits, source, bias.to(source))
+        estimated = task.likely_shares(logits, source, sample)
         _warn_of_estimate(task, source, estimated)
         return Balance(membership, estimated, recent)
     predicted = predicted_shares(logits, membership)

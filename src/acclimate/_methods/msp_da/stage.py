@@ -20,6 +20,7 @@ from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 from acclimate._models.transformer import Memory, Output
+from acclimate._tasks.base import SourceSample
 from acclimate._tasks.batch import Batch, to_device, unit_tags
 from acclimate._tasks.tags import is_labelled
 
@@ -54,8 +55,8 @@ class MspDaStage(Stage):
         if settings.balance_labels and task.exclusive:
             estimates = settings.prior_pull is None
             self._sample = context.sample("target", _ESTIMATED_ROWS) if estimates else context.sample("target")
-            bias = task.won_shares(task.probabilities(logits)) - task.group_shares(source)
-            self.balance = build_balance(context, self._sample, settings.prior_pull, bias)
+            on_source = SourceSample(logits, task.group_shares(source))
+            self.balance = build_balance(context, self._sample, settings.prior_pull, on_source)
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
         self.source_weights = SourceWeights(context.rows["source"], network.device)
