@@ -2,7 +2,6 @@
 
 import typing as _typing
 
-from acclimate import _moved
 from acclimate._api.fit import fit, load
 from acclimate._api.model import Model
 from acclimate._data.examples import PredictedEvent, Prediction
@@ -20,8 +19,6 @@ __all__ = [
     "fit",
     "load",
 ]
-
-_moved.install()
 
 if _typing.TYPE_CHECKING:
     from acclimate._api.estimator import AcclimateClassifier

@@ -11,10 +11,10 @@ import transformers
 
 import acclimate
 from acclimate._data.examples import Example
+from acclimate._encoders.languages import knows_language
 from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
 from acclimate._inference import units
 from acclimate._inference.ensemble import predict
-from acclimate._models.languages import knows_language
 
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 220)
 SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)

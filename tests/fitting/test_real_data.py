@@ -7,8 +7,8 @@ import torch
 import acclimate
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
+from acclimate._encoders.backbone import load_tokenizer
 from acclimate._methods.stage import Stream
-from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
 from acclimate._tasks.batch import collate
 from acclimate._training.sampling import Sampler

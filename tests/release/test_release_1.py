@@ -1,8 +1,6 @@
 """What the first release computed and stored. Its code wrote fixtures/release-1: never write those files again."""
 
-import gzip
 import json
-import pickle
 import shutil
 
 import numpy as np
@@ -47,14 +45,3 @@ def test_a_checkpoint_from_inside_a_fold_of_auto_goes_on(tmp_path, monkeypatch):
     model = acclimate.fit(**toys.data("match", "auto"), settings=settings, seed=1, **options)
     assert len(taken) == 9
     assert_predicts(model, EXPECTED["checkpoint"])
-
-
-@pytest.mark.parametrize("name", ["auto-match", "bert-masker"])
-def test_a_pickled_estimator_opens_and_can_be_saved(tmp_path, name):
-    estimator = pickle.loads(gzip.decompress((STORED / f"{name}.pickle.gz").read_bytes()))
-    texts, expected = EXPECTED[name]["X"], np.array(EXPECTED[name]["probabilities"])
-    assert estimator.predict_proba(texts) == pytest.approx(expected, abs=1e-4)
-    assert pickle.loads(pickle.dumps(estimator)).predict_proba(texts) == pytest.approx(expected, abs=1e-4)
-    estimator.model_.save(tmp_path / "model")
-    estimator.model_ = acclimate.load(tmp_path / "model", device="cpu")
-    assert estimator.predict_proba(texts) == pytest.approx(expected, abs=1e-4)

@@ -6,8 +6,8 @@ import toys
 
 import acclimate
 from acclimate._data.examples import Example
+from acclimate._encoders.backbone import load_tokenizer
 from acclimate._errors import InputError
-from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
 
 LONG = " ".join(row["text"] for row in toys.examples("classify", "source", 400))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from acclimate._data.examples import Example, Trigger
+from acclimate._encoders.backbone import load_tokenizer
 from acclimate._evaluation.scoring import Scoring, SpanScoring
-from acclimate._models.backbone import load_tokenizer
 from acclimate._tasks import build_task
 from acclimate._tasks.batch import collate, split_by_length
 from acclimate._tasks.words import group_tags, split_windows, split_words

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import acclimate
 from acclimate._data.examples import Example
-from acclimate._models.backbone import load_tokenizer
+from acclimate._encoders.backbone import load_tokenizer
 from acclimate._tasks import build_task
 from acclimate._tasks.offsets import Token, place_words
 from acclimate._tasks.words import split_words

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields
 
 from acclimate._bench.peers import PEERS
 from acclimate._bench.peers.base import Peer
+from acclimate._encoders import architectures
 from acclimate._errors import InputError, listed
 from acclimate._methods import REGISTRY, get_method
-from acclimate._models import architectures
 
 VARIANTS: dict[str, dict[str, object]] = {
     "msp-da:no-meta-spl": {"meta_spl": False},

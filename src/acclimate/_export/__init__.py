@@ -38,7 +38,7 @@ def check_request(path: Path, to: str, *, int8: bool, target: bool = False) -> N
 
 def _own_copy(member: "Member") -> "Member":
     """On the CPU, and free to be changed. A member that no format can hold is refused."""
-    from acclimate._models.architectures import PLAIN_ENCODERS
+    from acclimate._encoders.architectures import PLAIN_ENCODERS
 
     if (architecture := member.network.shape.architecture) not in PLAIN_ENCODERS:
         raise InputError(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._models.layers import Adapter
+from acclimate._encoders.layers import Adapter
 
 
 class Parts(NamedTuple):

@@ -15,6 +15,8 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._data.examples import Example
+from acclimate._encoders.layers import feed_forward
+from acclimate._encoders.states import FrozenStates
 from acclimate._export.measuring import agreement_of, expected_cost
 from acclimate._export.ridge import solve
 from acclimate._export.standard import network_of, standard_shape
@@ -22,8 +24,6 @@ from acclimate._export.texts import spliced
 from acclimate._inference.ensemble import predict, probabilities
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
-from acclimate._models.layers import feed_forward
-from acclimate._models.states import FrozenStates
 from acclimate._tasks import TASKS
 from acclimate._tasks.batch import Row
 from acclimate._training.progress import stage_progress

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.classifiers import CLASSIFIERS
 from acclimate._export.ridge import solve
-from acclimate._models.classifiers import CLASSIFIERS
 
 _SCALE = 2.0**-10
 _TANH_SCALE = 2.0**-14

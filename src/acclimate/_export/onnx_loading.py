@@ -12,11 +12,11 @@ from torch import Tensor, nn
 from transformers import PreTrainedTokenizerFast
 
 from acclimate._data.examples import Example
+from acclimate._encoders.network import Network, Shape
 from acclimate._errors import InputError
 from acclimate._export.onnx_format import ABOUT, GRAPH, TOKENIZER, TOKENS_AT_ONCE, named_inputs, read_about
 from acclimate._inference.calibration import Calibration
 from acclimate._inference.member import Member
-from acclimate._models.network import Network, Shape
 from acclimate._tasks.batch import Chunk
 
 

@@ -10,6 +10,10 @@ from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
 from acclimate._data.examples import Example
+from acclimate._encoders.backbone import find_blocks, longest_input
+from acclimate._encoders.layers import Adapter
+from acclimate._encoders.network import Shape
+from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import listed
 from acclimate._export.added_layers import PARTS, set_adapter, set_mean, set_unit_mean
 from acclimate._export.heads import (
@@ -23,10 +27,6 @@ from acclimate._export.heads import (
 )
 from acclimate._inference.member import Member
 from acclimate._inference.units import map_units
-from acclimate._models.backbone import find_blocks, longest_input
-from acclimate._models.layers import Adapter
-from acclimate._models.network import Shape
-from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks.tag_names import bio_names
 
 _FEWEST_TEXTS, _TEXTS_PER_TAG = 128, 16  # To see what a network's states are usually like.

@@ -10,11 +10,11 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from acclimate._data.examples import Example
+from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
 from acclimate._export.onnx_format import named_inputs
 from acclimate._export.quiet import quietly, without_exporter_notes
 from acclimate._inference.member import Member
-from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks.batch import Chunk, View, collate
 
 _OPSET = 18  # The exporter's own, so that nothing is converted.

@@ -10,6 +10,20 @@ import torch
 
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.inputs import Inputs, hold_out
+from acclimate._encoders.architectures import ARCHITECTURES, build_network
+from acclimate._encoders.backbone import (
+    find_revision,
+    hash_weights,
+    head_kind,
+    load_encoder,
+    load_tokenizer,
+    longest_input,
+)
+from acclimate._encoders.baselines.word_vectors import borrow_word_vectors, load_word_vectors
+from acclimate._encoders.dense import shape_of
+from acclimate._encoders.layers import HIDDEN
+from acclimate._encoders.network import Network, Shape
+from acclimate._encoders.states import FrozenStates
 from acclimate._errors import InputError, warn
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.classes import NewClasses, find_new_classes, with_labels, with_new_tags
@@ -20,20 +34,6 @@ from acclimate._inference.member import Member
 from acclimate._methods import get_method
 from acclimate._methods.common.shares import labelled_shares
 from acclimate._methods.stage import Context
-from acclimate._models.architectures import ARCHITECTURES, build_network
-from acclimate._models.backbone import (
-    find_revision,
-    hash_weights,
-    head_kind,
-    load_encoder,
-    load_tokenizer,
-    longest_input,
-)
-from acclimate._models.baselines.word_vectors import borrow_word_vectors, load_word_vectors
-from acclimate._models.dense import shape_of
-from acclimate._models.layers import HIDDEN
-from acclimate._models.network import Network, Shape
-from acclimate._models.states import FrozenStates
 from acclimate._seeds import derive_seed, digest, hash_code
 from acclimate._tasks import TASKS, task_type
 from acclimate._training.checkpoints import Checkpoints, Lineage

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from acclimate._encoders.architectures import PLAIN_ENCODERS
+from acclimate._encoders.classifiers import read_classifier
+from acclimate._encoders.dense import Dense, weights_of
+from acclimate._encoders.sentence_files import SentenceFiles
 from acclimate._methods.settings import Settings
-from acclimate._models.architectures import PLAIN_ENCODERS
-from acclimate._models.classifiers import read_classifier
-from acclimate._models.dense import Dense, weights_of
-from acclimate._models.sentence_files import SentenceFiles
 
 
 class Conventions(NamedTuple):

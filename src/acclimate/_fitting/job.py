@@ -10,10 +10,10 @@ import torch
 from acclimate._data.examples import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
+from acclimate._encoders.architectures import ARCHITECTURES
 from acclimate._errors import InputError
 from acclimate._methods import get_method
 from acclimate._methods.settings import Settings, key_form
-from acclimate._models.architectures import ARCHITECTURES
 from acclimate._storage.model_folder import Contents
 
 

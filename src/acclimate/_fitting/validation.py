@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from acclimate._data.inputs import Inputs
 from acclimate._data.values import parse_label
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
+from acclimate._encoders.architectures import ARCHITECTURES, PLAIN_ENCODERS
 from acclimate._errors import InputError, listed, warn
 from acclimate._methods import REGISTRY, get_method
 from acclimate._methods.settings import TUNING_SETTINGS, parse_settings, show
-from acclimate._models.architectures import ARCHITECTURES, PLAIN_ENCODERS
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
+from acclimate._encoders.network import Network
 from acclimate._inference.calibration import Calibration
 from acclimate._inference.own_tagger import tag_as_pipeline
 from acclimate._inference.units import predict_logits
-from acclimate._models.network import Network
 from acclimate._tasks import Task
 
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
+from acclimate._encoders.network import Network
 from acclimate._inference.units import unit_features
-from acclimate._models.network import Network
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Row
 from acclimate._tasks.events import EventTask

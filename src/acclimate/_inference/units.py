@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from acclimate._models.network import Network
+from acclimate._encoders.network import Network
 from acclimate._seeds import digest
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Batch, Chunk, Row, to_device

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
+from acclimate._encoders.logistic import fit_change
 from acclimate._inference.units import unit_features
 from acclimate._methods.common.new_classes import rehearsal
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._models.logistic import fit_change
 from acclimate._tasks.batch import unit_tags
 from acclimate._tasks.tags import log_loss
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from acclimate._encoders.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
-from acclimate._models.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from acclimate._tasks import TASKS
 
 _Settings = TypeVar("_Settings", bound=Settings)

@@ -8,13 +8,13 @@ from typing import Any, Protocol, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.network import Network
+from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._inference.units import with_states
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
 from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.settings import Settings, key_form
-from acclimate._models.network import Network
-from acclimate._models.transformer import TransformerNetwork
 from acclimate._tasks import Task
 from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device
 from acclimate._tasks.tags import is_labelled

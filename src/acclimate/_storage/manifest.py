@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from acclimate._encoders.architectures import ARCHITECTURES
+from acclimate._encoders.dense import ALL_ACTIVATIONS
+from acclimate._encoders.network import FORMAT_2_FIELDS
 from acclimate._errors import listed
-from acclimate._models.architectures import ARCHITECTURES
-from acclimate._models.dense import ALL_ACTIVATIONS
-from acclimate._models.network import FORMAT_2_FIELDS
 from acclimate._tasks import TASKS
 from acclimate._tasks.batch import POOLINGS
 

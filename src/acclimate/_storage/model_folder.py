@@ -12,16 +12,16 @@ from safetensors.torch import load_file, save_file
 
 from acclimate._atomic import replacing, staged
 from acclimate._data.writing import write_jsonl
+from acclimate._encoders.architectures import ARCHITECTURES, build_network
+from acclimate._encoders.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
+from acclimate._encoders.baselines.word_vectors import WordVectors
+from acclimate._encoders.network import Network, Shape
+from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
 from acclimate._inference.calibration import Calibration
 from acclimate._inference.member import Member
 from acclimate._inference.sure import HELD_OUT
 from acclimate._meta import trainable
-from acclimate._models.architectures import ARCHITECTURES, build_network
-from acclimate._models.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
-from acclimate._models.baselines.word_vectors import WordVectors
-from acclimate._models.network import Network, Shape
-from acclimate._models.transformer import TransformerNetwork
 from acclimate._seeds import hash_file
 from acclimate._storage.manifest import FORMAT_2_KEYS, MANIFEST, check_manifest
 from acclimate._tasks import Task

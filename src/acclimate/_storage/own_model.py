@@ -10,12 +10,8 @@ from torch.nn import functional
 
 from acclimate._data.examples import Example
 from acclimate._data.values import parse_label
-from acclimate._errors import InputError, listed, warn
-from acclimate._inference.member import Member
-from acclimate._inference.own_tagger import own_probabilities
-from acclimate._methods.settings import Settings
-from acclimate._models.architectures import DEFAULT_ARCHITECTURE, build_network
-from acclimate._models.backbone import (
+from acclimate._encoders.architectures import DEFAULT_ARCHITECTURE, build_network
+from acclimate._encoders.backbone import (
     encoder_of,
     find_revision,
     head_kind,
@@ -24,9 +20,13 @@ from acclimate._models.backbone import (
     load_tokenizer,
     longest_input,
 )
-from acclimate._models.dense import Dense, shape_of, weights_of
-from acclimate._models.head_reading import read_head
-from acclimate._models.network import Shape
+from acclimate._encoders.dense import Dense, shape_of, weights_of
+from acclimate._encoders.head_reading import read_head
+from acclimate._encoders.network import Shape
+from acclimate._errors import InputError, listed, warn
+from acclimate._inference.member import Member
+from acclimate._inference.own_tagger import own_probabilities
+from acclimate._methods.settings import Settings
 from acclimate._storage.model_folder import Contents
 from acclimate._tasks.tag_names import bio_names, bio_shares, marks_endings, span_types
 

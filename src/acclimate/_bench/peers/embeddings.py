@@ -13,13 +13,13 @@ from sklearn.preprocessing import normalize
 
 from acclimate._data.examples import Example, Prediction
 from acclimate._data.inputs import Inputs
+from acclimate._encoders.backbone import find_revision, load_tokenizer
+from acclimate._encoders.classifiers import has_classifier
+from acclimate._encoders.languages import knows_language
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.job import Job
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
-from acclimate._models.backbone import find_revision, load_tokenizer
-from acclimate._models.classifiers import has_classifier
-from acclimate._models.languages import knows_language
 from acclimate._seeds import sample
 from acclimate._tasks import TASKS
 from acclimate._tasks.batch import Row, unit_examples, unit_tags

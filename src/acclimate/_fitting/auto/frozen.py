@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from acclimate._encoders.logistic import Head, calibrate
 from acclimate._fitting.auto.probe import PENALTY, Labelled
 from acclimate._fitting.auto.race import Standing
 from acclimate._fitting.auto.selection import Trained
@@ -17,7 +18,6 @@ from acclimate._fitting.builder import NetworkSpec
 from acclimate._inference.member import Member
 from acclimate._methods.common.new_classes import useful_names
 from acclimate._methods.common.shares import estimate_shares, group_membership, offsets_toward
-from acclimate._models.logistic import Head, calibrate
 from acclimate._tasks.batch import NO_LABEL
 
 _FOLDS = 4

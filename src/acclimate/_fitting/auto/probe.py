@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._data.examples import Example
+from acclimate._encoders.logistic import Head, calibrate, solve, standardise
 from acclimate._inference.member import Member
 from acclimate._inference.units import unit_features
-from acclimate._models.logistic import Head, calibrate, solve, standardise
 from acclimate._tasks.batch import NO_LABEL, Row, unit_examples, unit_tags
 from acclimate._tasks.tags import deal_tags, is_labelled
 from acclimate._training.learner import Learner

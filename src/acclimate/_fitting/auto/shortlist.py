@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acclimate._data.examples import Example
+from acclimate._encoders.backbone import find_revision, is_cached, load_tokenizer
+from acclimate._encoders.classifiers import has_classifier
+from acclimate._encoders.languages import knows_language
 from acclimate._errors import InputError, warn
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.validation import DEFAULT_BACKBONE
-from acclimate._models.backbone import find_revision, is_cached, load_tokenizer
-from acclimate._models.classifiers import has_classifier
-from acclimate._models.languages import knows_language
 from acclimate._seeds import sample
 from acclimate._tasks import TASKS
 from acclimate._terminal import say

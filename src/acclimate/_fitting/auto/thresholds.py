@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example, Prediction
+from acclimate._encoders.logistic import best_log_factor
 from acclimate._evaluation.metrics import Array, Metric
 from acclimate._inference.calibration import Calibration
-from acclimate._models.logistic import best_log_factor
 from acclimate._seeds import sample
 from acclimate._tasks import Task
 from acclimate._tasks.batch import unit_examples, unit_tags

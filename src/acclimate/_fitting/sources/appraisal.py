@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from acclimate._data.examples import Example
+from acclimate._encoders.logistic import standardise
 from acclimate._errors import InputError
 from acclimate._fitting.auto.shortlist import build_frozen
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.sources.trust import Sources, Trust, Units
 from acclimate._inference.units import unit_features
 from acclimate._methods.stage import Context
-from acclimate._models.logistic import standardise
 from acclimate._seeds import sample
 from acclimate._tasks.batch import unit_examples, unit_tags
 from acclimate._training.learner import Learner

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.baselines.readers import SharedLstm
 from acclimate._methods.baselines.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._methods.common.reversal import scale_gradient
 from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._models.baselines.readers import SharedLstm
 from acclimate._tasks.batch import Batch
 
 

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.baselines.masker import MaskerNetwork
+from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._methods.baselines.adversarial import ADVERSARIAL_PAPER, AdversarialSettings, join_domains, mean_shares
 from acclimate._methods.common.reversal import scale_gradient
 from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._models.baselines.masker import MaskerNetwork
-from acclimate._models.layers import HIDDEN, feed_forward
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.layers import HIDDEN, feed_forward
+from acclimate._encoders.transformer import Pass
 from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines.adversarial import (
     ADVERSARIAL_PAPER,
@@ -26,8 +28,6 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage, Stateful
-from acclimate._models.layers import HIDDEN, feed_forward
-from acclimate._models.transformer import Pass
 from acclimate._tasks.batch import Row, View
 
 _GRADIENT_PENALTY = 10.0

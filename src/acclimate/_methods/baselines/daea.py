@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.baselines.readers import DomainAwareLstm
 from acclimate._methods.baselines.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._models.baselines.readers import DomainAwareLstm
 
 
 @dataclass(frozen=True)

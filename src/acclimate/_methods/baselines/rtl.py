@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._errors import InputError
 from acclimate._inference.units import predict_logits
 from acclimate._meta import gradient, trainable
@@ -28,7 +29,6 @@ from acclimate._methods.stage import (
     Stream,
     mean_loss_gradient,
 )
-from acclimate._models.layers import HIDDEN, feed_forward
 from acclimate._tasks.batch import Row, unit_tags
 
 _ENOUGH_FOR_A_SCORE = 100  # With fewer held-out rows one step seldom changes a prediction, so the loss is the reward.

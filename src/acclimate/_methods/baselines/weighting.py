@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.logistic import fit_change
 from acclimate._inference.units import map_units
 from acclimate._methods.baselines.adversarial import (
     ADVERSARIAL_PAPER,
@@ -21,7 +22,6 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage
-from acclimate._models.logistic import fit_change
 from acclimate._tasks.batch import Batch, to_device
 
 _Settings = TypeVar("_Settings", bound=AdversarialSettings)

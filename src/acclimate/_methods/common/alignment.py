@@ -3,10 +3,10 @@
 from functools import partial
 
 from acclimate._distributed import ONE_PROCESS
+from acclimate._encoders.network import Network
 from acclimate._meta import PATHS, Parts, choose_path
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context
-from acclimate._models.network import Network
 from acclimate._tasks.batch import Batch
 
 _PROBE_ROWS = 3

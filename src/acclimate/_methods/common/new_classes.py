@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from acclimate._encoders.logistic import Head, solve, standardise
 from acclimate._inference.units import predict_logits, unit_features
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._models.logistic import Head, solve, standardise
 from acclimate._tasks.batch import Row, unit_tags
 from acclimate._tasks.tags import log_loss
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._models.layers import HIDDEN, feed_forward
+from acclimate._encoders.layers import HIDDEN, feed_forward
 
 
 def scale_gradient(values: Tensor, factor: float) -> Tensor:

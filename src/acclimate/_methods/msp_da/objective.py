@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.transformer import Memory, Output, TransformerNetwork
 from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.pacing import Pacing, normalise, set_layer_weights
 from acclimate._methods.msp_da.settings import MspDaSettings
-from acclimate._models.transformer import Memory, Output, TransformerNetwork
 from acclimate._tasks.batch import Batch
 
 

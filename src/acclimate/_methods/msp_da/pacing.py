@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from acclimate._models.layers import HIDDEN, feed_forward
+from acclimate._encoders.layers import HIDDEN, feed_forward
 
 _SMALLEST_AGE = 1e-6
 _FEWEST_FOR_QUANTILE = 5

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from acclimate._encoders.transformer import Memory, Output
 from acclimate._inference.units import predict_logits
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.common.alignment import pick_path
@@ -19,7 +20,6 @@ from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
-from acclimate._models.transformer import Memory, Output
 from acclimate._tasks.base import SourceSample
 from acclimate._tasks.batch import Batch, to_device, unit_tags
 from acclimate._tasks.tags import is_labelled

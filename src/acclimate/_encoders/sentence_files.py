@@ -11,9 +11,9 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from acclimate._encoders.backbone import find_file
+from acclimate._encoders.dense import ACTIVATIONS, Dense
 from acclimate._errors import warn
-from acclimate._models.backbone import find_file
-from acclimate._models.dense import ACTIVATIONS, Dense
 
 # Prompts that only a model's card states, by a pattern for its name or its folder.
 _CARD_PROMPTS = {r"(^|[/\\]|--)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?($|[/\\])": "query: "}

@@ -8,9 +8,9 @@ import torch
 import toys
 
 import acclimate
+from acclimate._encoders.baselines.recurrent import BiLstm, Lstm, summarise
 from acclimate._meta import align, plain_attention, trainable
 from acclimate._methods.common.alignment import loss_parts, pick_path
-from acclimate._models.baselines.recurrent import BiLstm, Lstm, summarise
 from acclimate._tasks.batch import Row, Tokens, collate
 
 MATCHERS = ("siamese-lstm", "match-pyramid")

@@ -9,8 +9,8 @@ import torch
 import toys
 
 import acclimate
-from acclimate._models.baselines.glove import read_glove
-from acclimate._models.baselines.word_vectors import load_word_vectors
+from acclimate._encoders.baselines.glove import read_glove
+from acclimate._encoders.baselines.word_vectors import load_word_vectors
 
 QUICK = {"max_steps": 3, "explain": False}
 ROWS = "the 1 2 3\ncat -1 0.5 2e-1\n"
@@ -78,7 +78,7 @@ def test_a_bad_file_is_refused_with_its_line(tmp_path, content, message):
 
 
 def test_the_first_words_and_those_of_the_data_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("acclimate._models.baselines.glove.COMMON_WORDS", 2)
+    monkeypatch.setattr("acclimate._encoders.baselines.glove.COMMON_WORDS", 2)
     _, tokenizer = load_word_vectors(write(tmp_path, f"{ROWS}dog 1 1 1\nemu 2 0 2\n"), ["An Emu."])
     assert set(tokenizer.get_vocab()) == {"[PAD]", "[UNK]", "the", "cat", "emu"}
 

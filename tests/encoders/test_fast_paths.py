@@ -6,11 +6,11 @@ import toys
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import acclimate
+from acclimate._encoders import packing, transformer
 from acclimate._inference import units as inference
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
 from acclimate._methods.stage import mean_loss_gradient
-from acclimate._models import packing, transformer
 
 
 @pytest.mark.parametrize(("tuning", "pooling"), [("adapters", "mean"), ("full", "first")])

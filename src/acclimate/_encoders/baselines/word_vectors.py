@@ -11,9 +11,9 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.backbone import load_encoder, load_tokenizer
+from acclimate._encoders.baselines.glove import read_glove
 from acclimate._errors import InputError, listed, warn
-from acclimate._models.backbone import load_encoder, load_tokenizer
-from acclimate._models.baselines.glove import read_glove
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

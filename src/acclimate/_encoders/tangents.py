@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._models.packing import Block, Packing, Trace
+from acclimate._encoders.packing import Block, Packing, Trace
 
 _aten = torch.ops.aten
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 import toys
 
+from acclimate._encoders import packing
 from acclimate._inference.units import predict_logits
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
-from acclimate._models import packing
 
 
 def onednn_activations(capfd, work):

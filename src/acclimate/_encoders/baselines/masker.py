@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._models.layers import HIDDEN, feed_forward
-from acclimate._models.network import Shape
-from acclimate._models.transformer import Pass, TransformerNetwork
+from acclimate._encoders.layers import HIDDEN, feed_forward
+from acclimate._encoders.network import Shape
+from acclimate._encoders.transformer import Pass, TransformerNetwork
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Chunk, View
 

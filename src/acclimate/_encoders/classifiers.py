@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from acclimate._encoders.backbone import head_kind, load_classifier, load_config
+from acclimate._encoders.dense import ACTIVATIONS, Dense
 from acclimate._errors import warn
-from acclimate._models.backbone import head_kind, load_classifier, load_config
-from acclimate._models.dense import ACTIVATIONS, Dense
 
 
 class Classifier(NamedTuple):

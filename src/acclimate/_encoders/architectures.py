@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from acclimate._models.network import Network, Shape
+    from acclimate._encoders.network import Network, Shape
     from acclimate._tasks import Task
 
 DEFAULT_ARCHITECTURE = "cross-encoder"

@@ -11,12 +11,12 @@ from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from acclimate._models.backbone import find_blocks, keep_layers
-from acclimate._models.dense import build_dense
-from acclimate._models.layers import Adapter, feed_forward, gelu
-from acclimate._models.network import Network, Shape
-from acclimate._models.packing import Block, Packing, Trace, find_layout, run_block
-from acclimate._models.tangents import push_tangent
+from acclimate._encoders.backbone import find_blocks, keep_layers
+from acclimate._encoders.dense import build_dense
+from acclimate._encoders.layers import Adapter, feed_forward, gelu
+from acclimate._encoders.network import Network, Shape
+from acclimate._encoders.packing import Block, Packing, Trace, find_layout, run_block
+from acclimate._encoders.tangents import push_tangent
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Batch, Chunk, View
 

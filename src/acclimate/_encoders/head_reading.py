@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from acclimate._models.dense import ACTIVATIONS, Dense, apply_dense
+from acclimate._encoders.dense import ACTIVATIONS, Dense, apply_dense
 from acclimate._tasks.batch import POOLINGS, pool_tokens
 
 

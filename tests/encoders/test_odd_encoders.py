@@ -6,8 +6,8 @@ import pytest
 import toys
 import transformers
 
+from acclimate._encoders.backbone import load_encoder
 from acclimate._errors import InputError
-from acclimate._models.backbone import load_encoder
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._models.layers import gelu
+from acclimate._encoders.layers import gelu
 from acclimate._tasks.batch import View
 
 _ROUND_TO = 32  # Tokens, in bfloat16 on a CPU.

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
-from acclimate._models.backbone import hash_weights
-from acclimate._models.dense import DenseShape
-from acclimate._models.states import FrozenStates
+from acclimate._encoders.backbone import hash_weights
+from acclimate._encoders.dense import DenseShape
+from acclimate._encoders.states import FrozenStates
 from acclimate._seeds import digest, hash_code
 from acclimate._tasks import Task, build_task
 from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.

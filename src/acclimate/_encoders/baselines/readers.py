@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from acclimate._models.baselines.recurrent import BiLstm, Lstm, summarise
-from acclimate._models.baselines.word_vectors import WordVectors
-from acclimate._models.layers import feed_forward
-from acclimate._models.network import Network, Shape
+from acclimate._encoders.baselines.recurrent import BiLstm, Lstm, summarise
+from acclimate._encoders.baselines.word_vectors import WordVectors
+from acclimate._encoders.layers import feed_forward
+from acclimate._encoders.network import Network, Shape
 from acclimate._tasks import Task
 from acclimate._tasks.batch import Chunk, View
 
