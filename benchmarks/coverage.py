@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, stdtrit
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.gain import LEVEL, Evidence, estimate_gain, estimate_score, pick, pick_adapted
 from acclimate._evaluation.groups import find_distinct, find_groups, sum_by_group
 from acclimate._evaluation.metrics import ACCURACY, MACRO_F1, Metric, formula_of

@@ -25,7 +25,7 @@ from acclimate._bench.suites.base import Rows
 from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.systems import get_system
 from acclimate._bench.tables.text import markdown_table
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.groups import find_groups
 
 LARGE_GAIN = 0.15

@@ -17,7 +17,8 @@ import torch
 
 import acclimate
 from acclimate._bench.tables.text import markdown_table
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._data.reading import read_labelled
 from acclimate._export.quantising import quantise
 

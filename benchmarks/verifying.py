@@ -23,14 +23,14 @@ from acclimate._bench.grid import Run, plan_runs
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.tables.text import markdown_table
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.metrics import ACCURACY, Array, Metric
 from acclimate._fitting import run as fitting
 from acclimate._fitting.pool import count_unseen
 from acclimate._inference.ensemble import predict
 from acclimate._seeds import sample
-from acclimate._tasks import task_type
+from acclimate._runtime.tasks import task_type
 from acclimate._verify.estimate import estimate
 from acclimate._verify.sample import SIZE, Pool, Pooled, number_groups
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, DataCollatorWithPadding, PrinterCallback, Trainer, TrainingArguments
 
-from acclimate._inference.units import predict_logits
+from acclimate._encoders.passes import predict_logits
 from acclimate._meta import trainable
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Context

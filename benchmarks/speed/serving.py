@@ -10,7 +10,7 @@ import torch
 from transformers import pipeline
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._methods.stage import Context
 from speed.epochs import useful_flops
 from speed.timing import compare, matmul_rate, require_same, take_turns

@@ -7,7 +7,7 @@ from acclimate._meta import Vector, call_with, gradient, plain_attention, traina
 from acclimate._methods.msp_da.stage import MspDaStage
 from acclimate._methods.mwr import MwrStage, regulate
 from acclimate._methods.stage import Drawn
-from acclimate._tasks.batch import Batch
+from acclimate._encoders.batch import Batch
 
 
 class _Losses(nn.Module):

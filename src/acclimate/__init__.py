@@ -4,7 +4,8 @@ import typing as _typing
 
 from acclimate._api.fit import fit, load
 from acclimate._api.model import Model
-from acclimate._data.examples import PredictedEvent, Prediction
+from acclimate._runtime.examples import PredictedEvent
+from acclimate._runtime.examples import Prediction
 from acclimate._errors import AcclimateWarning, InputError
 from acclimate._version import __version__
 

@@ -13,7 +13,7 @@ import transformers
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.reading import read_examples
 from acclimate._inference.ensemble import predict
 

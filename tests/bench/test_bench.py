@@ -14,7 +14,7 @@ from acclimate._bench import estimate, grid, running
 from acclimate._bench.grid import plan_runs
 from acclimate._bench.results import ResultStore
 from acclimate._bench.setup import Setup
-from acclimate._data.examples import count_labels
+from acclimate._runtime.examples import count_labels
 from acclimate._fitting import builder as building
 from acclimate._fitting import run as fitting
 from acclimate._seeds import hash_code

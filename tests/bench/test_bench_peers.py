@@ -14,7 +14,7 @@ from acclimate._bench.grid import plan_runs
 from acclimate._bench.peers import embeddings, frozen, setfit
 from acclimate._bench.results import ResultStore, score_of
 from acclimate._bench.setup import Setup
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
 from acclimate._fitting.builder import Builder

@@ -13,7 +13,7 @@ from acclimate._bench.setup import Setup
 from acclimate._bench.suites import SUITES, ace05, fdu_mtl, mwr
 from acclimate._bench.suites.pairs import read_pairs
 from acclimate._bench.systems import VARIANTS
-from acclimate._data.examples import count_labels
+from acclimate._runtime.examples import count_labels
 from acclimate._errors import InputError
 from acclimate._fitting.validation import plan_job
 

@@ -10,7 +10,7 @@ import samples
 import toys
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.options import ReadOptions
 from acclimate._data.parts import Entry
 from acclimate._data.reading import read_examples

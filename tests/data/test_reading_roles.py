@@ -5,7 +5,9 @@ import samples
 from samples import CSV, ROWS
 
 from acclimate import AcclimateWarning, InputError
-from acclimate._data.examples import Example, count_labels, fingerprint
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import count_labels
+from acclimate._data.hashes import fingerprint
 from acclimate._data.inputs import hold_out, options_by_role, read_inputs, split_sources
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples

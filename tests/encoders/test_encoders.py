@@ -12,13 +12,13 @@ import transformers
 from safetensors.torch import load_file
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.backbone import find_file
 from acclimate._encoders.classifiers import CLASSIFIERS
 from acclimate._encoders.sentence_files import SentenceFiles
 from acclimate._errors import AcclimateWarning
 from acclimate._fitting.builder import NetworkSpec
-from acclimate._inference.units import unit_features
+from acclimate._encoders.passes import unit_features
 
 TEXTS, OTHERS = ["the soup was great", "our log"], ["fine", "the build was poor"]
 PAIRS = [Example(*pair) for pair in zip(TEXTS, OTHERS, strict=True)]

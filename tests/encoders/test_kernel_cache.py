@@ -5,7 +5,7 @@ import torch
 import toys
 
 from acclimate._encoders import packing
-from acclimate._inference.units import predict_logits
+from acclimate._encoders.passes import predict_logits
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
 

@@ -11,7 +11,9 @@ import acclimate
 from acclimate._encoders.baselines.recurrent import BiLstm, Lstm, summarise
 from acclimate._meta import align, plain_attention, trainable
 from acclimate._methods.common.alignment import loss_parts, pick_path
-from acclimate._tasks.batch import Row, Tokens, collate
+from acclimate._runtime.rows import Row
+from acclimate._runtime.rows import Tokens
+from acclimate._encoders.batch import collate
 
 MATCHERS = ("siamese-lstm", "match-pyramid")
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.scoring import LabelSetScoring, Scoring, SpanScoring
 

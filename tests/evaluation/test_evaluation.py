@@ -7,7 +7,8 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, precision_recall_fscore_support
 
 from acclimate._cli.evaluate import print_evaluation, print_source_scores
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.metrics import micro_f1
 from acclimate._evaluation.scoring import Scoring, SpanScoring
 

@@ -6,7 +6,8 @@ from scipy.stats import binomtest, norm
 from sklearn import metrics
 
 from acclimate import InputError
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.precision import HeldOut, count_missing, fewest_examples, find_threshold
 from acclimate._evaluation.scoring import Scoring, SpanScoring

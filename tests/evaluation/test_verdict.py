@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.gain import Evidence, estimate_gain, estimate_score, pick
 from acclimate._evaluation.groups import find_distinct, find_groups
 from acclimate._evaluation.metrics import ACCURACY
 from acclimate._evaluation.sampling import find_skew
-from acclimate._fitting.auto.folds import deal, weigh
+from acclimate._evaluation.folds import deal
+from acclimate._evaluation.folds import weigh
 
 
 def evidence(hits, errors=None, weights=1.0):

@@ -15,13 +15,13 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import pipeline
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._export import distilling
 from acclimate._export.checking import _SENTENCES
 from acclimate._export.measuring import agreement_of, expected_cost
 from acclimate._export.texts import keep_texts, split_texts
 from acclimate._export.word_pieces import mark_words
-from acclimate._tasks.words import split_words
+from acclimate._runtime.words import split_words
 
 
 def unlabelled(task, count, seed):

@@ -24,8 +24,8 @@ import acclimate
 from acclimate._encoders.backbone import hash_weights
 from acclimate._export import onnx_folder
 from acclimate._fitting.builder import NetworkSpec
-from acclimate._inference.calibration import Calibration
-from acclimate._tasks.words import split_words
+from acclimate._runtime.predictor import Calibration
+from acclimate._runtime.words import split_words
 
 ODD = "军队袭击了城市 [SEP] \u200b 中文" * 6
 

@@ -10,7 +10,7 @@ import toys
 import transformers
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.languages import knows_language
 from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
 from acclimate._inference import units

@@ -9,13 +9,14 @@ from sklearn.linear_model import LogisticRegression
 from torch.nn import functional
 
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._encoders.logistic import calibrate, solve
+from acclimate._heads.logistic import calibrate
+from acclimate._heads.logistic import solve
 from acclimate._fitting.auto.probe import Probe
 from acclimate._fitting.auto.selection import average
 from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.validation import plan_job
 from acclimate._inference.ensemble import probabilities
-from acclimate._methods.common.shares import estimate_shares
+from acclimate._heads.shares import estimate_shares
 
 
 def test_a_weighted_head_is_scikit_learn_s():

@@ -12,11 +12,11 @@ import toys
 from sklearn.metrics import f1_score
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds
 from acclimate._methods.stage import Stream
-from acclimate._tasks.batch import Row
+from acclimate._runtime.rows import Row
 from acclimate._training.sampling import Sampler
 
 SOURCE, SHOTS = toys.examples("classify", "source", 200), toys.examples("classify", "target", 40, seed=1)

@@ -9,8 +9,8 @@ from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._methods.stage import Stream
-from acclimate._tasks import build_task
-from acclimate._tasks.batch import collate
+from acclimate._runtime.tasks import build_task
+from acclimate._encoders.batch import collate
 from acclimate._training.sampling import Sampler
 
 BACKBONE = "google/bert_uncased_L-2_H-128_A-2"

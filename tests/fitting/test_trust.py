@@ -5,7 +5,8 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
-from acclimate._fitting.sources.trust import Sources, Units
+from acclimate._heads.trust import Sources
+from acclimate._heads.trust import Units
 
 
 @pytest.fixture(autouse=True)

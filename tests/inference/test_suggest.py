@@ -6,7 +6,8 @@ import pytest
 import toys
 
 import acclimate
-from acclimate._inference.active_learning import draw_systematically, inclusion_probabilities
+from acclimate._evaluation.suggest import draw_systematically
+from acclimate._evaluation.suggest import inclusion_probabilities
 
 SETTINGS = {"warmup_steps": 40, "learning_rate": 5e-3}
 

@@ -11,13 +11,14 @@ from torch.nn import functional
 import acclimate
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
-from acclimate._encoders.logistic import fit_change, solve
+from acclimate._heads.logistic import fit_change
+from acclimate._heads.logistic import solve
 from acclimate._fitting import influence
 from acclimate._fitting.auto import signals
-from acclimate._inference.member import Member
-from acclimate._inference.units import map_units
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.passes import map_units
 from acclimate._methods.common.masking import mask_rows
-from acclimate._tasks.batch import NO_LABEL
+from acclimate._runtime.rows import NO_LABEL
 
 
 def three_classes():

@@ -13,7 +13,7 @@ from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines import daa, rtl
 from acclimate._methods.baselines.adversarial import join_domains
 from acclimate._methods.stage import mean_loss_gradient
-from acclimate._tasks.batch import unit_tags
+from acclimate._encoders.batch import unit_tags
 from acclimate._training.sampling import Sampler
 
 

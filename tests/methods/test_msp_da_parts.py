@@ -4,13 +4,13 @@ import pytest
 import torch
 import toys
 
-from acclimate._inference.units import predict_logits
+from acclimate._encoders.passes import predict_logits
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
-from acclimate._methods.common.shares import match_shares
+from acclimate._heads.shares import match_shares
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
 from acclimate._methods.msp_da.pacing import Pacing, normalise, split_at_age
-from acclimate._tasks.base import SourceSample
+from acclimate._heads.tagsets import SourceSample
 
 T, F = True, False
 

@@ -9,7 +9,7 @@ import pytest
 import toys
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._fitting.builder import Builder
 from acclimate._fitting.job import describe, resuming
 

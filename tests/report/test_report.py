@@ -13,11 +13,11 @@ import toys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._report.curves import learning_curves, pacing_curves
 from acclimate._report.domains import compare_domains
 from acclimate._report.page import render_report, render_summary
-from acclimate._tasks import TASKS
+from acclimate._runtime.tasks import TASKS
 
 FIXTURES = toys.FIXTURES
 SECTIONS = ["verdict", "target", "candidates", "domains", "learning", "pacing", "influence", "warnings", "run"]

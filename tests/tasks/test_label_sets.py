@@ -18,9 +18,10 @@ from transformers import pipeline
 import acclimate
 from acclimate import InputError
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._encoders.logistic import solve
+from acclimate._heads.logistic import solve
 from acclimate._methods import REGISTRY, get_method
-from acclimate._tasks.label_sets import LabelSetTask, best_cut
+from acclimate._tasks.label_sets import LabelSetTask
+from acclimate._heads.tagsets import best_cut
 
 CUES = {"attack": "hit", "good": "great", "move": "left"}
 LABELS = list(CUES)

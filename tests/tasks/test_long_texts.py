@@ -5,10 +5,10 @@ import torch
 import toys
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._errors import InputError
-from acclimate._tasks import build_task
+from acclimate._runtime.tasks import build_task
 
 LONG = " ".join(row["text"] for row in toys.examples("classify", "source", 400))
 

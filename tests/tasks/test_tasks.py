@@ -6,12 +6,16 @@ import toys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._evaluation.scoring import Scoring, SpanScoring
-from acclimate._tasks import build_task
-from acclimate._tasks.batch import collate, split_by_length
-from acclimate._tasks.words import group_tags, split_windows, split_words
+from acclimate._runtime.tasks import build_task
+from acclimate._encoders.batch import collate
+from acclimate._encoders.batch import split_by_length
+from acclimate._runtime.words import group_tags
+from acclimate._runtime.words import split_windows
+from acclimate._runtime.words import split_words
 
 TYPES = ["Attack", "Move"]
 PIECES = st.one_of(

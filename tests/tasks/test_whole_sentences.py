@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import acclimate
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.backbone import load_tokenizer
-from acclimate._tasks import build_task
-from acclimate._tasks.offsets import Token, place_words
-from acclimate._tasks.words import split_words
+from acclimate._runtime.tasks import build_task
+from acclimate._runtime.offsets import Token
+from acclimate._runtime.offsets import place_words
+from acclimate._runtime.words import split_words
 
 PLAIN = [" ", "  ", "\n", " hit ", "soup", "don't", "é", "军队袭击了城市", "中文", "x" * 40, "."]
 ODD = ["\u200b", "\u00ad", "[SEP]", "[CLS]", "[PAD]", "▁", "½", "😀"]

@@ -15,7 +15,7 @@ from hypothesis import given, strategies
 
 import acclimate
 from acclimate._distributed import ProcessGroup
-from acclimate._tasks.batch import share_out
+from acclimate._encoders.batch import share_out
 
 
 def launch(launcher, *arguments):

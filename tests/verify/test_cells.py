@@ -3,7 +3,7 @@
 import pytest
 
 from acclimate import InputError
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._verify.cells import FORMS
 
 TEXT = "They left; we opened  fire, then left [Ca2+] leftovers. See [it](here)."

@@ -9,7 +9,8 @@ import verifying
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.metrics import ACCURACY, SPAN_F1
 from acclimate._evaluation.scoring import Scoring

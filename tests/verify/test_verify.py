@@ -14,7 +14,7 @@ import toys
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._fitting.pool import count_unseen
 
 pytestmark = pytest.mark.xdist_group("verify")

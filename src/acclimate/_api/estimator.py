@@ -113,10 +113,6 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     With an indicator matrix as `y`, a text may have several labels, and `classes_` are the numbers of its columns.
     """
 
-    # The first release's pickles lack these.
-    metric: str | None = None
-    _label_sets = False
-
     def __init__(
         self,
         method: str | None = None,

@@ -75,7 +75,7 @@ def _read(
 
 
 def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
-    from acclimate._fitting.classes import find_new_classes
+    from acclimate._fitting.problem import find_new_classes
 
     method = get_method(job.method)
     for role in ("source",) if find_new_classes(job, inputs).taught else ("source", "shots"):

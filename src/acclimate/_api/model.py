@@ -6,18 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acclimate._data.examples import Example, Prediction, count_labels
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
+from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._data.reading import Data, Reader, describe, read_labelled
 from acclimate._errors import InputError, listed, warn
-from acclimate._inference.sure import check_precision, mark_sure, sure_threshold
+from acclimate._evaluation.sure import check_precision
+from acclimate._evaluation.sure import mark_sure
+from acclimate._evaluation.sure import sure_threshold
 
 if TYPE_CHECKING:
+    from acclimate._encoders.encoder import NetworkPredictor
+    from acclimate._evaluation.scoring import Scoring
     from acclimate._storage.model_folder import Contents
-    from acclimate._tasks import Task
+    from acclimate._runtime.tasks import Task
 
 
 class Model:
@@ -103,19 +109,19 @@ class Model:
         if unreachable := self._task.count_unreachable(examples):
             warn(f"{unreachable} spans overlap another or end inside a word. They count as missed.")
         theirs = None if against is None else against._predict(examples)
-        return self._task.scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
+        return self._scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
 
     def suggest(
         self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
     ) -> list[dict[str, Any]]:
         """The `n` examples most worth labelling. Fill in each `label` or `events`, and pass the rows as `shots`."""
-        from acclimate._inference.active_learning import suggest
+        from acclimate._evaluation.suggest import suggest
 
         if n < 1:
             raise InputError(f"Ask for at least one example, not {n}.")
         model, examples = self._read_target(data, read)
         seen = set(self._contents.description.get("seen_shots", ()))
-        return suggest(model._contents.members, examples, n, seen, seed)
+        return suggest(model._caching_predictor(), examples, n, seen, seed)
 
     def verify(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The verdict, from the model folder's verify.csv with its `label` column filled in, wholly or in part.
@@ -156,7 +162,18 @@ class Model:
 
     @property
     def _task(self) -> "Task":
-        return self._contents.members[0].task
+        return self._contents.predictor.task
+
+    @property
+    def _scoring(self) -> "Scoring":
+        from acclimate._evaluation.scoring import scoring_for
+
+        return scoring_for(self._task)
+
+    def _caching_predictor(self) -> "NetworkPredictor":
+        """For texts that a later fit is likely to read too."""
+        predictor = self._contents.predictor
+        return replace(predictor, members=[replace(item, encoder=item.encoder.cached()) for item in predictor.members])
 
     @property
     def _label_sets(self) -> bool:
@@ -189,9 +206,9 @@ class Model:
         return self._for_task(inputs.task), inputs.examples["target"]
 
     def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
-        from acclimate._inference.streaming import stream_predictions
+        from acclimate._api.streaming import stream_predictions
 
-        results, scoring = stream_predictions(self._contents.members, entries), self._task.scoring
+        results, scoring = stream_predictions(self._contents.predictor, entries), self._scoring
         if precision is None:
             return results
         return mark_sure(results, sure_threshold(precision, scoring, self.report, self._contents.files), scoring)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from acclimate._api.model import Model
-from acclimate._data.examples import detect_task
+from acclimate._runtime.examples import detect_task
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._data.values import parse_label
@@ -38,10 +38,15 @@ class OwnModel(Model):
         return super()._tasks if self._task.unit == "word" else ("classify", "match")
 
     def _with(self, task: str, labels: list[str]) -> "OwnModel":
-        contents, (member,) = self._contents, self._contents.members
-        member = replace(member, task=member.network.shape.build_task(task, labels, member.task.tokenizer))
+        from acclimate._runtime.encoder import build_preprocessor
+        from acclimate._runtime.tasks import build_task
+
+        contents, (member,) = self._contents, self._contents.predictor.members
+        built, encoder = build_task(task, labels, label_sets=self._label_sets), member.encoder
+        encoder = replace(encoder, preprocessor=build_preprocessor(built, encoder.tokenizer, encoder.preprocessor.spec))
+        predictor = replace(contents.predictor, task=built, members=[replace(member, encoder=encoder)])
         description = contents.description | {"task": task, "labels": labels}
-        return OwnModel(replace(contents, description=description, members=[member]))
+        return OwnModel(replace(contents, description=description, predictor=predictor))
 
     def _for_task(self, task: str) -> Model:
         if task not in self._tasks:

@@ -8,15 +8,16 @@ from itertools import cycle, islice
 
 from acclimate._bench.grid import SOURCE_STAGES, Run
 from acclimate._bench.results import ResultStore
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import AcclimateWarning
 from acclimate._fitting.budget import seconds_per_token
-from acclimate._fitting.builder import Builder
+from acclimate._fitting.learners import labelled_rows
+from acclimate._fitting.problem import Problem
 from acclimate._fitting.run import make_plan
 from acclimate._methods import get_method
 from acclimate._methods.stage import FORWARD_COST
 from acclimate._seeds import digest, sample
-from acclimate._tasks.batch import Row
+from acclimate._runtime.rows import Row
 from acclimate._training.devices import own_randomness
 
 _SAMPLE = 200  # Examples of each role that are tokenised. The others are taken to be like them.
@@ -37,18 +38,18 @@ class _Timer:
         job, inputs, auto = run.job, run.inputs, run.job.method == "auto"
         few = {role: sample(found, _SAMPLE, "estimate") for role, found in inputs.examples.items()}
         began = time.perf_counter()
-        builder = Builder(job, inputs if auto else replace(inputs, examples=few))
-        plan = make_plan(builder)
+        self._problem = Problem.of(job, inputs if auto else replace(inputs, examples=few))
+        plan = make_plan(self._problem)
         self.loading = time.perf_counter() - began
-        self._auto_work = plan.work(job.settings) if auto else None
-        self._context = plan.bases[0].context
-        self._rate = seconds_per_token(plan.bases[0], job.settings.batch_size)
+        self._auto_work = plan.work(self._problem) if auto else None
+        self._context = plan.context
+        self._rate = seconds_per_token(plan.context, job.settings.batch_size)
         self._encoded: dict[str, list[Row]] = {}
 
     def _rows(self, sha256: str, examples: list[Example]) -> list[Row]:
         if sha256 not in self._encoded:
             few = sample(examples, _SAMPLE, "estimate")
-            rows = self._context.task.encode(few)
+            rows = labelled_rows(self._problem, self._context.encoder, few)
             self._encoded[sha256] = list(islice(cycle(rows), round(len(rows) * len(examples) / len(few))))
         return self._encoded[sha256]
 
@@ -57,13 +58,12 @@ class _Timer:
         rows = {role: self._rows(hashes[role], found) for role, found in run.inputs.examples.items()}
         context, key = replace(self._context, rows=rows), digest(run.source_key, run.inputs.labels)
         work: _Costs = []
-        solved = run.job.method == "auto" and context.network.shape.tuning == "frozen"
-        for stage in () if solved else get_method(run.job.method).recipe(run.job.settings, context):
+        for stage in () if run.job.method == "auto" else get_method(run.job.method).recipe(run.job.settings, context):
             if stage.steps:
                 key = digest(key, stage.identity(), [hashes[role] for role in stage.roles])
                 work.append((key if stage.name in SOURCE_STAGES else None, stage.work(context)))
         if self._auto_work is not None:
-            work.append((None, max(0, self._auto_work - sum(tokens for _, tokens in work))))
+            work.append((None, self._auto_work))
         for name, test in run.cell.tests.items():
             tested = self._rows(hashes[f"{name}-test"], [example.without_labels() for example in test.examples])
             work.append((None, FORWARD_COST * sum(row.length for row in tested)))

@@ -6,11 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from acclimate._methods.settings import TUNING_SETTINGS
+from acclimate._runtime.examples import UNITS, Example
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites import get_suite
 from acclimate._bench.suites.base import Cell, LeftOutError, Suite, roles_for
 from acclimate._bench.systems import System, get_system
-from acclimate._data.inputs import Inputs
+from acclimate._data.inputs import Inputs, Source
 from acclimate._errors import InputError, listed, warn
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.validation import plan_job
@@ -71,11 +73,9 @@ def _load_cells(suite: Suite, asked: _Names) -> Iterator[Cell]:
 
 
 def _runnable(cell: Cell, systems: Sequence[System]) -> Iterator[System]:
-    from acclimate._tasks import TASKS
-
     for system in systems:
         method = system.peer or get_method(system.method)
-        if cell.task not in method.tasks or (system.architecture and TASKS[cell.task].unit != "pair"):
+        if cell.task not in method.tasks or (system.architecture and UNITS[cell.task] != "pair"):
             say(f"Skipped {system.name} on {cell.name}: it does not support the task {cell.task}.")
         elif cell.label_sets and not method.label_sets:
             say(f"Skipped {system.name} on {cell.name}: it cannot learn several labels a text.")
@@ -89,7 +89,7 @@ def _plan_job(
     setup: Setup, inputs: Inputs, system: System, settings: Mapping[str, object], seed: int, device: str | None
 ) -> "Job":
     backbone = None if setup.chooses_backbone(system.method) else setup.encoder
-    if system.peer:  # As `auto`'s, a job's frozen networks keep their states in the stage cache.
+    if system.peer:  # Its job only builds frozen encoders, as `auto`'s does.
         return plan_job(inputs, "auto", backbone=backbone, settings=_PEER_READING, seed=seed, device=device)
     return plan_job(
         inputs,
@@ -105,19 +105,23 @@ def _plan_job(
     )
 
 
+def _sources(examples: Sequence[Example]) -> list[Source]:
+    """Each domain is a source of its own, as if it came in a file of its own."""
+    return [Source(f"source {at + 1}", frozenset([at])) for at in sorted({example.domain for example in examples})]
+
+
 def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | None = None, **protocol: object) -> Run:
     """`protocol` holds the suite's settings. --set wins over them, but cannot undo what defines a variant."""
-    from acclimate._tasks import task_type
-
     roles = {role: rows for role, rows in roles_for(cell, seed).items() if system.trains_on(role)}
     inputs = Inputs(
         cell.task,
         cell.labels,
         {role: rows.examples for role, rows in roles.items()},
         label_sets=cell.label_sets,
+        sources=_sources(roles["source"].examples) if "source" in roles else [],
         other=cell.other,
     )
-    metric = choose_metric(setup.metric, task_type(cell.task, label_sets=cell.label_sets).scoring, cell.labels)
+    metric = choose_metric(setup.metric, cell.scoring, cell.labels)
     asked = {name: value for name, value in setup.settings.items() if name in system.setting_names}
     job, peer = _plan_job(setup, inputs, system, {**protocol, **asked}, seed, device), system.peer
     parts = roles | {f"{name}-test": rows for name, rows in cell.tests.items()}
@@ -144,6 +148,12 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
     return Run(replace(job, shared_stages=SOURCE_STAGES), inputs, cell, system, setup, record)
 
 
+def _protocol(suite: Suite, cell: Cell, system: System) -> dict[str, object]:
+    """The suite's settings. `auto` runs as it does by default, so it takes none of those that say how to tune."""
+    settings = {} if system.peer else suite.settings(cell, system)
+    return {name: value for name, value in settings.items() if system.method != "auto" or name not in TUNING_SETTINGS}
+
+
 def plan_runs(
     data: Path,
     setup: Setup,
@@ -167,7 +177,7 @@ def plan_runs(
     if setup.word_vectors and not any(system.reads_word_vectors for _, system in grid):
         warn("None of these systems reads --word-vectors.")
     return [
-        plan_run(setup, cell, system, seed, device, **({} if system.peer else suite.settings(cell, system)))
+        plan_run(setup, cell, system, seed, device, **_protocol(suite, cell, system))
         for seed in seeds or ((0,) if setup.small else suite.paper_seeds)
         for cell, system in grid
     ]

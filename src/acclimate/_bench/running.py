@@ -17,7 +17,7 @@ from acclimate._bench.grid import Run
 from acclimate._bench.peers.scoring import score_peer
 from acclimate._bench.results import ResultStore, score_of, stored_counts
 from acclimate._bench.setup import Setup
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import AcclimateWarning, TrainingError
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting import run as fitting
@@ -30,7 +30,7 @@ def fit(run: Run, stages: Path) -> Model:
 
 
 def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, list[Any]]:
-    metric = choose_metric(setup.metric, model._task.scoring, model.labels)
+    metric = choose_metric(setup.metric, model._scoring, model.labels)
     return stored_counts(metric.counts(examples, model._predict([item.without_labels() for item in examples])))
 
 
@@ -41,7 +41,7 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
     counts = {name: _count(model, rows.examples, run.setup) for name, rows in tests.items()}
     if baseline := model._contents.baseline:
         counts["baseline"] = _count(
-            Model(replace(model._contents, members=baseline)), tests["target"].examples, run.setup
+            Model(replace(model._contents, predictor=baseline)), tests["target"].examples, run.setup
         )
     verdict = model.report.get("verdict", {})
     kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}

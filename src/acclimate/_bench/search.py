@@ -12,7 +12,7 @@ from acclimate._bench.results import SUMMARY_VERSION, Result, ResultStore, score
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, unlabelled
 from acclimate._bench.systems import System
-from acclimate._data.examples import count_labels
+from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled

@@ -12,12 +12,14 @@ from typer import Option
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, File, Folder, reads
 from acclimate._data.checks import warn_of_odd_labels
-from acclimate._data.examples import TASKS, count_labels
+from acclimate._runtime.examples import TASKS
+from acclimate._runtime.examples import count_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, Result, survey, write_predictions
 from acclimate._data.reading import Reader, read_examples
 from acclimate._data.writing import check_output
-from acclimate._inference.sure import check_precision, describe_share
+from acclimate._evaluation.sure import check_precision
+from acclimate._evaluation.sure import describe_share
 from acclimate._terminal import print_json, say
 
 _OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
@@ -62,7 +64,7 @@ def predict(
         for result in results:
             print_json(result.prediction)
     else:
-        from acclimate._tasks.words import split_words  # Its package imports torch.
+        from acclimate._runtime.words import split_words
 
         write_predictions(results, out, reader, given, model.task, model._task.field, model.labels, split_words)
     if precision:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import listed, warn
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL)!|NAME\?)")

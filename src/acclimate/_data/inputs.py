@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 
 from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
 from acclimate._data.classes import check_other, extend_labels
-from acclimate._data.examples import Example, are_label_sets, count_labels, detect_task
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import are_label_sets
+from acclimate._runtime.examples import count_labels
+from acclimate._runtime.examples import detect_task
 from acclimate._data.labels import as_label_set
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, Reader

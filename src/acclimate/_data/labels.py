@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label, plain

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from acclimate._data.examples import TASKS
+from acclimate._runtime.examples import TASKS
 from acclimate._errors import InputError, listed
 
 _TASK_ALIASES = {"ner": "events", "spans": "events"}

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TextIO
 
 from acclimate._atomic import staged
 from acclimate._data.columns import fold
-from acclimate._data.examples import PredictedEvent, Prediction
+from acclimate._runtime.examples import PredictedEvent
+from acclimate._runtime.examples import Prediction
 from acclimate._data.files import File
 from acclimate._data.formats.conll import DOCUMENT_START
 from acclimate._data.parts import Entry

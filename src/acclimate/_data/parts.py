@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from acclimate._data.cells import unpacked
 from acclimate._data.columns import Columns
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.files import File
 from acclimate._data.options import Request
 from acclimate._data.values import parse_events, parse_id, parse_label, parse_pick_weight, parse_text

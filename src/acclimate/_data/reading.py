@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from acclimate._data.examples import Example, count_labels
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import count_labels
 from acclimate._data.formats.detection import open_path
 from acclimate._data.formats.frames import open_python
 from acclimate._data.labels import as_label_set, as_one_label, has_label_sets, read_label_field, with_marked_labels

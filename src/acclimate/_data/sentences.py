@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 
 Span = tuple[int, int]
 _AT_ONCE = 4000  # Characters. The splitter's time grows with the square of its input.

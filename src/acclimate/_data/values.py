@@ -10,7 +10,7 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-from acclimate._data.examples import Trigger
+from acclimate._runtime.examples import Trigger
 from acclimate._data.files import SURROGATE
 from acclimate._data.limits import LONGEST_TEXT, text_too_long
 from acclimate._errors import InputError

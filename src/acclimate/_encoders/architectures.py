@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from acclimate._encoders.network import Network, Shape
-    from acclimate._tasks import Task
+    from acclimate._encoders.tokenizer import TransformersTokenizer
+    from acclimate._runtime.tasks import Task
 
 DEFAULT_ARCHITECTURE = "cross-encoder"
 
@@ -31,8 +32,8 @@ ARCHITECTURES = {
 PLAIN_ENCODERS = ("cross-encoder", "bi-encoder")
 
 
-def build_network(encoder: Any, shape: "Shape", task: "Task") -> "Network":
+def build_network(encoder: Any, shape: "Shape", task: "Task", tokenizer: "TransformersTokenizer") -> "Network":
     module, _, name = ARCHITECTURES[shape.architecture].place.partition(":")
     network = getattr(import_module(f"{__package__}.{module}"), name)(encoder, shape, task)
-    network.unit_losses = task.losses
+    network.use_tokenizer(tokenizer)
     return network

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._encoders.dense import ACTIVATIONS, Dense, apply_dense
-from acclimate._tasks.batch import POOLINGS, pool_tokens
+from acclimate._encoders.batch import POOLINGS
+from acclimate._encoders.batch import pool_tokens
 
 
 class Head(NamedTuple):

@@ -9,26 +9,21 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from acclimate._runtime.encoder import Head
+from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._runtime.preprocessing import InputSpec
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.backbone import hash_weights
 from acclimate._encoders.dense import DenseShape
 from acclimate._encoders.states import FrozenStates
 from acclimate._seeds import digest, hash_code
-from acclimate._tasks import Task, build_task
-from acclimate._tasks.base import unit_losses as unit_losses  # Methods written from the docs import it here.
-from acclimate._tasks.batch import Batch, Chunk, Row, collate
-
-FORMAT_2_FIELDS = (
-    "layers",
-    "prompt",
-    "projection",
-    "own_head",
-    "whole_sentences",
-    "unit_length",
-    "label_sets",
-    "windows",
-    "special_tokens",
-)
+from acclimate._runtime.tasks import Task
+from acclimate._runtime.tasks import build_task
+from acclimate._heads.tags import unit_losses
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import Chunk
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import collate
 
 
 @dataclass(frozen=True)
@@ -53,21 +48,14 @@ class Shape:
     label_sets: bool = False  # A text may have several labels, so each output is a yes or no of its own.
     special_tokens: bool = False  # A "[SEP]" in a text is that token, since the network came trained so.
 
-    def stored(self) -> dict[str, Any]:
-        """Its fields, less the later ones that it does not use: what the first release could build keeps its form."""
-        return {name: value for name, value in asdict(self).items() if value or name not in FORMAT_2_FIELDS}
-
-    def build_task(self, name: str, labels: Sequence[str], tokenizer: Any) -> Task:
-        return build_task(
-            name,
-            labels,
-            tokenizer,
-            self.max_length,
-            self.architecture,
+    @property
+    def inputs(self) -> InputSpec:
+        return InputSpec(
+            max_length=self.max_length,
             prompt=self.prompt,
-            whole_sentences=self.whole_sentences,
+            joins_pairs=self.architecture == "cross-encoder",
             windows=self.windows or 1,
-            label_sets=self.label_sets,
+            whole_sentences=self.whole_sentences,
             special_tokens=self.special_tokens,
         )
 
@@ -79,8 +67,7 @@ class Network(ABC, nn.Module):
     head: nn.Sequential
     epoch_factor = 1  # Multiplies the usual passes over the data: what starts from nothing needs more.
     packs = False  # Only attention sees the padding.
-    unit_losses = staticmethod(unit_losses)  # `build_network` sets the task's own.
-    states: FrozenStates | None = None  # Kept while a frozen network is being fitted.
+    pad_id = 0
     processes = ONE_PROCESS  # That train it together.
 
     def __init__(self, shape: Shape) -> None:
@@ -115,22 +102,20 @@ class Network(ABC, nn.Module):
         tables = (module.weight for module in self.encoder.modules() if isinstance(module, nn.Embedding))
         return sum(value.numel() for value in self.encoder.parameters()) - sum(table.numel() for table in tables)
 
-    def collate(self, task: Task, rows: Sequence[Row], processes: ProcessGroup | None = None) -> Batch:
-        return collate(rows, task.pad_id, self.device, processes or self.processes, cheap_padding=self.packs)
+    def use_tokenizer(self, tokenizer: TransformersTokenizer) -> None:
+        """Take note of the token ids that have a role."""
+        self.pad_id = tokenizer.pad_id
+
+    def collate(self, rows: Sequence[Row], processes: ProcessGroup | None = None) -> Batch:
+        return collate(rows, self.pad_id, self.device, processes or self.processes, cheap_padding=self.packs)
 
     def fork(self) -> Self:
         """A copy to train apart. It shares the frozen weights."""
         return copy.deepcopy(self, {id(value): value for value in self.parameters() if not value.requires_grad})
 
     def fingerprint(self) -> str:
-        """A hash of its shape and of every weight. Checkpoints hold it, so what it covers must not change."""
-        shape = {name: value for name, value in self.shape.stored().items() if name != "domains"}
-        return digest(shape, hash_weights(self))
-
-    def fingerprint_states(self) -> str:
-        """A hash of all that decides its features, given the tokens."""
-        frozen = [hash_weights(module) for module in self.children() if module is not self.head]
-        return digest(hash_code(), self.device.type, replace(self.shape, domains=0).stored(), frozen)
+        """A hash of its shape and of every weight."""
+        return digest(asdict(replace(self.shape, domains=0)), hash_weights(self))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -146,10 +131,14 @@ class Network(ABC, nn.Module):
         last.bias.copy_(((tag_counts + 1) / (tag_counts + 1).sum()).log())
 
     @torch.no_grad()
-    def rescale(self, factor: float, offsets: Tensor) -> None:
-        """From now on give `factor` times the logits, plus `offsets` [tags]."""
-        self.last_layer.weight.mul_(factor)
-        self.last_layer.bias.mul_(factor).add_(offsets.to(self.last_layer.bias))
+    def set_head(self, head: Head) -> None:
+        """A step of training, which puts a head that was solved for into the last layer."""
+        self.last_layer.load_state_dict({"weight": torch.tensor(head.weight), "bias": torch.tensor(head.bias)})
+
+    @torch.no_grad()
+    def shift(self, offsets: Tensor) -> None:
+        """A step of training, which adds `offsets` [tags] to the logits."""
+        self.last_layer.bias.add_(offsets.to(self.last_layer.bias))
 
     @abstractmethod
     def features(self, chunk: Chunk) -> Tensor:
@@ -165,4 +154,4 @@ class Network(ABC, nn.Module):
 
     def losses(self, chunk: Chunk) -> Tensor:
         """[units]"""
-        return self.unit_losses(self.logits(chunk), chunk.labels)
+        return unit_losses(self.logits(chunk), chunk.labels)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._encoders.layers import gelu
-from acclimate._tasks.batch import View
+from acclimate._encoders.batch import View
 
 _ROUND_TO = 32  # Tokens, in bfloat16 on a CPU.
 

@@ -1,53 +1,43 @@
-"""The features that a frozen encoder gives each row, kept so that no row is encoded twice."""
+"""The features that a fixed network gives each row, kept so that no row is encoded twice."""
 
-import json
-from collections.abc import Collection, Mapping
-from pathlib import Path
-from typing import Self
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
-from acclimate._atomic import replacing
-from acclimate._errors import InputError
-from acclimate._seeds import digest
+from acclimate._distributed import ProcessGroup
+from acclimate._runtime.rows import Row
+
+if TYPE_CHECKING:
+    from acclimate._encoders.store import StateStore
 
 
-class FrozenStates(dict[str, Tensor]):
-    """[units, features] by a hash of the row's tokens. Copies of a network share them.
+class StateCache:
+    """In memory, and with a `store` also on disk for later runs. `key` covers all but the tokens that decides them."""
 
-    With a `folder` they are also written there, for a resumed run or another run on the same `network`.
-    """
+    def __init__(self, key: str = "", store: "StateStore | None" = None) -> None:
+        self._key, self._store = key, store
+        self._held: dict[bytes, Tensor] = {}
 
-    def __init__(self, folder: Path | None = None, network: str = "") -> None:
-        self._folder, self._prefix = folder, f"states-{network[:16]}"
-        self._stored: dict[Path, dict[str, int]] = {}  # The count of units of each row in each file.
+    def _key_of(self, row: Row) -> bytes:
+        tokens = [(list(view.ids), view.second) for view in (*row.views, *row.later)]
+        return hashlib.blake2b(repr((self._key, tokens, row.positions)).encode(), digest_size=16).digest()
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-    def read(self, keys: Collection[str]) -> dict[str, Tensor]:
-        """Those of the rows that the folder holds."""
-        found: dict[str, Tensor] = {}
-        for path in sorted(self._folder.glob(f"{self._prefix}-*.safetensors")) if self._folder else ():
-            try:
-                if path not in self._stored:
-                    with safe_open(path, "pt") as stored:
-                        self._stored[path] = json.loads(stored.metadata()["rows"])
-                if wanted := (rows := self._stored[path]).keys() & keys:
-                    with safe_open(path, "pt") as stored:
-                        parts = dict(zip(rows, stored.get_tensor("states").split(list(rows.values())), strict=True))
-                        found |= {key: parts[key].clone() for key in wanted}
-            except (SafetensorError, ValueError, KeyError, TypeError) as error:
-                raise InputError(
-                    f"The checkpoint {path} is damaged ({error}). Remove it to encode its rows again."
-                ) from error
-        return found
-
-    def write(self, states: Mapping[str, Tensor]) -> None:
-        if self._folder:
-            rows = json.dumps({key: len(value) for key, value in states.items()})
-            with replacing(self._folder / f"{self._prefix}-{digest(rows)[:16]}.safetensors") as scratch:
-                save_file({"states": torch.cat(list(states.values()))}, scratch, metadata={"rows": rows})
+    def get(
+        self, rows: Sequence[Row], encode: Callable[[list[Row]], Tensor], processes: ProcessGroup, *, hold: bool
+    ) -> Tensor:
+        """[units, features]. Rows that were not in memory stay there if `hold`."""
+        keys, store = list(map(self._key_of, rows)), self._store
+        new = {key: row for key, row in zip(keys, rows, strict=True) if key not in self._held}
+        stored = processes.on_main(lambda: store.read(list(new))) if store and new else {}
+        found = {key: torch.tensor(values).view(len(new[key].labels), -1) for key, values in stored.items()}
+        if unread := {key: row for key, row in new.items() if key not in found}:
+            features = encode(list(unread.values())).split([len(row.labels) for row in unread.values()])
+            found |= zip(unread, features, strict=True)
+            if store and processes.is_main:
+                store.write({key: found[key].float().flatten().numpy() for key in unread})
+        if hold:
+            self._held |= found
+        return torch.cat([found[key] if key in found else self._held[key] for key in keys])

@@ -17,8 +17,10 @@ from acclimate._encoders.layers import Adapter, feed_forward, gelu
 from acclimate._encoders.network import Network, Shape
 from acclimate._encoders.packing import Block, Packing, Trace, find_layout, run_block
 from acclimate._encoders.tangents import push_tangent
-from acclimate._tasks import Task
-from acclimate._tasks.batch import Batch, Chunk, View
+from acclimate._runtime.tasks import Task
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import Chunk
+from acclimate._encoders.batch import View
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -102,18 +104,13 @@ class TransformerNetwork(Network):
     def new_adapters(self) -> nn.ModuleList:
         return nn.ModuleList(Adapter(self.width, self.shape.adapter_size) for _ in range(self.layer_count))
 
-    def with_adapters(self) -> Self:
-        """A copy of a frozen network that predicts the same, since adapters start as the identity, and can be tuned."""
-        network = self.fork()
-        network.shape, network.layer_width = replace(self.shape, tuning="adapters"), self.shape.adapter_size
-        network.adapters, network.states = self.new_adapters().to(self.device), None
-        return network
-
-    def with_free_encoder(self) -> Self:
-        """A copy of a frozen network that predicts the same, and whose encoder can be tuned."""
-        network = deepcopy(self)
-        network.shape, network.states = replace(self.shape, tuning="full"), None
-        network.encoder.requires_grad_(True)
+    def unfrozen(self, tuning: str) -> Self:
+        """A copy of a frozen network that can be tuned. It predicts the same, since adapters start as the identity."""
+        network = deepcopy(self) if tuning == "full" else self.fork()
+        network.shape = replace(self.shape, tuning=tuning)
+        network.encoder.requires_grad_(tuning == "full")
+        if tuning == "adapters":
+            network.adapters, network.layer_width = self.new_adapters().to(self.device), self.shape.adapter_size
         return network
 
     @property
@@ -232,9 +229,7 @@ class TransformerNetwork(Network):
 
     def head_inputs(self, *pooled: Tensor) -> Tensor:
         """[..., features], from the state [..., width] of each unit, or of both texts that it compares."""
-        units = list(pooled)
-        if self.shape.projection:  # The first release's pickles have neither module.
-            units = [self.projection(unit) for unit in units]
+        units = [self.projection(unit) for unit in pooled]
         if self.shape.unit_length:
             units = [functional.normalize(unit, dim=-1) for unit in units]
         if self.shape.own_head:

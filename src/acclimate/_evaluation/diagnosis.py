@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.gain import LEVEL
 from acclimate._evaluation.metrics import Array
 from acclimate._evaluation.scoring import Cell, Scoring, score_classes

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 
 Groups: TypeAlias = NDArray[np.intp]  # [examples]: the same number for the examples of one group.
 

@@ -8,7 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from acclimate._data.examples import Example, Prediction, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
+from acclimate._runtime.examples import Trigger
 
 OUTCOMES = ("correct", "predicted", "gold")
 ONE_CLASS = "f1:"  # Before a label, in the name of its F1.

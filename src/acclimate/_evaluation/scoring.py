@@ -7,7 +7,9 @@ from math import prod
 from statistics import fmean
 from typing import Any
 
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.tasks import Task
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.groups import find_distinct, find_groups, sum_by_group
 from acclimate._evaluation.intervals import LEVEL, Paired, paired_test
 from acclimate._evaluation.jackknife import difference_interval, score_interval
@@ -156,3 +158,10 @@ class LabelSetScoring(Scoring):
     def evaluate(self, *arguments: Any, **options: Any) -> dict[str, Any]:
         """One label is never taken for another, so there is no confusion matrix."""
         return {name: value for name, value in super().evaluate(*arguments, **options).items() if name != "confusion"}
+
+
+_BY_FIELD = {"label": Scoring(), "labels": LabelSetScoring(), "events": SpanScoring()}
+
+
+def scoring_for(task: Task) -> Scoring:
+    return _BY_FIELD[task.field]

@@ -12,8 +12,8 @@ from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import InputError, listed, warn
 
 if TYPE_CHECKING:
-    from acclimate._data.examples import Example
-    from acclimate._inference.member import Member
+    from acclimate._runtime.examples import Example
+    from acclimate._runtime.predictor import Member
     from acclimate._storage.model_folder import Contents
 
 FORMATS = ("onnx", "transformers")

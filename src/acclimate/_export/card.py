@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate._export.checking import Agreement
-from acclimate._inference.member import Member
+from acclimate._runtime.predictor import Member
 from acclimate._methods.settings import show
 from acclimate._terminal import printable
 from acclimate._version import __version__

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import InputError
 from acclimate._inference.ensemble import probabilities
-from acclimate._inference.member import Member
+from acclimate._runtime.predictor import Member
 
 _LARGEST_FLOAT32_GAP = 5e-4
 _MEAN_INT8_GAP = 0.1

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.layers import feed_forward
 from acclimate._encoders.states import FrozenStates
 from acclimate._export.measuring import agreement_of, expected_cost
@@ -22,10 +22,10 @@ from acclimate._export.ridge import solve
 from acclimate._export.standard import network_of, standard_shape
 from acclimate._export.texts import spliced
 from acclimate._inference.ensemble import predict, probabilities
-from acclimate._inference.member import Member
-from acclimate._inference.units import unit_features
-from acclimate._tasks import TASKS
-from acclimate._tasks.batch import Row
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.passes import unit_features
+from acclimate._runtime.tasks import TASKS
+from acclimate._runtime.rows import Row
 from acclimate._training.progress import stage_progress
 
 # The agreement that needs no tuning. On a CPU tuning takes minutes, and does not settle the teacher's near ties.

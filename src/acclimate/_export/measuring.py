@@ -6,10 +6,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
-from acclimate._data.examples import Example, Prediction, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
+from acclimate._runtime.examples import Trigger
 from acclimate._data.labels import THRESHOLD
 from acclimate._export.quiet import quietly
-from acclimate._tasks import Task
+from acclimate._runtime.tasks import Task
 
 _BATCH = 8
 

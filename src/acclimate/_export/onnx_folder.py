@@ -11,14 +11,14 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._export.card import render
 from acclimate._export.checking import Agreement, expected_probabilities, require_agreement, sample_examples
 from acclimate._export.onnx_format import ABOUT, FORMAT_VERSION, GRAPH, TOKENIZER, TOKENS_AT_ONCE
 from acclimate._export.quantising import quantise
 from acclimate._export.smoothing import smooth
 from acclimate._export.tracing import trace
-from acclimate._inference.member import Member
+from acclimate._runtime.predictor import Member
 from acclimate._tasks.events import EventTask
 from acclimate._tasks.texts import TextTask
 

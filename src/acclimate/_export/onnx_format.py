@@ -8,7 +8,7 @@ from torch import Tensor
 
 from acclimate._errors import InputError
 from acclimate._storage.manifest import check_export
-from acclimate._tasks.batch import Chunk
+from acclimate._encoders.batch import Chunk
 
 FORMAT_VERSION = 2  # The first release's exports have no version.
 ABOUT, GRAPH, TOKENIZER = "export.json", "model.onnx", "tokenizer.json"

@@ -11,13 +11,13 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import PreTrainedTokenizerFast
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.network import Network, Shape
 from acclimate._errors import InputError
 from acclimate._export.onnx_format import ABOUT, GRAPH, TOKENIZER, TOKENS_AT_ONCE, named_inputs, read_about
-from acclimate._inference.calibration import Calibration
-from acclimate._inference.member import Member
-from acclimate._tasks.batch import Chunk
+from acclimate._runtime.predictor import Calibration
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.batch import Chunk
 
 
 class _OnnxNetwork(Network):

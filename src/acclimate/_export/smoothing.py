@@ -10,8 +10,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from acclimate._data.examples import Example
-from acclimate._inference.member import Member
+from acclimate._runtime.examples import Example
+from acclimate._runtime.predictor import Member
 
 _ORDINARY = 0.9  # The share of the channels that stay as they are.
 _STRENGTH = 0.75  # How much of the others' excess moves to the weights, on a log scale.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.backbone import find_blocks, longest_input
 from acclimate._encoders.layers import Adapter
 from acclimate._encoders.network import Shape
@@ -25,9 +25,9 @@ from acclimate._export.heads import (
     set_head,
     set_shared_head,
 )
-from acclimate._inference.member import Member
-from acclimate._inference.units import map_units
-from acclimate._tasks.tag_names import bio_names
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.passes import map_units
+from acclimate._encoders.tag_names import bio_names
 
 _FEWEST_TEXTS, _TEXTS_PER_TAG = 128, 16  # To see what a network's states are usually like.
 

@@ -5,7 +5,7 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import InputError
 from acclimate._seeds import sample
 from acclimate._storage.model_folder import TEXTS

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, processors
 from transformers import PreTrainedTokenizerFast
 
 from acclimate._export.word_pieces import is_byte_level, mark_words
-from acclimate._tasks import Task
+from acclimate._runtime.tasks import Task
 
 
 def _template(core: Tokenizer, prompt: list[str], first: str, second: str | None = None) -> list[str]:

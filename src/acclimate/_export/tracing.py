@@ -9,13 +9,15 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
 from acclimate._export.onnx_format import named_inputs
 from acclimate._export.quiet import quietly, without_exporter_notes
-from acclimate._inference.member import Member
-from acclimate._tasks.batch import Chunk, View, collate
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.batch import Chunk
+from acclimate._encoders.batch import View
+from acclimate._encoders.batch import collate
 
 _OPSET = 18  # The exporter's own, so that nothing is converted.
 _TRACED = (Example("a b", "c"), Example("a b c", "d e"))  # A size of 1 would be taken for a constant.

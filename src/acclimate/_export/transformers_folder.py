@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._errors import InputError, warn
 from acclimate._export.card import render
 from acclimate._export.checking import expected_probabilities, require_agreement, sample_examples
@@ -19,7 +19,7 @@ from acclimate._export.standard import build_standard, find_obstacle, is_exact, 
 from acclimate._export.texts import Texts, random_words
 from acclimate._export.tokenizer import save_tokenizer
 from acclimate._inference.ensemble import predict
-from acclimate._inference.member import Member
+from acclimate._runtime.predictor import Member
 from acclimate._terminal import say
 
 _AIM = 0.97

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from acclimate._distributed import ONE_PROCESS
 from acclimate._errors import warn
 from acclimate._methods.settings import Settings
-from acclimate._methods.stage import FORWARD_COST, mean_loss_gradient
-from acclimate._training.learner import Learner
+from acclimate._methods.stage import FORWARD_COST, Context, mean_loss_gradient
+from acclimate._training.monitor import watched_role
 
 if TYPE_CHECKING:
-    from acclimate._fitting.plans import Plan
+    from acclimate._fitting.plan import Plan
+    from acclimate._fitting.problem import Problem
 
 # Few and far apart, so that one budget on one machine nearly always gives one plan.
 _STEP_SHARES = (1.0, 0.85, 0.7, 0.6, 0.5, 0.4, 0.3, 0.25, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.003, 0.001)
@@ -22,24 +23,23 @@ _CHECKED_ROWS = 128
 _SAVING_SECONDS = 5.0
 
 
-def seconds_per_token(base: Learner, batch_size: int) -> float:
+def seconds_per_token(context: Context, batch_size: int) -> float:
     """Of a plain step. A frozen encoder's step has no backward pass, so that is scaled up."""
-    context = base.context
     role = next(role for role in ("source", "shots", "target") if role in context.rows)
     rows = context.rows[role]
     rates = []
     for first in range(_TIMED_STEPS + 1):
         drawn = [replace(row, labels=(0,) * len(row.labels)) for row in rows[first % len(rows) :][::7][:batch_size]]
         started = time.perf_counter()
-        batch = context.network.collate(context.task, drawn, ONE_PROCESS)
+        batch = context.network.collate(drawn, ONE_PROCESS)
         float(mean_loss_gradient(context.network, batch)[0])  # Reading it waits for a GPU.
         rates.append((time.perf_counter() - started) / sum(row.length for row in drawn))
     typical = sum(rates[1:]) / _TIMED_STEPS  # The first step pays for warming up.
     return typical / FORWARD_COST if context.network.shape.tuning == "frozen" else typical
 
 
-def checking_work(base: Learner, settings: Settings) -> float:
-    context, rows, watched = base.context, base.context.rows, base.loop.monitor.role
+def checking_work(context: Context, settings: Settings) -> float:
+    rows, watched = context.rows, watched_role(context)
     tokens = _CHECKS * context.tokens(watched, _CHECKED_ROWS)
     if "source-dev" in rows:
         tokens += (_CHECKS - 1) * context.tokens("source-dev", len(rows["source-dev"]))
@@ -54,13 +54,13 @@ def shorter_runs(settings: Settings) -> Iterator[dict[str, Any]]:
     yield from ({"step_share": share * settings.step_share, "explain": False} for share in _STEP_SHARES)
 
 
-def plan_budget(minutes: float, spent: float, settings: Settings, plan: "Plan") -> dict[str, Any]:
+def plan_budget(minutes: float, spent: float, problem: "Problem", plan: "Plan") -> dict[str, Any]:
     """The settings that fit in `minutes`, of which `spent` seconds are gone."""
-    started, base = time.perf_counter(), plan.bases[0]
-    rate = seconds_per_token(base, settings.batch_size) / base.context.network.processes.size
+    started, job = time.perf_counter(), problem.job
+    rate = seconds_per_token(plan.context, job.settings.batch_size) / job.processes.size
     spent += time.perf_counter() - started + _SAVING_SECONDS
-    for option in plan.options(settings):
-        expected = (spent + rate * plan.work(replace(settings, **option))) / 60
+    for option in plan.options(problem):
+        expected = (spent + rate * plan.work(problem.with_settings(option))) / 60
         if expected <= minutes:
             break
     else:

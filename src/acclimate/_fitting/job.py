@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from acclimate._data.examples import fingerprint
+from acclimate._data.hashes import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.architectures import ARCHITECTURES
 from acclimate._errors import InputError
 from acclimate._methods import get_method
-from acclimate._methods.settings import Settings, key_form
+from acclimate._methods.settings import Settings
 from acclimate._storage.model_folder import Contents
 
 
@@ -34,32 +34,15 @@ class Job:
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
     backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
-    tunes: bool = False  # The user said how to tune, so `auto` does.
+    names_architecture: bool = False
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
-    first_release: bool = False  # It goes on with a run of that release, which must give the model that it would have.
     metric: str | None = None  # None is the task's own.
     verifies: bool = True  # It draws verify.csv. A run that is scored on a test set has no use for that.
 
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
     """The job that goes on with the run of this record, if there is one."""
-    if record is None:
-        return job
-    if "prompt" in record["settings"]:  # Every run after the first release records that setting.
-        return job if job.backbones else replace(job, raced=tuple(record.get("backbones", ())))
-    if job.settings.prompt:
-        raise InputError(
-            "Cannot resume with a prompt a run that began without one. Leave it out, or choose another --out."
-        )
-    # What is left to a default takes that of the run's own release.
-    method = get_method(job.method)
-    defaults = method.settings()
-    kept = {
-        name: value
-        for name, value in (method.first_release or {}).items()
-        if record["settings"].get(name, value) == value and getattr(job.settings, name) == getattr(defaults, name)
-    }
-    return replace(job, first_release=True, settings=replace(job.settings, prompt=None, **kept))
+    return replace(job, raced=tuple(record.get("backbones", ()))) if record and not job.backbones else job
 
 
 def _vector_origin(job: Job) -> dict[str, str] | None:
@@ -73,14 +56,13 @@ def _vector_origin(job: Job) -> dict[str, str] | None:
 
 def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
     """All that decides the model. `weights_sha256` is of the backbone, or of the model that the run starts from."""
-    settings = asdict(job.settings.resolved())
     return {
         "task": inputs.task,
         "labels": inputs.labels,
         **({} if inputs.other is None else {"other": inputs.other}),
         "method": job.method,
         "architecture": job.architecture,
-        "settings": key_form(settings) if job.first_release else settings,
+        "settings": asdict(job.settings.resolved()),
         "seed": job.seed,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,

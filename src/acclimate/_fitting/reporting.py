@@ -1,4 +1,4 @@
-"""What a model folder says about its run: the history, report.json and the files beside them."""
+"""The record of a run: its history, report.json and the files beside them."""
 
 import io
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,24 +7,35 @@ from typing import Any
 import torch
 
 from acclimate._data.writing import write_jsonl
+from acclimate._errors import warn
+from acclimate._evaluation.diagnosis import diagnose
+from acclimate._evaluation.scoring import scoring_for
 from acclimate._export.texts import keep_texts
-from acclimate._fitting import influence
-from acclimate._fitting.builder import Builder
-from acclimate._fitting.confidence import diagnose_on_shots
-from acclimate._fitting.plans import Fitted
-from acclimate._fitting.sources.appraisal import Appraisal
-from acclimate._fitting.sources.findings import appraise, describe_sources, list_mislabelled
-from acclimate._inference.ensemble import probabilities
+from acclimate._fitting.explaining import explain_sources
+from acclimate._fitting.learners import score_on_source
+from acclimate._fitting.plan import Result
+from acclimate._fitting.problem import Problem
+from acclimate._methods.stage import Context
 from acclimate._report.domains import compare_domains
-from acclimate._seeds import sample
+from acclimate._runtime.examples import count_labels
 from acclimate._storage.model_folder import OUT_OF_FOLD, TEXTS, WEIGHTS_TABLE
+from acclimate._training.devices import seed_torch
 from acclimate._training.learner import Learner
+from acclimate._training.monitor import Monitor
 
-_SAMPLE = 256
-_DIRECTIONS = {
-    "shots": "Alignment says how far an example pulls the model the way the shots do.",
-    "target": "Alignment says how far an example pulls the model the way its own predictions for the target do.",
-}
+
+def summarise_data(problem: Problem, context: Context) -> dict[str, Any]:
+    """The data by role, with a warning for what the model cannot see of it."""
+    summary = {}
+    for role, examples in problem.examples.items():
+        cut, unreachable = sum(row.cut for row in context.rows[role]), problem.task.count_unreachable(examples)
+        if cut:
+            warn(f"{cut} of {len(examples)} {role} texts were cut at {context.encoder.preprocessor.limit}.")
+        if unreachable:
+            warn(f"{unreachable} {role} spans overlap another or end inside a word, so they cannot be learned.")
+        summary[role] = {"examples": len(examples), "labels": count_labels(examples)}
+        summary[role] |= {"cut_at_max_length": cut, "unreachable_triggers": unreachable}
+    return summary
 
 
 def _named(learner: Learner, rows: Sequence[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -32,89 +43,57 @@ def _named(learner: Learner, rows: Sequence[Mapping[str, Any]]) -> Iterator[dict
     return ({**row, "candidate": name} if name else dict(row) for row in rows)
 
 
-def gather_history(fitted: Fitted) -> list[dict[str, Any]]:
-    return [row for learner in fitted.learners for row in _named(learner, learner.loop.history)]
+def gather_history(result: Result) -> list[dict[str, Any]]:
+    return [row for learner in result.learners for row in _named(learner, learner.loop.history)]
 
 
-def _last_measurements(builder: Builder, fitted: Fitted) -> dict[str, float]:
-    """The finished model's scores on the source and its predicted shares, named as in the history."""
-    base = fitted.learners[0]
-    last = base.loop.history[-1] if base.loop.history else {}
-    if not fitted.changed and "predicted_share_0" in last:  # A shared stage that a branch ran was not watched.
-        return last
-    monitor = base.loop.monitor
-    watched = [builder.examples[monitor.role][index] for index in monitor.example_indices]
-    shares = base.member.task.won_shares(torch.cat(probabilities(fitted.members, watched)[0]))
-    scores = {f"source_dev_{name}": value for name, value in builder.score_on_source(fitted.members).items()}
-    return scores | {f"predicted_share_{group}": share for group, share in enumerate(shares.tolist())}
-
-
-def _class_shares(base: Learner, last: Mapping[str, float]) -> dict[str, dict[str, float]]:
-    context, task = base.context, base.context.task
+def _check_shares(problem: Problem, result: Result, context: Context) -> dict[str, Any]:
+    """The report's `shares`, and its `warnings`, which gain one if the finished model has collapsed."""
+    seed_torch(problem.job.device, problem.job.seed, "monitor")
+    monitor, task, first = Monitor(context), problem.task, result.learners[0].loop if result.learners else None
+    watched = [problem.examples[monitor.role][index] for index in monitor.example_indices]
+    predicted = monitor.shares(torch.from_numpy(result.predictor.probabilities(watched)))
+    warnings = list(first.warnings) if first else []
+    if collapse := monitor.diagnose([*(first.history if first else ()), predicted]):
+        remedy = "more steps, a lower learning rate or a few target labels" if first else "more labels"
+        warnings.append(f"The trained model {collapse}. Check it before you rely on it; {remedy} may help.")
+        warn(warnings[-1])
     labelled = [role for role in ("source", "shots") if role in context.rows]
-    columns = {role: task.group_shares(context.rows[role]).tolist() for role in labelled}
-    if context.target_prior:
-        columns["target_prior"] = list(context.target_prior)
-    if base.loop.monitor.role in ("target", "shots"):
-        columns["predicted"] = [last[f"predicted_share_{group}"] for group in range(task.group_count)]
-    return {name: task.by_label(shares) for name, shares in columns.items()}
+    columns = {role: problem.tagset.group_shares(context.tags(role)).tolist() for role in labelled}
+    if problem.prior:
+        columns["target_prior"] = list(problem.prior)
+    if monitor.role in ("target", "shots"):
+        columns["predicted"] = list(predicted.values())
+    return {"warnings": warnings, "shares": {name: task.by_label(shares) for name, shares in columns.items()}}
 
 
-def _mean_weights(builder: Builder, fitted: Fitted) -> list[float]:
-    """For each example of the source as it was given: 0 if it was held out, and 1 if no stage weighed it."""
-    trained, weighed = builder.examples["source"], (learner.loop.source_weights for learner in fitted.kept)
-    source_weights = next((found.tolist() for found in weighed if found is not None), [1.0] * len(trained))
-    if fitted.appraisal and fitted.appraisal.weights:
-        pairs = zip(fitted.appraisal.weights, source_weights, strict=False)
-        source_weights = [first * then if first else 0.0 for first, then in pairs]  # One never drawn has NaN.
-    by_identity = {id(example): weight for example, weight in zip(trained, source_weights, strict=False)}
-    return [by_identity.get(id(example), 0.0) for example in builder.inputs.examples["source"]]
+def _describe_choice(problem: Problem, result: Result) -> dict[str, Any]:
+    if not (choice := result.choice):
+        return {}
+    verdict = {**choice.verdict, "notes": [*choice.verdict["notes"], *result.notes]}
+    parts = {"verdict": verdict | ({"encoder": result.encoder_choice} if result.encoder_choice else {})}
+    if held_out := choice.held_out:
+        task, shots = problem.task, held_out.examples
+        predictions = held_out.calibrated(result.predictor.calibration, task).decode(task)
+        where = f"{len(shots)} shots, each predicted by a copy of the model that had not trained on it"
+        parts["target"] = diagnose(scoring_for(task), shots, predictions, held_out.weights, measured_on=where, labels=task.labels)
+    return {**parts, "candidates": choice.candidates}
 
 
-def _align(builder: Builder, fitted: Fitted, role: str) -> list[float]:
-    source, seed = builder.inputs.examples["source"], builder.job.seed
-    member = max(fitted.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
-    direction = influence.target_direction(member, sample(builder.examples[role], _SAMPLE, seed, "explain"))
-    return influence.align_source(member, source, sample(source, _SAMPLE, seed, "explain"), direction).tolist()
-
-
-def _explain(builder: Builder, fitted: Fitted, role: str, appraisal: Appraisal | None) -> tuple[dict[str, Any], str]:
-    """Parts of the report, and weights.csv."""
-    source, weights, parts = builder.inputs.examples["source"], _mean_weights(builder, fitted), dict[str, Any]()
-    if appraisal:
-        alignments = appraisal.appraiser.alignments(appraisal.trust, source)
-        parts["mislabelled"] = list_mislabelled(builder, appraisal, alignments)
-    else:
-        alignments = _align(builder, fitted, role)
-    parts["influence"] = influence.extremes(source, weights, alignments) | {"direction": _DIRECTIONS[role]}
-    return parts, influence.weights_table(source, weights, alignments)
-
-
-def build_report(builder: Builder, fitted: Fitted, *, explain: bool) -> tuple[dict[str, Any], dict[str, str]]:
+def build_report(problem: Problem, result: Result, context: Context) -> tuple[dict[str, Any], dict[str, str]]:
     """report.json, and the other files by name."""
-    examples, base, files = builder.examples, fitted.learners[0], {}
-    last = _last_measurements(builder, fitted)
-    base.loop.warn_of_collapse([last])
-    report: dict[str, Any] = {
-        "stages": [row for learner in fitted.learners for row in _named(learner, learner.loop.stages)],
-        "source_dev": {name.removeprefix("source_dev_"): last[name] for name in last if name.startswith("source_dev_")},
-        "warnings": base.loop.warnings,
-        "shares": _class_shares(base, last),
-    }
-    if choice := fitted.choice:
-        report = {"verdict": choice.verdict, "candidates": choice.candidates} | diagnose_on_shots(fitted) | report
-        if choice.out_of_fold:
-            write_jsonl(choice.out_of_fold, lines := io.StringIO())
-            files[OUT_OF_FOLD] = lines.getvalue()
-    appraisal = appraise(builder, fitted, explain=explain)
-    if appraisal and builder.inputs.sources:
-        report["sources"] = describe_sources(builder, appraisal)
+    examples, seed, files = problem.examples, problem.job.seed, {}
+    report = _describe_choice(problem, result) | _check_shares(problem, result, context)
+    report["stages"] = [row for learner in result.learners for row in _named(learner, learner.loop.stages)]
+    report["source_dev"] = score_on_source(problem, result.predictor)
+    if result.choice and result.choice.out_of_fold:
+        write_jsonl(result.choice.out_of_fold, lines := io.StringIO())
+        files[OUT_OF_FOLD] = lines.getvalue()
     if "source" in examples and (target := [*examples.get("target", ()), *examples.get("shots", ())]):
-        report["domains"] = compare_domains(examples["source"], target, builder.job.seed)
-        if explain:
-            role = "shots" if "shots" in examples else "target"
-            parts, files[WEIGHTS_TABLE] = _explain(builder, fitted, role, appraisal)
-            report |= parts
-    if explain:
-        files[TEXTS] = keep_texts(examples, builder.job.seed)
-    return report, files
+        report["domains"] = compare_domains(examples["source"], target, seed)
+    sources, weights = explain_sources(problem, result)
+    if weights:
+        files[WEIGHTS_TABLE] = weights
+    if problem.job.settings.explain:
+        files[TEXTS] = keep_texts(examples, seed)
+    return report | sources, files

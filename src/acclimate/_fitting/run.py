@@ -1,30 +1,33 @@
-"""From checked inputs to a fitted model: build the networks, settle the plan, train, and report."""
+"""From checked inputs to a fitted model: make the plan, settle its budget, carry it out, finish and report."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from acclimate._data.examples import text_hash
+from acclimate._data.hashes import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
-from acclimate._errors import InputError, warn
-from acclimate._fitting.auto.plan import Auto, plan_auto
-from acclimate._fitting.auto.shortlist import warn_of_language
+from acclimate._encoders.backbone import hash_weights
+from acclimate._encoders.encoder import NetworkPredictor
+from acclimate._errors import InputError, listed
+from acclimate._fitting.auto import Auto
 from acclimate._fitting.budget import plan_budget
-from acclimate._fitting.builder import Builder
-from acclimate._fitting.classes import record_classes
-from acclimate._fitting.confidence import calibrate_model
+from acclimate._fitting.encoders import warn_of_backbone
+from acclimate._fitting.finish import finish
 from acclimate._fitting.job import Job, describe, resuming
-from acclimate._fitting.other import with_threshold
-from acclimate._fitting.plans import Fitted, Plan, Recipe
-from acclimate._fitting.pool import draw_for_verify
-from acclimate._fitting.reporting import build_report, gather_history
+from acclimate._fitting.plan import Plan
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.recipe import Recipe
+from acclimate._fitting.reporting import build_report, gather_history, summarise_data
+from acclimate._fitting.shortlist import warn_of_language
+from acclimate._fitting.verify_sample import draw_for_verify
 from acclimate._methods import get_method
-from acclimate._methods.common.new_classes import would_forget
 from acclimate._methods.settings import show
+from acclimate._seeds import digest
 from acclimate._storage import model_folder
 from acclimate._storage.model_folder import Contents
 from acclimate._storage.run_folder import RunFolder, require_same_run
@@ -34,59 +37,104 @@ from acclimate._training.devices import own_randomness, without_cudnn_attention
 from acclimate._version import __version__
 
 
-def _say(job: Job, message: str) -> None:
-    if job.progress:
-        say(message)
+def _say(job: Job, *messages: str) -> None:
+    if job.progress and messages:
+        say(*messages)
 
 
-def make_plan(builder: Builder) -> Plan:
-    return plan_auto(builder) if builder.job.method == "auto" else Recipe(builder)
+def make_plan(problem: Problem) -> Plan:
+    return Auto(problem) if problem.job.method == "auto" else Recipe(problem)
 
 
-def _record(builder: Builder, plan: Plan, budgeted: dict[str, Any] | None) -> dict[str, Any]:
-    job = builder.job
-    planned = replace(job, settings=replace(job.settings, **budgeted["settings"])) if budgeted else job
-    backbones = list(dict.fromkeys(base.member.backbone for base in plan.bases))
-    return describe(planned, builder.inputs, builder.hash_start(plan.bases)) | {
-        "backbones": backbones,
-        "plan": budgeted,
-    }
+def _hash_start(job: Job, plan: Plan) -> str:
+    """Of the weights that the run starts from."""
+    if job.start:
+        members = job.start.predictor.members
+        return digest([(item.weight, item.encoder.with_head(item.head).network.fingerprint()) for item in members])
+    hashes = [hash_weights(encoder.network.encoder) for encoder in plan.encoders]
+    if job.word_vectors:  # The same numbers under other words are other vectors.
+        return digest(hashes[0], plan.encoders[0].tokenizer.pretrained.get_vocab())
+    return digest(hashes) if job.method == "auto" else hashes[0]
 
 
-def _settle(
-    builder: Builder, plan: Plan, run_folder: RunFolder | None, *, resume: bool, began: float
-) -> dict[str, Any]:
+def _record(problem: Problem, plan: Plan, budgeted: dict[str, Any] | None) -> dict[str, Any]:
+    job = problem.with_settings(budgeted["settings"]).job if budgeted else problem.job
+    backbones = list(dict.fromkeys(encoder.backbone for encoder in plan.encoders))
+    return describe(job, problem.inputs, _hash_start(job, plan)) | {"backbones": backbones, "plan": budgeted}
+
+
+def _settle(problem: Problem, plan: Plan, run_folder: RunFolder | None, *, resume: bool, began: float) -> dict[str, Any]:
     """The record of this run: an unfinished one's if it is resumed, so that a budget is never measured twice."""
-    job = builder.job
+    job = problem.job
     if run_folder and resume and (earlier := run_folder.read_record()):
-        record = _record(builder, plan, earlier["plan"] if job.budget else None)
+        record = _record(problem, plan, earlier["plan"] if job.budget else None)
         require_same_run(earlier, record, run_folder.folder)
         _say(job, f"Going on from the checkpoints in {run_folder.folder}.")
         return record
     budgeted = None
     if job.budget:
-        budgeted = plan_budget(job.budget, time.monotonic() - began, job.settings, plan)
+        budgeted = plan_budget(job.budget, time.monotonic() - began, problem, plan)
         flags = " ".join(f"--set {name}={show(value)}" for name, value in budgeted["settings"].items())
         _say(job, f"Planned for about {budgeted['expected_minutes']} minutes. {flags} gives the same run anywhere.")
-    record = _record(builder, plan, budgeted)
+    record = _record(problem, plan, budgeted)
     if run_folder:
         run_folder.begin(record)
     return record
 
 
-def _seen_shots(builder: Builder) -> list[str]:
-    job = builder.job
-    shots = builder.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or builder.new.taught else ()
-    return sorted({*map(text_hash, shots), *(job.start.description.get("seen_shots", ()) if job.start else ())})
+def _announce_classes(problem: Problem) -> Iterator[str]:
+    if (new := problem.new).taught:
+        yield f"New in the shots, and not in the {'model' if problem.job.start else 'source'}: {listed(new.taught)}."
+    if new.by_threshold:
+        yield f"There is no example of {new.other!r}, so it goes to texts for which no class stands out."
 
 
-def _finish_classes(builder: Builder, fitted: Fitted) -> Fitted:
-    if not builder.new.by_threshold:
-        return fitted
-    baseline = fitted.baseline and with_threshold(fitted.baseline, builder, knows_shots=False)
-    choice = fitted.choice and replace(fitted.choice, judged=None)  # Its folds had no such threshold.
-    members = with_threshold(fitted.members, builder)
-    return replace(fitted, members=members, choice=choice, baseline=baseline, changed=True)
+def _what_was_learned(problem: Problem) -> dict[str, Any]:
+    """What the manifest says of the shots that the model has trained on, and of its new classes."""
+    job, new = problem.job, problem.new
+    shots = problem.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or new.taught else ()
+    start = job.start.description if job.start else {}
+    still = start.get("other_by_threshold") and start.get("other") == new.other and new.other not in new.taught
+    classes = {"new_labels": new.taught, "other_by_threshold": new.by_threshold or still}
+    seen = sorted({*map(text_hash, shots), *problem.seen_shots})
+    return {"seen_shots": seen, **{name: value for name, value in classes.items() if value}}
+
+
+def _for_use(predictor: NetworkPredictor, job: Job) -> NetworkPredictor:
+    """Each process predicts for itself. Only runs that share their stages go on caching, for the test set's sake."""
+    for member in predictor.members:
+        member.encoder.network.processes = ONE_PROCESS
+    if job.stage_cache:
+        return predictor
+    return replace(predictor, members=[replace(item, encoder=replace(item.encoder, cache=None)) for item in predictor.members])
+
+
+def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began: float) -> Contents:
+    job = problem.job
+    _say(job, *_announce_classes(problem))
+    plan = make_plan(problem)
+    for encoder in () if job.start else plan.encoders:
+        warn_of_backbone(job, encoder)
+    warn_of_language(problem, plan.encoders)
+    data = summarise_data(problem, plan.context)
+    if job.processes.size > 1 and not job.processes.agrees_on(_record(problem, plan, None)):
+        raise InputError(
+            f"The {job.processes.size} processes train one model together, but their data, settings or seeds "
+            "differ. Make the same call in each, or unset WORLD_SIZE to let each train alone."
+        )
+    record = job.processes.on_main(lambda: _settle(problem, plan, run_folder, resume=resume, began=began))
+    problem = problem.with_settings(record["plan"]["settings"]) if record["plan"] else problem
+    result, confidence, held_out = finish(problem, plan.carry_out(problem))
+    report, files = build_report(problem, result, plan.context)
+    to_verify, sheets = draw_for_verify(problem, result)
+    return Contents(
+        {"acclimate_version": __version__, **record, **_what_was_learned(problem)},
+        _for_use(result.predictor, job),
+        gather_history(result),
+        report | {"confidence": confidence, **to_verify, "data": data},
+        files | held_out | sheets,
+        result.baseline and _for_use(result.baseline, job),
+    )
 
 
 def run(
@@ -96,39 +144,10 @@ def run(
     began = began or time.monotonic()
     if run_folder and resume:
         job = resuming(job, job.processes.on_main(run_folder.read_record))
+    folder = run_folder.checkpoints if run_folder else job.stage_cache
+    checkpoints = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
     with own_randomness(job.device), without_cudnn_attention(), torch.enable_grad():
-        folder = run_folder.checkpoints if run_folder else job.stage_cache
-        kept = Checkpoints(folder, shared=run_folder is None, only=job.shared_stages) if folder else None
-        builder = Builder(job, inputs, kept)
-        for line in builder.new.describe("model" if job.start else "source"):
-            _say(job, line)
-        plan = make_plan(builder)
-        if would_forget(plan.bases[0].context) and job.method != "auto":
-            warn("The shots lack some old classes, so they train only the new outputs. Give --source to tune more.")
-        data = builder.summarise(plan.bases[0].context)
-        if not isinstance(plan, Auto):  # Which warns of the encoder that wins.
-            warn_of_language(builder, plan.bases[0])
-        if job.processes.size > 1 and not job.processes.agrees_on(_record(builder, plan, None)):
-            raise InputError(
-                f"The {job.processes.size} processes train one model together, but their data, settings or seeds "
-                "differ. Make the same call in each, or unset WORLD_SIZE to let each train alone."
-            )
-        record = job.processes.on_main(lambda: _settle(builder, plan, run_folder, resume=resume, began=began))
-        settings = replace(job.settings, **record["plan"]["settings"]) if record["plan"] else job.settings
-        fitted, confidence, held_out = calibrate_model(builder, _finish_classes(builder, plan.carry_out(settings)))
-        report, files = build_report(builder, fitted, explain=settings.explain)
-        report, files = report | {"confidence": confidence}, files | held_out
-        to_verify, sheets = draw_for_verify(builder, fitted, settings)
-        report, files = report | to_verify, files | sheets
-    for member in (*fitted.members, *fitted.baseline):
-        member.network.processes = ONE_PROCESS  # Each process predicts for itself.
-        if not job.stage_cache:  # Runs that share their stages also share the states of the test set.
-            member.network.states = None
-    description = {"acclimate_version": __version__, **record, "seen_shots": _seen_shots(builder)}
-    description |= record_classes(builder.new, job)
-    return Contents(
-        description, fitted.members, gather_history(fitted), report | {"data": data}, files, fitted.baseline
-    )
+        return _fit(Problem.of(job, inputs, checkpoints), run_folder, resume=resume, began=began)
 
 
 def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
@@ -136,10 +155,7 @@ def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
     with own_randomness(job.device):
         contents = model_folder.load(out, job.device)
         earlier = contents.description
-        job = resuming(job, earlier)
-        builder = Builder(job, inputs)
-        require_same_run(
-            earlier, _record(builder, make_plan(builder), earlier.get("plan") if job.budget else None), out
-        )
+        problem = Problem.of(resuming(job, earlier), inputs)
+        require_same_run(earlier, _record(problem, make_plan(problem), earlier.get("plan") if job.budget else None), out)
     _say(job, f"The run in {out} had already finished.")
     return contents

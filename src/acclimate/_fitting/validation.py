@@ -13,12 +13,12 @@ from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.architectures import ARCHITECTURES, PLAIN_ENCODERS
 from acclimate._errors import InputError, listed, warn
 from acclimate._methods import REGISTRY, get_method
-from acclimate._methods.settings import TUNING_SETTINGS, parse_settings, show
+from acclimate._methods.settings import parse_settings, show
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
     from acclimate._storage.model_folder import Contents
-    from acclimate._tasks import Task
+    from acclimate._runtime.tasks import Task
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_BACKBONE = "google-bert/bert-base-uncased"
@@ -44,7 +44,7 @@ def require_roles(method: str, given: Mapping[str, object], *, fitted: bool) -> 
         raise InputError(f"The method {method} needs {flags(any_of, ' or ')}.")
 
 
-def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "type[Task]") -> dict[str, float]:
+def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "Task") -> dict[str, float]:
     if inputs.label_sets:
         raise InputError("--target-prior is for one label a text, and these texts may have several. Leave it out.")
     shares = {parse_label(label, "--target-prior") or "": share for label, share in prior.items()}
@@ -54,13 +54,13 @@ def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "type[Task]")
         if not (isinstance(share, Real) and 0 <= share <= 1):
             raise InputError(f"The share of {label!r} in --target-prior must be from 0 to 1, not {share!r}.")
     total = sum(shares.values())
-    if task.terms.background and total >= 1:
+    if task.background and total >= 1:
         raise InputError(
-            f"For {inputs.task}, --target-prior gives each {task.terms.label}'s share of all {task.unit}s, "
+            f"For {inputs.task}, --target-prior gives each type's share of all {task.unit}s, "
             f"but these sum to {total:g}."
         )
     if total > 1 + _ROUNDING or (
-        len(shares) == len(task.terms.background) + len(inputs.labels) and total < 1 - _ROUNDING
+        len(shares) == task.group_count and total < 1 - _ROUNDING
     ):
         raise InputError(f"The shares in --target-prior sum to {total:g}. Make them sum to 1, or leave a class out.")
     return {label: float(share) for label, share in sorted(shares.items())}
@@ -86,14 +86,14 @@ def _check_choices(inputs: Inputs, method: str, preset: str | None, budget: obje
         raise InputError(f"--budget takes a number of minutes above 0, not {budget!r}.")
 
 
-def _check_metric(name: str | None, inputs: Inputs, method: str, start: "Contents | None") -> str | None:
+def _check_metric(name: str | None, task: "Task", method: str, start: "Contents | None") -> str | None:
     """As it is recorded: None for the task's own. A run that goes on from a model keeps that model's."""
     from acclimate._evaluation.choice import choose_metric
-    from acclimate._tasks import task_type
+    from acclimate._evaluation.scoring import scoring_for
 
-    scoring = task_type(inputs.task, label_sets=inputs.label_sets).scoring
+    scoring = scoring_for(task)
     inherited = start.description.get("metric") if start else None
-    metric = choose_metric(inherited if name is None else name, scoring, inputs.labels)
+    metric = choose_metric(inherited if name is None else name, scoring, task.labels)
     if name and method != "auto":
         warn(f"Only auto chooses by --metric. The method {method} trains as it does without.")
     return metric.name if method == "auto" and metric is not scoring.metric else None
@@ -139,9 +139,9 @@ def _name_backbones(given: Backbones, method: str) -> tuple[str, ...]:
 
 def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dict[str, object]:
     """The backbone, the architecture and the settings that shaped a fitted model. They cannot be changed."""
-    member = max(start.members, key=lambda member: (member.network.shape.tuning != "frozen", member.weight))
-    shape = member.network.shape
-    fixed: dict[str, object] = {"backbone": member.backbone, "head_layers": len(shape.head)}
+    encoder = max(start.predictor.members, key=lambda item: (not item.encoder.frozen, item.weight)).encoder
+    shape = encoder.network.shape
+    fixed: dict[str, object] = {"backbone": encoder.backbone, "head_layers": len(shape.head)}
     fixed |= {name: getattr(shape, name) for name in ("architecture", "adapter_size", "max_length")}
     fixed["windows"] = shape.windows or 1
     # What the first run left to each encoder's makers is left to them again, for any network that this run adds.
@@ -175,19 +175,20 @@ def plan_job(
     metric: str | None = None,
 ) -> "Job":
     from acclimate._fitting.job import Job
-    from acclimate._tasks import TASKS
+    from acclimate._runtime.tasks import build_task
     from acclimate._training.devices import pick_device
 
     require_roles(method, inputs.examples, fitted=start is not None)
     _check_choices(inputs, method, preset, budget, processes)
-    chosen, task = get_method(method), TASKS[inputs.task]
+    chosen, task = get_method(method), build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets)
     values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
     named = _name_backbones(backbone, method)
-    tunes = architecture is not None or any(show(values.get(name)) != "auto" for name in TUNING_SETTINGS)
+    names_architecture = architecture is not None and start is None
     backbone = named[0] if named else None
     if start:
         # A model with several encoders goes on with them all.
-        backbone = next((name for name in named if name not in [item.backbone for item in start.members]), None)
+        own = [item.encoder.backbone for item in start.predictor.members]
+        backbone = next((name for name in named if name not in own), None)
         named = ()
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
@@ -206,6 +207,6 @@ def plan_job(
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,
         backbones=named,
-        tunes=tunes,
-        metric=_check_metric(metric, inputs, method, start),
+        names_architecture=names_architecture,
+        metric=_check_metric(metric, task, method, start),
     )

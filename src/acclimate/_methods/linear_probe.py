@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from acclimate._encoders.logistic import fit_change
-from acclimate._inference.units import unit_features
+from acclimate._heads.logistic import fit_head, logits_of
 from acclimate._methods.common.new_classes import rehearsal
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._tasks.batch import unit_tags
-from acclimate._tasks.tags import log_loss
+from acclimate._encoders.batch import unit_tags
+from acclimate._heads.tags import unit_losses
 
 _REHEARSED_ROWS = 500
 
@@ -39,17 +38,11 @@ class ProbeStage(Stage):
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         drawn = [row for some in rows.values() for row in some]
-        network = self.context.network
-        with torch.no_grad():
-            features = network.head[:-1](unit_features(network, self.context.task, drawn).to(network.device)).cpu()
-        tags = unit_tags(drawn)
-        last = network.last_layer
-        offsets = functional.linear(features, last.weight.detach().cpu(), last.bias.detach().cpu())
-        weight, bias = fit_change(features, offsets, tags, network.feature_blocks, self._penalty)
-        with torch.no_grad():
-            last.weight.add_(weight.to(last.weight))
-            last.bias.add_(bias.to(last.bias))
-        return {"loss": log_loss(offsets + functional.linear(features, weight, bias), tags, "mean")}
+        encoder, tags = self.context.encoder, unit_tags(drawn)
+        states = encoder.states(drawn)
+        head = fit_head(states, tags, encoder.network.feature_blocks, self._penalty, toward=encoder.head)
+        encoder.network.set_head(head)
+        return {"loss": unit_losses(logits_of(head, states), tags).mean()}
 
 
 def _recipe(settings: ProbeSettings, context: Context) -> list[Stage]:

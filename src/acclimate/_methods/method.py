@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from acclimate._encoders.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
-from acclimate._tasks import TASKS
+from acclimate._runtime.examples import TASKS
 
 _Settings = TypeVar("_Settings", bound=Settings)
 
@@ -30,7 +30,7 @@ class Method(Generic[_Settings]):
     settings: type[_Settings]
     recipe: Callable[[_Settings, Context], list[Stage]]
     paper: Mapping[str, object] | None = None  # The settings of `--preset paper`.
-    tasks: tuple[str, ...] = tuple(TASKS)
+    tasks: tuple[str, ...] = TASKS
     uses: tuple[str, ...] = ()  # The roles it also trains on if they are given.
     source_only_to_start: bool = False  # A fitted model can stand in for the source.
     preferred_architecture: str = DEFAULT_ARCHITECTURE  # Used where it can read the task's units.
@@ -38,7 +38,6 @@ class Method(Generic[_Settings]):
     any_network: bool = False  # It needs only units' features and losses, not an encoder's layers or tokens.
     parallel: bool = False  # Its stages add up over several processes.
     label_sets: bool = False  # It asks the task about tags, so a text may have several labels.
-    first_release: Mapping[str, Any] | None = None  # Its defaults in that release, where they differ today.
 
     def needed(self, *, fitted: bool) -> tuple[str, ...]:
         return tuple(role for role in self.needs if not (role == "source" and fitted and self.source_only_to_start))

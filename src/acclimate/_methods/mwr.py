@@ -12,7 +12,8 @@ from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
 from acclimate._methods.settings import setting, tuning_or_frozen
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._tasks.batch import Batch, to_device
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import to_device
 
 
 @dataclass(frozen=True)

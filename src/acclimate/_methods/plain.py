@@ -53,7 +53,7 @@ class SourcePlan(NamedTuple):
 
 def plan_source(settings: Settings, context: Context) -> SourcePlan:
     """The warm-up and the main stage share the epochs, unless their steps are set."""
-    epochs = context.task.usual_epochs * (_FROZEN_EPOCH_FACTOR if context.frozen else context.network.epoch_factor)
+    epochs = context.defaults.epochs * (_FROZEN_EPOCH_FACTOR if context.frozen else context.network.epoch_factor)
     total = _planned_steps(len(context.rows["source"]), settings, epochs, _FEWEST_SOURCE_STEPS)
     usual = int(_WARMUP_SHARE * total)
     warmup = usual if settings.warmup_steps is None else settings.warmup_steps
@@ -99,10 +99,10 @@ class ShotSettings(Settings):
 
 
 def shots_stage(settings: ShotSettings, context: Context, steps: int | None = None) -> Stage:
-    task = context.task
-    epochs = task.shot_epochs if settings.shot_epochs is None else settings.shot_epochs
+    defaults = context.defaults
+    epochs = defaults.shot_epochs if settings.shot_epochs is None else settings.shot_epochs
     steps = steps or settings.share_of(_steps(epochs, len(context.rows["shots"]), settings))
-    rate = settings.rate * (settings.shot_rate_factor or task.shot_rate_factor)
+    rate = settings.rate * (settings.shot_rate_factor or defaults.shot_rate_factor)
     stage = PlainStage("shots", "shots", steps, replace(settings, learning_rate=rate))
     stage.streams = {**stage.streams, **rehearsal(context, settings.batch_size)}
     return stage

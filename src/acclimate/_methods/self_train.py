@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, replace
 
-from acclimate._inference.units import predict_logits
 from acclimate._methods.common.masking import mask_rows
-from acclimate._methods.common.shares import offsets_toward, shares_to_aim_at
+from acclimate._methods.common.shares import offsets_to_likely_shares
 from acclimate._methods.method import Method
 from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._tasks.batch import Row
-from acclimate._tasks.tags import as_tags, is_labelled
+from acclimate._runtime.rows import Row
+from acclimate._heads.tags import as_tags
+from acclimate._heads.tags import is_labelled
 
 _USUAL_STEPS = 48
 _CHECKED_ROWS = 256
@@ -31,13 +31,12 @@ class SelfTrainStage(Stage):
 
     def setup(self, context: Context) -> None:
         super().setup(context)
-        task, pool = context.task, context.sample("target", self._pool_size)
-        logits = predict_logits(context.network, task, pool)
-        if (shares := shares_to_aim_at(context, task.won_shares(task.probabilities(logits)))) is not None:
-            logits = logits + offsets_toward(context, logits, shares)
-        tags, self._checked = task.pseudo_labels(logits, self.settings.keep_share), pool[:_CHECKED_ROWS]
+        tagset, pool = context.tagset, context.sample("target", self._pool_size)
+        logits = context.encoder.logits(pool)
+        logits = logits + offsets_to_likely_shares(context, logits)
+        tags, self._checked = tagset.pseudo_labels(logits, self.settings.keep_share), pool[:_CHECKED_ROWS]
         checked_tags = tags[: sum(len(row.labels) for row in self._checked)]
-        self._ceiling = None if context.target_prior else task.label_ceiling(logits, checked_tags)
+        self._ceiling = None if context.target_prior else tagset.label_ceiling(logits, checked_tags)
         by_row = zip(pool, tags.split([len(row.labels) for row in pool]), strict=True)
         self._labelled = [replace(row, labels=as_tags(own)) for row, own in by_row if is_labelled(own).any()]
 
@@ -48,19 +47,19 @@ class SelfTrainStage(Stage):
         return super().work(context) + FORWARD_COST * context.tokens("target", self._pool_size)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
-        network, task = self.context.network, self.context.task
+        network, encoder = self.context.network, self.context.encoder
         drawn = mask_rows(
-            [row for some in rows.values() for row in some], task, self.settings.mask_share, self.generator
+            [row for some in rows.values() for row in some], encoder.tokenizer, self.settings.mask_share, self.generator
         )
         loss, gradient = mean_loss_gradient(network, self.context.collate(drawn))
         self.update(gradient, step)
         if step == self.steps - 1 and self._ceiling:
-            network.rescale(1, task.hold_labels(predict_logits(network, task, self._checked), self._ceiling))
+            network.shift(self.context.tagset.hold_labels(encoder.logits(self._checked), self._ceiling))
         return {"loss": loss}
 
 
 def _recipe(settings: SelfTrainSettings, context: Context) -> list[Stage]:
-    replayed = int(context.task.replay_share * settings.batch_size) if "source" in context.rows else 0
+    replayed = int(context.defaults.replay_share * settings.batch_size) if "source" in context.rows else 0
     streams = {"target": Stream(settings.batch_size - replayed)} | ({"source": Stream(replayed)} if replayed else {})
     steps = settings.max_steps or settings.share_of(_USUAL_STEPS)
     return [*source_stages(settings, context), SelfTrainStage("self-train", steps, streams, settings)]

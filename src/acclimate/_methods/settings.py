@@ -14,7 +14,7 @@ _PRECISIONS = ("auto", "float32", "bfloat16")
 # Those that mean nothing to a frozen encoder with a solved head.
 TUNING_SETTINGS = (
     *("epochs", "max_steps", "warmup_steps", "batch_size", "learning_rate", "head_rate_factor", "schedule"),
-    *("weight_decay", "tuning", "adapter_size", "head_layers", "dropout", "candidates"),
+    *("weight_decay", "tuning", "adapter_size", "head_layers", "dropout"),
 )
 _PLANNING = ("epochs", "max_steps", "warmup_steps", "step_share", "dev_share", "explain")
 
@@ -94,13 +94,6 @@ _Settings = TypeVar("_Settings", bound=Settings)
 def show(value: object) -> str:
     """A value as `--set` takes it."""
     return "auto" if value is None else str(value).lower()
-
-
-def key_form(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings as the keys of stages and benchmark runs hold them: what is left to the encoder changes no key."""
-    kept = {name: value for name, value in values.items() if (name, value) not in (("prompt", None), ("windows", 1))}
-    kept.pop("weigh_sources", None)  # It acts through the data, which keys hold too.
-    return kept | {"pooling": values["pooling"] or "mean"}
 
 
 def _parse_prompt(value: object) -> str:

@@ -2,22 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._encoders.batch import unit_tags
+from acclimate._heads.tagsets import Tagset, tagset_for
+from acclimate._methods.task_defaults import TaskDefaults, defaults_for
 from acclimate._encoders.network import Network
 from acclimate._encoders.transformer import TransformerNetwork
-from acclimate._inference.units import with_states
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
 from acclimate._methods.common.source_weights import SourceWeights
-from acclimate._methods.settings import Settings, key_form
-from acclimate._tasks import Task
-from acclimate._tasks.batch import NO_LABEL, Batch, Row, to_device
-from acclimate._tasks.tags import is_labelled
+from acclimate._methods.settings import Settings
+from acclimate._runtime.tasks import Task
+from acclimate._runtime.rows import NO_LABEL
+from acclimate._encoders.batch import Batch
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import to_device
+from acclimate._heads.tags import is_labelled
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.
@@ -43,7 +50,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class Context:
-    network: Network
+    encoder: NetworkEncoder
     task: Task
     rows: Mapping[str, list[Row]]  # By role. Target rows carry no labels.
     target_prior: tuple[float, ...] | None = None  # The target's share of each group, if the user knows it.
@@ -52,28 +59,38 @@ class Context:
     other_tag: int | None = None  # Of "none of these", if the source or the fitted model lacks it.
 
     @property
+    def network(self) -> Network:
+        return self.encoder.network
+
+    @cached_property
+    def tagset(self) -> Tagset:
+        return tagset_for(self.task)
+
+    @property
+    def defaults(self) -> TaskDefaults:
+        return defaults_for(self.task)
+
+    @property
     def transformer(self) -> TransformerNetwork:
         """The network, for a method that needs an encoder's layers or tokens."""
-        assert isinstance(self.network, TransformerNetwork)
-        return self.network
+        return self.encoder.transformer
 
     @property
     def frozen(self) -> bool:
         """Only the head learns, from features that are computed once."""
-        return self.network.states is not None
+        return self.encoder.cache is not None
 
-    @property
-    def lacks_other(self) -> bool:
-        """Some target texts fit no class, and no example shows what those are like."""
-        return self.other_tag is not None and self.other_tag not in self.new_tags
-
-    @property
-    def only_other_is_new(self) -> bool:
-        return self.new_tags == (self.other_tag,)
+    def tags(self, role: str) -> Tensor:
+        return unit_tags(self.rows[role])
 
     def collate(self, rows: list[Row]) -> Batch:
-        batch = self.network.collate(self.task, rows)
-        return with_states(self.network, self.task, batch) if self.frozen else batch
+        """A frozen network's batch brings its features, so that training encodes no row twice."""
+        batch = self.network.collate(rows)
+        if not self.frozen:
+            return batch
+        features = to_device(self.encoder.features(batch.rows)[batch.own], self.network.device)
+        parts = zip(batch.chunks, features.split([len(chunk.labels) for chunk in batch.chunks]), strict=True)
+        return replace(batch, chunks=[replace(chunk, states=part) for chunk, part in parts])
 
     def domain_ids(self, batch: Batch) -> Tensor:
         """[units]: which source a labelled unit is from, and the last of `shape.domains` for the others."""
@@ -139,7 +156,7 @@ class Stage(ABC):
         """All that decides this stage's result, besides its parent, data and seed."""
         streams = {role: vars(stream) for role, stream in self.streams.items()}
         own = {name: value for name, value in asdict(self.settings).items() if not hasattr(Settings, name)}
-        settings = key_form(self.settings.common() | own)
+        settings = self.settings.common() | own
         return {"name": self.name, "steps": self.steps, "decay": self.decay, "streams": streams, "settings": settings}
 
     def setup(self, context: Context) -> None:

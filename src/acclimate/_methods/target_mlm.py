@@ -35,7 +35,7 @@ class TargetMlmStage(Stage):
         context, target = self.context, rows["target"]
         source_loss, on_source = mean_loss_gradient(context.network, context.collate(rows["source"]))
         masked, batch = (
-            mask_rows(target, context.task, self.settings.mask_share, self.generator),
+            mask_rows(target, context.encoder.tokenizer, self.settings.mask_share, self.generator),
             context.collate(target),
         )
         word_loss = self.words.mean_loss(context, target, masked, context.transformer.tokens)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import regex
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._seeds import derive_seed
 
 # Scripts written without spaces give one word for each character.

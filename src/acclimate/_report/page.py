@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from acclimate._report.curves import Chart, learning_curves, pacing_curves
 from acclimate._report.sources import measure, place, remark, source_names, too_few_source_examples
-from acclimate._report.terms import CLASS_TERMS, Terms
+from acclimate._report.terms import TERMS, Terms
 
 _MISSING = "\N{EN DASH}"
 _NAMES = {"cv_score": "cross-validated score", "brier": "Brier score", "f1": "F1", "macro_f1": "macro F1"}
@@ -105,7 +105,7 @@ def render_report(
     description: Mapping[str, Any],
     report: Mapping[str, Any],
     history: Sequence[Mapping[str, Any]],
-    terms: Terms = CLASS_TERMS,
+    terms: Terms = TERMS["label"],
 ) -> str:
     """The page for a model folder's acclimate.json, report.json and history. A section without data is left out."""
     learning = learning_curves(history)

@@ -11,4 +11,8 @@ class Terms(NamedTuple):
     unreachable: str | None = None  # Labels that the model cannot express, where there can be any.
 
 
-CLASS_TERMS = Terms()
+TERMS = {  # By the task's `field`.
+    "label": Terms(),
+    "labels": Terms("label", "labels", "Shares of the texts that have each label", ("no label",)),
+    "events": Terms("type", "types", "Shares of the types among spans", ("no span",), "unreachable spans"),
+}

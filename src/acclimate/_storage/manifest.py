@@ -1,14 +1,15 @@
 """What the values in `acclimate.json` may be. A bad one would give a traceback, or scores that mean nothing."""
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
+from acclimate._encoders.network import Shape
 from acclimate._encoders.architectures import ARCHITECTURES
 from acclimate._encoders.dense import ALL_ACTIVATIONS
-from acclimate._encoders.network import FORMAT_2_FIELDS
 from acclimate._errors import listed
-from acclimate._tasks import TASKS
-from acclimate._tasks.batch import POOLINGS
+from acclimate._runtime.examples import TASKS, UNITS
+from acclimate._encoders.batch import POOLINGS
 
 MANIFEST = "acclimate.json"
 _LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
@@ -102,13 +103,12 @@ _MEMBER = {
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
 _CALIBRATION = {"factor": _number(1 / _LARGEST), "offsets": _list_of(_number(-_LARGEST))}
-FORMAT_2_KEYS = ("adds_logits", "own_tags", *FORMAT_2_FIELDS)  # Of a member.
-_ADDED_LATER = ("plan", "seen_shots", "domains", *FORMAT_2_KEYS)  # The first folders lack them.
+_OPTIONAL = ("plan", "seen_shots", "adds_logits", "own_tags", *(item.name for item in fields(Shape) if item.default is not MISSING))
 
 
 def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:
     for key, rule in rules.items():
-        if key not in values and key not in _ADDED_LATER:
+        if key not in values and key not in _OPTIONAL:
             raise ValueError(f"{place} lacks {key!r}")
         if key in values and not rule.holds(values[key]):
             raise ValueError(f"{key} in {place} must be {rule.expected}, not {values[key]!r:.80}")
@@ -128,13 +128,13 @@ def check_manifest(manifest: Mapping[str, Any]) -> None:
     for index, member in enumerate(members):
         place = f"member {index} of {MANIFEST}"
         _check(member, _MEMBER, place)
-        unit = TASKS[task].unit
+        unit = UNITS[task]
         if unit not in ARCHITECTURES[member["architecture"]].units or (member["compares"] and unit != "pair"):
             raise ValueError(f"{place} is not a network for the task {task!r}")
         if member.get("windows", 1) > 1 and unit != "text":
             raise ValueError(f"{place} has windows, which the task {task!r} does not pool")
     label_sets = [member.get("label_sets") for member in members]
-    if any(label_sets) and (TASKS[task].unit == "word" or not all(label_sets)):
+    if any(label_sets) and (UNITS[task] == "word" or not all(label_sets)):
         raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")
     if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
+from acclimate._encoders.own_tagger import OwnTagger
+from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._report.terms import TERMS
+from acclimate._runtime.predictor import Predictor
+from acclimate._runtime.tasks import build_task
 from acclimate._atomic import replacing, staged
 from acclimate._data.writing import write_jsonl
 from acclimate._encoders.architectures import ARCHITECTURES, build_network
@@ -18,14 +24,15 @@ from acclimate._encoders.baselines.word_vectors import WordVectors
 from acclimate._encoders.network import Network, Shape
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
-from acclimate._inference.calibration import Calibration
-from acclimate._inference.member import Member
-from acclimate._inference.sure import HELD_OUT
+from acclimate._runtime.predictor import Calibration
+from acclimate._runtime.predictor import Member
+from acclimate._evaluation.sure import HELD_OUT
 from acclimate._meta import trainable
 from acclimate._seeds import hash_file
-from acclimate._storage.manifest import FORMAT_2_KEYS, MANIFEST, check_manifest
-from acclimate._tasks import Task
-from acclimate._tasks.tag_names import bio_names, span_types
+from acclimate._storage.manifest import MANIFEST, check_manifest
+from acclimate._runtime.tasks import Task
+from acclimate._encoders.tag_names import bio_names
+from acclimate._encoders.tag_names import span_types
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -44,18 +51,12 @@ VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
 @dataclass(frozen=True)
 class Contents:
     description: dict[str, Any]  # The manifest, less its version and members.
-    members: list[Member]
+    predictor: NetworkPredictor
     history: list[dict[str, Any]]
     report: dict[str, Any]
     files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
-    baseline: list[Member] = field(default_factory=list)  # What auto's verdict compares with. It is never saved.
+    baseline: NetworkPredictor | None = None  # What auto's verdict compares with. It is never saved.
     folder: Path | None = None  # Where it was loaded from, or last saved.
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"baseline": [], "folder": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"baseline": []} | state)  # The first release's pickles lack it.
 
 
 def _write_json(value: object, path: Path) -> None:
@@ -69,14 +70,15 @@ def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, tor
     return state if with_encoder else {**trainable(network), **pretrained}
 
 
-def _save_member(member: Member, folder: Path) -> dict[str, Any]:
-    network = member.network
+def _save_member(member: NetworkMember, folder: Path) -> dict[str, Any]:
+    encoder = member.encoder.with_head(member.head)
+    network = encoder.network
     # A frozen encoder from the hub is named by its commit. One from a folder may move or change, so it is copied.
-    with_encoder = network.shape.tuning == "full" or member.revision is None or isinstance(network.encoder, WordVectors)
+    with_encoder = network.shape.tuning == "full" or encoder.revision is None or isinstance(network.encoder, WordVectors)
     folder.mkdir()
     weights = _stored_weights(network, with_encoder=with_encoder)
     save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
-    member.task.tokenizer.save_pretrained(folder)
+    encoder.tokenizer.pretrained.save_pretrained(folder)
     if isinstance(network, TransformerNetwork):
         network.encoder.config.save_pretrained(folder)
     (folder / _WEIGHTS).chmod(
@@ -85,13 +87,12 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
     return {
         "folder": folder.name,
         "weight": member.weight,
-        "backbone": member.backbone,
-        "revision": member.revision,
+        "backbone": encoder.backbone,
+        "revision": encoder.revision,
         "holds_encoder": with_encoder,
-        **network.shape.stored(),
-        "logit_offset": member.logit_offset,
-        **({"adds_logits": True} if member.adds_logits else {}),
-        **({"own_tags": member.own_tags} if member.own_tags else {}),
+        **{name: value for name, value in asdict(network.shape).items() if value is not None},
+        "logit_offset": [0.0] * len(member.head.bias),
+        **({"own_tags": member.names} if isinstance(member, OwnTagger) else {}),
         "weights_sha256": hash_file(folder / _WEIGHTS),
     }
 
@@ -99,7 +100,7 @@ def _save_member(member: Member, folder: Path) -> dict[str, Any]:
 def _render(contents: Contents) -> str:
     from acclimate._report.page import render_report  # Predicting does without its libraries.
 
-    return render_report(contents.description, contents.report, contents.history, contents.members[0].task.terms)
+    return render_report(contents.description, contents.report, contents.history, TERMS[contents.predictor.task.field])
 
 
 def save_report(contents: Contents, path: Path) -> None:
@@ -123,12 +124,14 @@ def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
     """The model is put together under another name. `staged` says where, and what `within` does."""
     page = _render(contents)
     with staged(path, folder=True, within=within, last=MANIFEST) as folder:
-        members = [_save_member(member, folder / f"member-{index}") for index, member in enumerate(contents.members)]
-        # The oldest format that holds the model: an earlier release opens what it can predict with, and no more.
-        version = FORMAT_VERSION if any(entry.keys() & FORMAT_2_KEYS for entry in members) else 1
-        manifest = {"format_version": version, **contents.description, "members": members}
-        if calibration := contents.members[0].calibration:
-            manifest |= {"format_version": FORMAT_VERSION, "calibration": calibration._asdict()}
+        predictor = contents.predictor
+        members = [
+            _save_member(member, folder / f"member-{index}") | {"adds_logits": predictor.adds_logits}
+            for index, member in enumerate(predictor.members)
+        ]
+        manifest = {"format_version": FORMAT_VERSION, **contents.description, "members": members}
+        if predictor.calibration:
+            manifest["calibration"] = predictor.calibration._asdict()
         _write_json(manifest, folder / MANIFEST)
         _write_json(contents.report, folder / _REPORT)
         with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
@@ -165,7 +168,7 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
         raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
-def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights: Mapping[str, torch.Tensor]) -> None:
+def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, tokenizer: Any, weights: Mapping[str, torch.Tensor]) -> None:
     """What only the built network can tell of a member's entry."""
     folder, expected = entry["folder"], _stored_weights(network, with_encoder=entry["holds_encoder"])
     if weights.keys() != expected.keys() or any(value.shape != expected[name].shape for name, value in weights.items()):
@@ -176,17 +179,17 @@ def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, weights
         outputs = network.shape.own_head[0][0] if network.shape.own_head else len(bio_names(span_types(names)))
         if task.unit != "word" or len(names) != outputs or len(span_types(names)) > len(task.labels):
             raise ValueError(f"own_tags of {folder} in {MANIFEST} do not fit its outputs")
-    if isinstance(network, TransformerNetwork) and task.max_length > (
-        longest := longest_input(network.encoder, task.tokenizer)
+    if isinstance(network, TransformerNetwork) and network.shape.max_length > (
+        longest := longest_input(network.encoder, tokenizer)
     ):
-        raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {task.max_length}")
+        raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {network.shape.max_length}")
 
 
 def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
-def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Path, device: torch.device) -> Member:
+def _load_member(entry: Mapping[str, Any], task: Task, path: Path, device: torch.device) -> NetworkMember:
     folder = path / Path(entry["folder"]).name
     if entry.get("weights_sha256") not in (None, hash_file(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
@@ -198,29 +201,24 @@ def _load_member(entry: Mapping[str, Any], manifest: Mapping[str, Any], path: Pa
         tokenizer = load_tokenizer(str(folder))
     except InputError as error:
         raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
-    task = shape.build_task(manifest["task"], manifest["labels"], tokenizer)
-    network = build_network(encoder, shape, task)
-    _check_sizes(entry, network, task, weights)
+    wrapped = TransformersTokenizer(tokenizer)
+    network = build_network(encoder, shape, task, wrapped)
+    _check_sizes(entry, network, task, tokenizer, weights)
     network.load_state_dict(weights, strict=False)
-    network.to(device).eval()
-    return Member(
-        network,
-        task,
-        entry["backbone"],
-        entry["revision"],
-        tuple(entry["logit_offset"]),
-        entry["weight"],
-        entry.get("adds_logits", False),
-        own_tags=tuple(entry.get("own_tags", ())),
-    )
+    built = NetworkEncoder.build(network.to(device).eval(), task, wrapped, entry["backbone"], entry["revision"])
+    parts = built, built.head.shifted(entry["logit_offset"]), entry["weight"]
+    return OwnTagger(*parts, tuple(entry["own_tags"])) if entry.get("own_tags") else Member(*parts)
 
 
-def _calibrated(members: list[Member], entry: Mapping[str, Any] | None) -> list[Member]:
-    if entry is None:
-        return members
-    if len(entry["offsets"]) != (count := members[0].task.tag_count):
-        raise ValueError(f"the offsets of calibration in {MANIFEST} must be {count} numbers")
-    return [replace(member, calibration=Calibration(entry["factor"], tuple(entry["offsets"]))) for member in members]
+def _load_predictor(manifest: dict[str, Any], path: Path, device: torch.device) -> NetworkPredictor:
+    """It takes what it reads out of the manifest."""
+    entries, calibration = manifest.pop("members"), manifest.pop("calibration", None)
+    task = build_task(manifest["task"], manifest["labels"], label_sets=entries[0].get("label_sets", False))
+    if calibration and len(calibration["offsets"]) != task.tag_count:
+        raise ValueError(f"the offsets of calibration in {MANIFEST} must be {task.tag_count} numbers")
+    members = [_load_member(entry, task, path, device) for entry in entries]
+    calibration = calibration and Calibration(calibration["factor"], tuple(calibration["offsets"]))
+    return Predictor(task, members, entries[0].get("adds_logits", False), calibration)
 
 
 def load(path: Path, device: torch.device) -> Contents:
@@ -237,12 +235,11 @@ def load(path: Path, device: torch.device) -> Contents:
                 "Upgrade Acclimate."
             )
         check_manifest(manifest)
-        members = [_load_member(entry, manifest, path, device) for entry in manifest.pop("members")]
-        members = _calibrated(members, manifest.pop("calibration", None))
+        predictor = _load_predictor(manifest, path, device)
         optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT, TEXTS, VERIFY_SHEET, VERIFY_KEY))
         files = {file.name: _read_text(file) for file in optional if file.is_file()}
         history, report = _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT)
-        return Contents(manifest, members, history, report, files, folder=path.resolve())
+        return Contents(manifest, predictor, history, report, files, folder=path.resolve())
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:

@@ -4,11 +4,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._data.examples import Example
+from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
+from acclimate._encoders.own_tagger import OwnTagger
+from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._runtime.predictor import Predictor
+from acclimate._runtime.tasks import build_task
+from acclimate._runtime.examples import Example
 from acclimate._data.values import parse_label
 from acclimate._encoders.architectures import DEFAULT_ARCHITECTURE, build_network
 from acclimate._encoders.backbone import (
@@ -24,11 +30,14 @@ from acclimate._encoders.dense import Dense, shape_of, weights_of
 from acclimate._encoders.head_reading import read_head
 from acclimate._encoders.network import Shape
 from acclimate._errors import InputError, listed, warn
-from acclimate._inference.member import Member
-from acclimate._inference.own_tagger import own_probabilities
+from acclimate._runtime.predictor import Member
+from acclimate._encoders.own_tagger import own_probabilities
 from acclimate._methods.settings import Settings
 from acclimate._storage.model_folder import Contents
-from acclimate._tasks.tag_names import bio_names, bio_shares, marks_endings, span_types
+from acclimate._encoders.tag_names import bio_names
+from acclimate._encoders.tag_names import bio_shares
+from acclimate._encoders.tag_names import marks_endings
+from acclimate._encoders.tag_names import span_types
 
 _SAMPLES = ("The soup was fine, but our bread was awful.", "Troops left Paris.")  # One is padded.
 _LARGEST_GAP = 1e-3  # Of a probability.
@@ -78,7 +87,7 @@ def _as_bio(last: Dense, names: list[str]) -> tuple[tuple[Dense, ...], Dense, li
     return own_head, Dense(passed_on, zeros, "identity"), names
 
 
-def _as_member(name: str, revision: str | None, model: Any, tokenizer: Any, names: list[str], task: str) -> Member:
+def _as_predictor(name: str, revision: str | None, model: Any, tokenizer: Any, names: list[str], task: str) -> NetworkPredictor:
     """It takes over the model's encoder."""
     pooling, (*projection, last) = read_head(model, tokenizer(_SAMPLES[0], return_tensors="pt"))
     encoder, labels, own_head, own_tags = encoder_of(model, name), names, tuple[Dense, ...](), list[str]()
@@ -101,24 +110,23 @@ def _as_member(name: str, revision: str | None, model: Any, tokenizer: Any, name
         label_sets=not tagger and len(names) > 1 and model.config.problem_type == "multi_label_classification",
         special_tokens=not (tagger or tokenizer.split_special_tokens),
     )
-    built = shape.build_task(task, labels, tokenizer)
-    network = build_network(encoder, shape, built).eval()
+    built, wrapped = build_task(task, labels, label_sets=shape.label_sets), TransformersTokenizer(tokenizer)
+    network = build_network(encoder, shape, built, wrapped).eval()
     weights = weights_of(projection, "projection") | weights_of(own_head, "own_head") | weights_of([last], "head")
     network.load_state_dict(weights, strict=False)
-    return Member(network, built, name, revision, (0.0,) * built.tag_count, adds_logits=True, own_tags=tuple(own_tags))
+    own = NetworkEncoder.build(network, built, wrapped, name, revision)
+    return Predictor(built, [OwnTagger(own, own.head, names=tuple(own_tags)) if tagger else Member(own, own.head)])
 
 
-def _agrees(member: Member, names: list[str], logits: Sequence[Tensor]) -> bool:
-    """Whether the member gives what the library's own forward pass gave for the samples."""
-    task, examples = member.task, [Example(text) for text in _SAMPLES]
-    if member.own_tags:
-        rows, order = task.encode(examples), [names.index(name) for name in member.own_tags]
+def _agrees(predictor: NetworkPredictor, names: list[str], logits: Sequence[Tensor]) -> bool:
+    """Whether it gives what the library's own forward pass gave for the samples."""
+    task, (member,), examples = predictor.task, predictor.members, [Example(text) for text in _SAMPLES]
+    if isinstance(member, OwnTagger):
+        rows, order = member.encoder.preprocessor.rows(examples), [names.index(name) for name in member.names]
         expected = torch.cat([logits[row.example][0, list(row.positions or ())] for row in rows])[:, order].softmax(-1)
-        found = own_probabilities(member.network, task, rows, len(names))
-    else:
-        expected = task.probabilities(functional.pad(torch.cat(list(logits)), (task.tag_count - len(names), 0)))
-        found = task.probabilities(member.logits(examples))
-    return torch.allclose(found, expected, atol=_LARGEST_GAP)
+        return torch.allclose(own_probabilities(member.encoder, member.head, rows, len(names)), expected, atol=_LARGEST_GAP)
+    padded = functional.pad(torch.cat(list(logits)), (task.tag_count - len(names), 0))
+    return np.allclose(predictor.probabilities(examples), task.probabilities(padded.numpy()), atol=_LARGEST_GAP)
 
 
 @torch.no_grad()
@@ -136,20 +144,20 @@ def load(name: str, device: torch.device) -> Contents:
     )
     try:
         logits = [model(**tokenizer(text, return_tensors="pt")).logits for text in _SAMPLES]
-        member = _as_member(name, revision, model, tokenizer, names, task)
-        if not _agrees(member, names, logits):
+        predictor = _as_predictor(name, revision, model, tokenizer, names, task)
+        if not _agrees(predictor, names, logits):
             raise refusal
     except InputError:
         raise
     except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:  # An unforeseen architecture.
         raise refusal from error
-    member.network.to(device)
+    predictor.members[0].encoder.network.to(device)
     description = {
         "task": task,
-        "labels": member.task.labels,
+        "labels": predictor.task.labels,
         "method": "none",
         "seed": 0,
         "settings": {},
         "inputs": {},
     }
-    return Contents(description, [member], [], {})
+    return Contents(description, predictor, [], {})

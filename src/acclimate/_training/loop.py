@@ -55,7 +55,7 @@ class Loop:
         """A loop that goes on from here with a copy of the network, and leaves this one as it is."""
         return replace(
             self,
-            context=replace(context, network=context.network.fork()),
+            context=replace(context, encoder=replace(context.encoder, network=context.network.fork())),
             evaluate=dict,
             lineage=self.lineage.branch(name),
             branch_name=name,
@@ -86,14 +86,6 @@ class Loop:
 
     def _read(self) -> Saved | None:
         return self.checkpoints.read(self.lineage) if self.checkpoints else None
-
-    def warn_of_collapse(self, latest: Sequence[dict[str, Any]] = ()) -> None:
-        """Judge the trained model, by the last measurement in the history or in `latest`."""
-        if problem := self.monitor.diagnose([*self.history, *latest]):
-            self._warn(
-                f"The trained model {problem}. Check it before you rely on it; "
-                "more steps, a lower learning rate or a few target labels may help."
-            )
 
     def begin(self, stage: Stage) -> None:
         self._seed(stage.name, "setup")

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from acclimate._methods.stage import Stream
 from acclimate._seeds import derive_seed
-from acclimate._tasks.batch import Row
-from acclimate._tasks.tags import Tag
+from acclimate._runtime.rows import Row
+from acclimate._runtime.rows import Tag
 
 
 class _Cycle:

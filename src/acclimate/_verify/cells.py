@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from acclimate._data.cells import unpacked
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._data.values import parse_events, parse_label
 from acclimate._errors import InputError, listed
-from acclimate._tasks.words import split_words
+from acclimate._runtime.words import split_words
 
 NONE = "none"
 _MOST_SHOWN = 12

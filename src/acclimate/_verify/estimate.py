@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._evaluation.gain import LEVEL, Gain, Score
 from acclimate._evaluation.metrics import OUTCOMES, Array, Metric
 from acclimate._verify.sample import AGREE, AGREE_ON_NOTHING, DISAGREE, STRATA, Sample, supposed_counts

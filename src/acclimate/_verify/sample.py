@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.groups import find_groups
 from acclimate._evaluation.metrics import Array, Metric, spans_of
-from acclimate._inference.active_learning import draw_systematically, proportional_probabilities
+from acclimate._evaluation.suggest import draw_systematically
+from acclimate._evaluation.suggest import proportional_probabilities
 
 SIZE = 100
 # The models disagree; they agree on something that the metric counts; they agree on nothing, such as no span.

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from acclimate._data.columns import fold
-from acclimate._data.examples import Example, text_hash
+from acclimate._runtime.examples import Example
+from acclimate._data.hashes import text_hash
 from acclimate._data.guard import unguard
 from acclimate._data.options import ReadOptions
 from acclimate._data.parts import Entry
@@ -17,7 +18,7 @@ from acclimate._data.values import plain
 from acclimate._data.writing import write_table
 from acclimate._errors import InputError, listed
 from acclimate._seeds import digest
-from acclimate._tasks import Task
+from acclimate._runtime.tasks import Task
 from acclimate._verify.cells import FORMS
 from acclimate._verify.sample import Sample
 

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from acclimate._data.examples import Example, count_labels
+from acclimate._evaluation.scoring import scoring_for
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import count_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, describe
 from acclimate._errors import InputError, listed
@@ -81,14 +83,14 @@ def _judge(
 
 def verified_report(contents: Contents, data: Data, options: ReadOptions) -> dict[str, Any]:
     """The model's report, with what these labels show in place of what `fit` or earlier labels did."""
-    sample, task, report = open_sample(contents), contents.members[0].task, contents.report
+    sample, task, report = open_sample(contents), contents.predictor.task, contents.report
     labels = dict(sorted(read_sheet(data, options, sample, task).items()))
     if len(labels) < (fewest := min(FEWEST_LABELS, len(sample.texts))):
         raise InputError(
             f"A verdict takes at least {fewest} labels, and {describe(data, 'labelled sample')} has {len(labels)}. "
             f"Fill in the column 'label' from the top. {FORMS[task.field].instructions(task.labels)}"
         )
-    metric = choose_metric(contents.description.get("metric"), task.scoring, task.labels)
+    metric = choose_metric(contents.description.get("metric"), scoring_for(task), task.labels)
     found = estimate(metric, sample, labels)
     before = report.get("fit_verdict", report.get("verdict"))
     verdict: dict[str, Any] = _judge(contents, metric, sample, labels, found.gain) | {
@@ -104,6 +106,6 @@ def verified_report(contents: Contents, data: Data, options: ReadOptions) -> dic
     predictions = [sample.texts[at].prediction for at in labels]
     title = f"{len(labels)} texts of verify.csv"
     target = diagnose(
-        task.scoring, [*labels.values()], predictions, found.weights, measured_on=title, labels=task.labels
+        scoring_for(task), [*labels.values()], predictions, found.weights, measured_on=title, labels=task.labels
     )
     return report | {"verdict": verdict, "target": target, "fit_verdict": before}

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._seeds import digest
 

@@ -11,19 +11,18 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from acclimate._data.examples import Example, Prediction
+from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._fitting.encoders import EncoderSpec, build_encoder
+from acclimate._runtime.examples import UNITS
+from acclimate._runtime.tasks import build_task
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._encoders.backbone import find_revision, load_tokenizer
 from acclimate._encoders.classifiers import has_classifier
 from acclimate._encoders.languages import knows_language
-from acclimate._fitting.builder import Builder, NetworkSpec
 from acclimate._fitting.job import Job
-from acclimate._inference.member import Member
-from acclimate._inference.units import unit_features
 from acclimate._seeds import sample
-from acclimate._tasks import TASKS
-from acclimate._tasks.batch import Row, unit_examples, unit_tags
-from acclimate._training.checkpoints import Checkpoints
 
 _Array: TypeAlias = NDArray[Any]
 # Its own list, and not `auto`'s: the yardstick must stay as it is when that changes.
@@ -48,17 +47,17 @@ def choose_encoders(unit: str, *domains: list[Example]) -> tuple[str, ...]:
     return _ENGLISH[unit] if all(knows_language(tokenizer, texts) for texts in samples) else (_MULTILINGUAL,)
 
 
-def build_encoder(builder: Builder, name: str) -> Member:
-    unit = TASKS[builder.inputs.task].unit
+def frozen_encoder(job: Job, inputs: Inputs, name: str) -> NetworkEncoder:
+    unit = UNITS[inputs.task]
     apart = unit == "pair" and not has_classifier(name)
     layers = _WORD_LAYERS.get(name) if unit == "word" else None
-    spec = NetworkSpec(name, "bi-encoder" if apart else "cross-encoder", "frozen", layers, unit == "text" or apart)
-    return builder.build(spec, name).member
+    spec = EncoderSpec(name, "bi-encoder" if apart else "cross-encoder", "frozen", layers, unit == "text" or apart)
+    return build_encoder(job, inputs, spec).cached()
 
 
-def embed(encoder: Member, rows: list[Row]) -> _Array:
+def embed(encoder: NetworkEncoder, examples: list[Example]) -> _Array:
     """[units, features], without the features that Acclimate's own heads add."""
-    shape, states = encoder.network.shape, unit_features(encoder.network, encoder.task, rows).numpy()
+    shape, states = encoder.network.shape, encoder.encode(examples).values
     if shape.own_head:  # The first token's state, less the cross-encoder's own logits.
         return states[:, : -shape.own_head[-1][0]]
     if shape.compares:
@@ -85,24 +84,17 @@ def fit_and_predict(features: _Array, tags: _Array, sources: int, test: _Array, 
     return np.column_stack([_regress(features, marks, weights, test, 2)[:, 1] for marks in tags.T])
 
 
-def _source_of(encoder: Member, source: list[Example]) -> list[Example]:
-    unit, joined = encoder.task.unit, not encoder.network.shape.compares
-    most = _MOST_SENTENCES if unit == "word" else _MOST_JOINED_PAIRS if unit == "pair" and joined else len(source)
-    return sample(source, most, "frozen")
-
-
-def _predict(encoder: Member, inputs: Inputs, texts: list[Example]) -> list[Prediction]:
-    task = encoder.task
-    source, tested = task.encode(_source_of(encoder, inputs.examples["source"])), task.encode(texts)
-    rows = source + task.encode(inputs.examples.get("shots", []))
-    features, test = embed(encoder, rows), embed(encoder, tested)
-    found = fit_and_predict(features, unit_tags(rows).numpy(), len(unit_tags(source)), test, task.tag_count)
-    units = torch.bincount(unit_examples(tested), minlength=len(texts)).tolist()
-    parts = task.for_decoding(torch.from_numpy(found), tested).split(units)
-    return [cast(Prediction, text.to_json() | task.decode(text, part)) for text, part in zip(texts, parts, strict=True)]
+def _predict(encoder: NetworkEncoder, inputs: Inputs, texts: list[Example]) -> list[Prediction]:
+    task, source = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets), inputs.examples["source"]
+    joined = task.unit == "pair" and not encoder.network.shape.compares
+    source = sample(source, _MOST_SENTENCES if task.unit == "word" else _MOST_JOINED_PAIRS if joined else len(source), "frozen")
+    learned = source + inputs.examples.get("shots", [])
+    features, test = embed(encoder, learned), embed(encoder, texts)
+    found = fit_and_predict(features, task.tags(learned), sum(task.count_units(source)), test, task.tag_count)
+    decoded = task.decode_all(texts, task.for_decoding(found, encoder.preprocessor.rows(texts)))
+    return [cast(Prediction, text.to_json() | own) for text, own in zip(texts, decoded, strict=True)]
 
 
 def predict_by_encoder(job: Job, inputs: Inputs, texts: list[Example]) -> dict[str, list[Prediction]]:
-    names = job.backbones or choose_encoders(TASKS[inputs.task].unit, inputs.examples["source"], texts)
-    builder = Builder(job, inputs, Checkpoints(job.stage_cache, shared=True) if job.stage_cache else None)
-    return {name: _predict(build_encoder(builder, name), inputs, texts) for name in names}
+    names = job.backbones or choose_encoders(UNITS[inputs.task], inputs.examples["source"], texts)
+    return {name: _predict(frozen_encoder(job, inputs, name), inputs, texts) for name in names}

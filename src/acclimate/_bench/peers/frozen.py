@@ -4,7 +4,9 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from acclimate._bench.peers.base import Peer
-from acclimate._data.examples import TASKS, Example, Prediction
+from acclimate._runtime.examples import TASKS
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._seeds import digest, hash_code
 

@@ -9,16 +9,15 @@ from typing import Any
 from acclimate._bench.grid import Run
 from acclimate._bench.peers.base import Peer
 from acclimate._bench.results import score_of, stored_counts, write_text
-from acclimate._data.examples import Prediction
+from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.choice import choose_metric
 from acclimate._seeds import digest
-from acclimate._tasks import task_type
 from acclimate._training.devices import own_randomness
 
 
 def _count(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
     cell, left = run.cell, iter(predictions)
-    metric = choose_metric(run.setup.metric, task_type(cell.task, label_sets=cell.label_sets).scoring, cell.labels)
+    metric = choose_metric(run.setup.metric, cell.scoring, cell.labels)
     return {
         name: stored_counts(metric.counts(rows.examples, list(islice(left, len(rows.examples)))))
         for name, rows in cell.tests.items()

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from acclimate._bench.peers.base import Peer
-from acclimate._data.examples import Example, Prediction
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError
 

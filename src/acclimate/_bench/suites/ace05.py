@@ -7,7 +7,8 @@ from pathlib import Path
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, find_files, missing_corpus, unlabelled
 from acclimate._bench.suites.shifts import LAYOUT, find_shifts, read_shift
 from acclimate._bench.systems import VARIANTS, System
-from acclimate._data.examples import Example, count_labels
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import count_labels
 from acclimate._data.formats.ace import best_passes
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples

@@ -10,7 +10,9 @@ from typing import ClassVar
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.systems import System
-from acclimate._data.examples import Example, are_label_sets, fingerprint
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import are_label_sets
+from acclimate._data.hashes import fingerprint
 from acclimate._data.files import File
 from acclimate._errors import InputError
 from acclimate._seeds import digest, sample

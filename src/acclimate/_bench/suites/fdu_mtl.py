@@ -9,7 +9,7 @@ from pathlib import Path
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, Suite, find_files, missing_corpus, read_lines, unexpected
 from acclimate._bench.systems import System
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
 
 DOMAINS = (

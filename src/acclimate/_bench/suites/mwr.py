@@ -9,7 +9,7 @@ from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, balanced
 from acclimate._bench.suites.pairs import CORPORA, read_pairs
 from acclimate._bench.systems import ARCHITECTURES, VARIANTS, System
-from acclimate._data.examples import count_labels
+from acclimate._runtime.examples import count_labels
 
 SHOTS = (10, 50, 100, 1000)  # Of each class.
 ABLATION_SHOTS = 50

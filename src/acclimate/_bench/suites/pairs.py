@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from acclimate._bench.suites.base import find_files, missing_corpus, read_lines, unexpected
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 
 _Pairs = Iterator[tuple[str, str, str]]  # The two texts, and the label as the file spells it.
 _Readers = Mapping[str, Callable[[Path], _Pairs]]  # By a pattern of file names.

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, unlabelled
-from acclimate._data.examples import Example, count_labels
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, read_labelled

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import unescape
 
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._data.files import File, stem
 from acclimate._data.formats.markup import parse_xml
 from acclimate._data.options import Request

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from acclimate._data.columns import ambiguous, as_index, known_names
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.files import File, stem
 from acclimate._data.formats.table import Line, commonest, first_items
 from acclimate._data.formats.tags import Tagging, mark_spans

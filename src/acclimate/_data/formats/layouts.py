@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.formats.tokens import Mention, check_spelling, join_tokens
 from acclimate._data.parts import Fields
 from acclimate._data.values import parse_id, parse_text, parse_trigger, plain

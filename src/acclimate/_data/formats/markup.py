@@ -6,7 +6,8 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError
 
 from acclimate._data.columns import Columns
-from acclimate._data.examples import Example, Trigger
+from acclimate._runtime.examples import Example
+from acclimate._runtime.examples import Trigger
 from acclimate._data.files import File, stem
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from acclimate._data.columns import Columns
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.files import File, stem
 from acclimate._data.guessing import find_named
 from acclimate._data.options import Request

@@ -8,7 +8,7 @@ from itertools import dropwhile
 from typing import NamedTuple, TypeVar
 
 from acclimate._data.columns import Columns, asked_names, fold, known_names
-from acclimate._data.examples import Example
+from acclimate._runtime.examples import Example
 from acclimate._data.files import File
 from acclimate._data.formats.records import open_export
 from acclimate._data.guard import unguard

@@ -5,7 +5,7 @@ from typing import Any
 
 from acclimate._data.cells import unpacked
 from acclimate._data.columns import chosen_label, usual_label
-from acclimate._data.examples import Prediction
+from acclimate._runtime.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
 from acclimate._data.tools.common import Export, keys_of, may_hold_labels, wants_spans

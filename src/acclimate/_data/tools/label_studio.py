@@ -7,7 +7,7 @@ from xml.sax.saxutils import quoteattr
 
 from acclimate._data.cells import unpacked
 from acclimate._data.columns import ambiguous, chosen_label, known_names, named_columns
-from acclimate._data.examples import Prediction
+from acclimate._runtime.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
 from acclimate._data.tools.common import Export, keys_of, objects, wants_spans, with_field

@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from acclimate._data.cells import unpacked
-from acclimate._data.examples import Trigger
+from acclimate._runtime.examples import Trigger
 from acclimate._data.values import offsets_differ, parse_trigger, plain
 from acclimate._errors import InputError
 

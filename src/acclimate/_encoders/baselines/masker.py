@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._encoders.network import Shape
 from acclimate._encoders.transformer import Pass, TransformerNetwork
-from acclimate._tasks import Task
-from acclimate._tasks.batch import Chunk, View
+from acclimate._runtime.tasks import Task
+from acclimate._encoders.batch import Chunk
+from acclimate._encoders.batch import View
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -38,8 +40,11 @@ class MaskerNetwork(TransformerNetwork):
         self.descriptors = nn.Parameter(0.1 * torch.randn(shape.domains, self.width))
         self.scorer = feed_forward([2 * self.width, HIDDEN[0], 1])
         nn.init.constant_(self.scorer[-1].get_parameter("bias"), _FIRST_ODDS)
-        self.register_buffer("special_ids", torch.tensor(task.tokenizer.all_special_ids), persistent=False)
-        self._blank_id = task.blank_id
+
+    def use_tokenizer(self, tokenizer: TransformersTokenizer) -> None:
+        super().use_tokenizer(tokenizer)
+        self.register_buffer("special_ids", torch.tensor(tokenizer.pretrained.all_special_ids), persistent=False)
+        self._blank_id = tokenizer.mask_id
 
     def _count_features(self) -> int:
         return 2 * self.width

@@ -8,8 +8,9 @@ from acclimate._encoders.baselines.recurrent import Lstm, summarise
 from acclimate._encoders.baselines.word_vectors import WordVectors
 from acclimate._encoders.layers import feed_forward
 from acclimate._encoders.network import Network, Shape
-from acclimate._tasks import Task
-from acclimate._tasks.batch import Chunk, View
+from acclimate._runtime.tasks import Task
+from acclimate._encoders.batch import Chunk
+from acclimate._encoders.batch import View
 
 _LSTM_WIDTH = 128
 _CHANNELS = (16, 32)

@@ -7,8 +7,9 @@ from acclimate._encoders.baselines.recurrent import BiLstm, Lstm, summarise
 from acclimate._encoders.baselines.word_vectors import WordVectors
 from acclimate._encoders.layers import feed_forward
 from acclimate._encoders.network import Network, Shape
-from acclimate._tasks import Task
-from acclimate._tasks.batch import Chunk, View
+from acclimate._runtime.tasks import Task
+from acclimate._encoders.batch import Chunk
+from acclimate._encoders.batch import View
 
 _SHARED_WIDTH = 64
 _WIDTH = 128

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from acclimate._tasks.batch import View
+from acclimate._encoders.batch import View
 
 
 class Lstm(nn.Module):

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
 from acclimate._methods.plain import plan_source, recipe_with_target
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
-from acclimate._tasks.batch import NO_LABEL, Batch, to_device
+from acclimate._runtime.rows import NO_LABEL
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import to_device
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,9 @@ class DannStage(LossStage):
         features = torch.cat([network.features(chunk) for chunk in batch.chunks])
         shares = domain_shares(is_source).to(features)
         labelled = shares * (batch.labels != NO_LABEL)
-        task_loss = self.context.task.losses(network.head(features), batch.labels) @ labelled / labelled.sum()
+        task_loss = unit_losses(network.head(features), batch.labels) @ labelled / labelled.sum()
         strength = self.settings.domain_weight
-        strength = self.context.task.reversal_strength if strength is None else strength
+        strength = self.context.defaults.reversal_strength if strength is None else strength
         (domain_loss,) = self.heads(scale_gradient(features, -strength)[None], is_source, shares)
         return {"loss": task_loss + domain_loss, "task_loss": task_loss, "domain_loss": domain_loss}
 

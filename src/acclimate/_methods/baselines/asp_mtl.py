@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.baselines.readers import SharedLstm
 from acclimate._methods.baselines.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._methods.common.reversal import scale_gradient
@@ -17,7 +18,7 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage
-from acclimate._tasks.batch import Batch
+from acclimate._encoders.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class AspMtlStage(LossStage):
         private = self._read(self.helpers.get_submodule(f"private.{source}"), batch)
         own_logits = self.helpers.get_submodule(f"private_heads.{source}")(torch.cat([shared, private], dim=-1))
         sums = [
-            self.context.task.losses(logits, batch.labels).sum() for logits in (self.network.head(shared), own_logits)
+            unit_losses(logits, batch.labels).sum() for logits in (self.network.head(shared), own_logits)
         ]
         return shared, torch.stack([*sums, overlap(shared, private)])
 

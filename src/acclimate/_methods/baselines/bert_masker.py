@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.baselines.masker import MaskerNetwork
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._methods.baselines.adversarial import ADVERSARIAL_PAPER, AdversarialSettings, join_domains, mean_shares
@@ -39,7 +40,7 @@ class BertMaskerStage(LossStage):
         found = [network.paths(chunk) for chunk in batch.chunks]
         shared, private, clue, domain_logits = (torch.cat([paths[at] for paths in found]) for at in range(4))
         domains = self.context.domain_ids(batch)
-        losses = self.context.task.losses(network.head(torch.cat([shared, private], -1)), batch.labels)
+        losses = unit_losses(network.head(torch.cat([shared, private], -1)), batch.labels)
         source_loss = losses @ mean_shares(is_source).to(losses)
         shared_logits = self.helpers["shared_head"](scale_gradient(shared, -settings.domain_weight))
         domain_loss = functional.cross_entropy(shared_logits, domains)

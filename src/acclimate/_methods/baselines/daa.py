@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._encoders.transformer import Pass
 from acclimate._meta import gradient, trainable
@@ -28,7 +29,8 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage, Stateful
-from acclimate._tasks.batch import Row, View
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import View
 
 _GRADIENT_PENALTY = 10.0
 
@@ -104,7 +106,7 @@ class DaaStage(LossStage):
         def encode(view: View) -> Tensor:
             return network.tokens(view) + network.tokens(view, Pass(self.private["target"]))
 
-        masked = mask_rows(rows, self.context.task, self.settings.mask_share, self.generator)
+        masked = mask_rows(rows, self.context.encoder.tokenizer, self.settings.mask_share, self.generator)
         return self.words.mean_loss(self.context, rows, masked, encode)
 
     def losses(self, rows: Drawn, step: int) -> dict[str, Tensor]:
@@ -113,7 +115,7 @@ class DaaStage(LossStage):
         joint, layers = network.features_and_layers(batch)
         source, target = (self.private_features(role, rows[role]) for role in ("source", "target"))
         kept = mean_shares(self.select(source.detach(), target.detach())).to(joint)
-        source_loss = self.context.task.losses(network.head(joint), batch.labels)[is_source] @ kept
+        source_loss = unit_losses(network.head(joint), batch.labels)[is_source] @ kept
         domain_logits = self.heads.logits(scale_gradient(layers, -settings.domain_weight))
         domain_loss = relaxed_domain_losses(domain_logits, is_source).mean(0) @ domain_shares(is_source).to(joint)
         difference = overlap(joint[is_source], source) + overlap(joint[~is_source], target)

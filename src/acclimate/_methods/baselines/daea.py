@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.baselines.readers import DomainAwareLstm
 from acclimate._methods.baselines.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._methods.method import Method
@@ -41,7 +42,7 @@ class DaeaStage(LossStage):
         vectors += [network.read_domain(chunk.views[0])[1] for chunk in target.chunks]
         domains = torch.cat([context.domain_ids(source), context.domain_ids(target)])
         numbers = domain_numbers(self.helpers["domain_head"](torch.cat(vectors)), domains)
-        source_loss = self.context.task.losses(network.head(torch.cat(features)), source.labels).mean()
+        source_loss = unit_losses(network.head(torch.cat(features)), source.labels).mean()
         loss = source_loss + self.settings.domain_weight * numbers["domain_loss"]
         return {"loss": loss, "source_loss": source_loss, **numbers}
 

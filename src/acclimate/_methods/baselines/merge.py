@@ -6,7 +6,7 @@ from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import PlainStage, plan_source
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import Context, Stage
-from acclimate._tasks.batch import Row
+from acclimate._runtime.rows import Row
 
 
 class MergeStage(PlainStage):

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._errors import InputError
-from acclimate._inference.units import predict_logits
 from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines.adversarial import mean_shares
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
@@ -29,7 +29,8 @@ from acclimate._methods.stage import (
     Stream,
     mean_loss_gradient,
 )
-from acclimate._tasks.batch import Row, unit_tags
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import unit_tags
 
 _ENOUGH_FOR_A_SCORE = 100  # With fewer held-out rows one step seldom changes a prediction, so the loss is the reward.
 _FEWEST_EPISODES = 10
@@ -123,7 +124,7 @@ class RtlStage(Stage):
         return super().stateful() | {name: getattr(self, name) for name in names}
 
     def held_out_score(self) -> Tensor:
-        logits, tags = predict_logits(self.context.network, self.context.task, self.held_out), unit_tags(self.held_out)
+        logits, tags = self.context.encoder.logits(self.held_out), unit_tags(self.held_out)
         if len(self.held_out) >= _ENOUGH_FOR_A_SCORE:
             return (logits.argmax(-1) == tags).to(logits).mean()
         return -functional.cross_entropy(logits, tags)
@@ -133,7 +134,7 @@ class RtlStage(Stage):
         """[units, state]: the features, scaled to length 1, with the loss and the probabilities under each head."""
         parts = [functional.normalize(features)]
         for logits in (self.source_head(features), self.context.network.head(features)):
-            parts += [self.context.task.losses(logits, labels).unsqueeze(1), logits.softmax(-1)]
+            parts += [unit_losses(logits, labels).unsqueeze(1), logits.softmax(-1)]
         return torch.cat(parts, dim=1)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
@@ -143,7 +144,7 @@ class RtlStage(Stage):
         states = self.states(features, batch.labels)
         kept = self.selector.actor(states).detach().squeeze(1).sigmoid().bernoulli()
         self.source_weights.add(batch, mean_shares(kept) * len(kept))
-        loss = self.context.task.losses(self.source_head(features), batch.labels) @ mean_shares(kept)
+        loss = unit_losses(self.source_head(features), batch.labels) @ mean_shares(kept)
         self.update(gradient(loss, self.optimiser.parameters), step, ~kept.any())
         reward = self.held_out_score() - before
         self.episode.steps.append((states, kept, reward))

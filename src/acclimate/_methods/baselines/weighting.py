@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._encoders.logistic import fit_change
-from acclimate._inference.units import map_units
+from acclimate._heads.tags import unit_losses
+from acclimate._heads.logistic import fit_head, logits_of
+from acclimate._encoders.passes import map_units
 from acclimate._methods.baselines.adversarial import (
     ADVERSARIAL_PAPER,
     AdversarialSettings,
@@ -22,7 +23,8 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage
-from acclimate._tasks.batch import Batch, to_device
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import to_device
 
 _Settings = TypeVar("_Settings", bound=AdversarialSettings)
 _DOMAIN_SAMPLE = 256
@@ -45,7 +47,7 @@ class UniformStage(LossStage):
     def losses(self, rows: Drawn, step: int) -> dict[str, Tensor]:
         batch, is_source = join_domains(self.context, rows)
         logits, layers = self.context.transformer(batch)
-        losses, shares = self.context.task.losses(logits, batch.labels), mean_shares(is_source).to(logits)
+        losses, shares = unit_losses(logits, batch.labels), mean_shares(is_source).to(logits)
         weights = self.weigh(losses, batch, step)
         self.source_weights.add(batch, weights)
         reversed_layers = scale_gradient(layers, -self.settings.domain_weight)
@@ -83,7 +85,7 @@ class ClassBalancedStage(UniformStage):
         """(1 − b) / (1 − b^n) for a class of n units (Cui et al. 2019), scaled to a mean of 1 over the source."""
         super().setup(context)
         groups, overlap = torch.tensor(context.task.tag_groups), self.settings.overlap
-        counts = torch.bincount(groups, context.task.count_tags(context.rows["source"]).double())
+        counts = torch.bincount(groups, context.tagset.count_tags(context.tags("source")).double())
         weights = (1 - overlap) / (1 - overlap ** counts.clamp(min=1))
         self._by_tag = (weights * counts.sum() / (weights @ counts))[groups].to(context.network.last_layer.weight)
 
@@ -119,14 +121,14 @@ class DomClsStage(UniformStage):
         super().setup(context)
         network, source = context.network, context.rows["source"]
         ours, theirs = (
-            map_units(network, context.task, rows, network.features)
+            context.encoder.features(rows)
             for rows in (source, context.sample("target", _DOMAIN_SAMPLE))
         )
         features = torch.cat([ours[torch.randperm(len(ours))[: len(theirs)]], theirs])
         is_target = (torch.arange(len(features)) >= len(features) - len(theirs)).long()
         blocks = [(network.feature_count, 1.0)]
-        head = fit_change(features, features.new_zeros(len(features), 2), is_target, blocks, self.settings.penalty)
-        chances = functional.linear(ours, *head).softmax(-1)[:, 1]
+        head = fit_head(features, is_target, blocks, self.settings.penalty)
+        chances = logits_of(head, ours).softmax(-1)[:, 1]
         by_row = (chances / chances.mean()).split([len(row.labels) for row in source])
         self._weights = {id(row): weights for row, weights in zip(source, by_row, strict=True)}
 

@@ -7,7 +7,7 @@ from acclimate._encoders.network import Network
 from acclimate._meta import PATHS, Parts, choose_path
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context
-from acclimate._tasks.batch import Batch
+from acclimate._encoders.batch import Batch
 
 _PROBE_ROWS = 3
 
@@ -27,6 +27,6 @@ def pick_path(context: Context, asked: str, *, shared_rows: bool = False) -> str
     if asked == "reference":
         return asked
     shortest = sorted(context.rows["source"], key=lambda row: row.length)[:_PROBE_ROWS]
-    probe = context.network.collate(context.task, shortest, ONE_PROCESS)
+    probe = context.network.collate(shortest, ONE_PROCESS)
     usable = ["layerwise", "forward"] if probe.rows_are_units and not shared_rows else ["forward"]
     return choose_path(context.network, loss_parts(context.network, probe), [asked] if asked in usable else usable)

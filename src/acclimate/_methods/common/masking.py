@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import torch
 
-from acclimate._tasks import Task
-from acclimate._tasks.batch import Row, Tokens
+from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._runtime.rows import Row
+from acclimate._runtime.rows import Tokens
 
 
-def mask_rows(rows: Sequence[Row], task: Task, share: float, generator: torch.Generator) -> list[Row]:
+def mask_rows(rows: Sequence[Row], tokenizer: TransformersTokenizer, share: float, generator: torch.Generator) -> list[Row]:
     """Special tokens stay. Rows are masked before they are batched, so the masks do not depend on how that is done."""
-    special, blank = set(task.tokenizer.all_special_ids), task.blank_id
+    special, blank = set(tokenizer.pretrained.all_special_ids), tokenizer.mask_id
 
     def mask(view: Tokens) -> Tokens:
         draws = zip(view.ids, torch.rand(len(view.ids), generator=generator).tolist(), strict=True)

@@ -1,73 +1,36 @@
 """Teaching a trained network classes that it has not seen, without moving what it says of the others."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._encoders.logistic import Head, solve, standardise
-from acclimate._inference.units import predict_logits, unit_features
+from acclimate._encoders.batch import unit_tags
+from acclimate._heads.logistic import logits_of
+from acclimate._heads.new_classes import fit_new_outputs, useful_names
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.settings import Settings
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._tasks.batch import Row, unit_tags
-from acclimate._tasks.tags import log_loss
+from acclimate._runtime.encoder import Head
+from acclimate._runtime.rows import Row
 
-_PENALTY = 0.1
-_OTHER_PENALTY = 1.0  # Texts that fit no class have little in common, so their output stays near a threshold.
 _SOURCE_ROWS = 256
-_LEAST_RECOGNISED = 0.5
 
 
-def useful_names(logits: Tensor, tags: Tensor, new_tags: Sequence[int]) -> Tensor:
-    """Which of the classes' names [names] serve as examples: the new ones, and the old that a network gets right.
-
-    None do unless it gets most of the old ones right, for then the names mean nothing to its encoder.
-    """
-    new = torch.tensor(new_tags)
-    is_new, right = torch.isin(tags, new), logits.index_fill(1, new, -torch.inf).argmax(-1) == tags
-    return (is_new | right) & (right.sum() > _LEAST_RECOGNISED * (~is_new).sum())
-
-
-def _names(context: Context) -> list[Row]:
-    if not (rows := context.rows.get("names")):
-        return []
-    kept = useful_names(predict_logits(context.network, context.task, rows), unit_tags(rows), context.new_tags)
-    return [row for row, keep in zip(rows, kept.tolist(), strict=True) if keep]
-
-
-def _against_old(context: Context, logits: Tensor, tags: Tensor, scaled: Tensor) -> tuple[Head, Tensor]:
-    """How the new logits differ from the mean of the old `logits`, whose tags count as one, and the loss."""
-    new = torch.tensor(context.new_tags)
-    offsets = functional.pad((logits.logsumexp(-1) - logits.mean(-1))[:, None], (0, len(new)))
-    tags = (tags[:, None] == new).long() @ torch.arange(1, len(new) + 1)
-    weight, bias = solve(scaled, offsets, tags, _OTHER_PENALTY if context.only_other_is_new else _PENALTY)
-    loss = log_loss(offsets + functional.linear(scaled, weight, bias), tags, "mean")
-    return (weight[1:] - weight[0], bias[1:] - bias[0]), loss
-
-
-@torch.no_grad()
-def fit_new_outputs(context: Context, shots: Sequence[Row]) -> Tensor:
-    """Solve for the last layer's rows of the new tags, and leave every other weight. Returns the loss."""
-    network, task, new, rows = context.network, context.task, list(context.new_tags), list(shots)
-    if (
-        task.exclusive and not context.only_other_is_new
-    ):  # The shots miss old classes, whose texts a new one would take.
+def teach_new_classes(context: Context, head: Head, shots: Sequence[Row]) -> tuple[Head, Tensor]:
+    """The head with its outputs for the new tags solved for, and its loss."""
+    encoder, new, rows = context.encoder, context.new_tags, list(shots)
+    only_other = new == (context.other_tag,)
+    if context.task.exclusive and not only_other:  # The shots miss old classes, whose texts a new one would take.
+        if names := context.rows.get("names"):
+            rows += compress(names, useful_names(logits_of(head, encoder.states(names)), unit_tags(names), new))
         source = context.rows.get("source", [])
-        rows += [*_names(context), *source[:: 1 + len(source) // _SOURCE_ROWS]]
-    features = network.head[:-1](unit_features(network, task, rows).to(network.device)).cpu()
-    mean, factors = standardise(features, network.feature_blocks)
-    last, scaled, tags = network.last_layer, (features - mean) * factors, unit_tags(rows)
-    old = [tag for tag in range(task.tag_count) if tag not in new]
-    weight, bias = last.weight.cpu()[old], last.bias.cpu()[old]
-    if task.exclusive:
-        head, loss = _against_old(context, functional.linear(features, weight, bias), tags, scaled)
-    else:
-        head = solve(scaled, torch.zeros(len(tags), len(new)), tags[:, new], _PENALTY)
-        weight, bias, loss = 0 * weight, 0 * bias, log_loss(functional.linear(scaled, *head), tags[:, new], "mean")
-    last.weight[new] = (weight.mean(0) + head[0] * factors).to(last.weight)
-    last.bias[new] = (bias.mean() + head[1] - (head[0] * factors) @ mean).to(last.bias)
-    return loss
+        rows += source[:: 1 + len(source) // _SOURCE_ROWS]
+    states, tags = encoder.states(rows), unit_tags(rows)
+    head = fit_new_outputs(head, states, tags, encoder.network.feature_blocks, new, only_other=only_other)
+    return head, unit_losses(logits_of(head, states), tags).mean()
 
 
 class NewClassStage(Stage):
@@ -79,14 +42,16 @@ class NewClassStage(Stage):
         return FORWARD_COST * super().work(context)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
-        return {"loss": fit_new_outputs(self.context, rows["shots"])}
+        head, loss = teach_new_classes(self.context, self.context.encoder.head, rows["shots"])
+        self.context.network.set_head(head)
+        return {"loss": loss}
 
 
 def would_forget(context: Context) -> bool:
     """Whether the shots bring new classes and lack old ones, with no source to keep those in mind."""
     if not context.new_tags or "source" in context.rows:
         return False
-    counts = context.task.count_tags(context.rows["shots"]).tolist()
+    counts = context.tagset.count_tags(context.tags("shots")).tolist()
     groups = context.task.tag_groups
     shown = {group for tag, group in enumerate(groups) if counts[tag] or tag == context.other_tag}
     return shown != set(groups)

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from acclimate._tasks.batch import Batch, Row, to_device, unit_examples
-from acclimate._tasks.tags import is_labelled
+from acclimate._encoders.batch import Batch
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import to_device
+from acclimate._encoders.batch import unit_examples
+from acclimate._heads.tags import is_labelled
 
 
 class SourceWeights(nn.Module):

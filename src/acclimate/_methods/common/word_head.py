@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._methods.stage import Context
-from acclimate._tasks.batch import Row, View
+from acclimate._runtime.rows import Row
+from acclimate._encoders.batch import View
 
 
 class WordHead(nn.Module):

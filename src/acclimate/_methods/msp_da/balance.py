@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._errors import warn
-from acclimate._inference.units import predict_logits
-from acclimate._methods.common.shares import group_membership, match_shares, predicted_shares
+from acclimate._heads.shares import match_shares
+from acclimate._heads.shares import predicted_shares
 from acclimate._methods.stage import Context
-from acclimate._tasks import Task
-from acclimate._tasks.base import SourceSample
-from acclimate._tasks.batch import Row
+from acclimate._runtime.tasks import Task
+from acclimate._heads.tagsets import SourceSample
+from acclimate._runtime.rows import Row
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
@@ -69,15 +69,15 @@ def _warn_of_estimate(task: Task, source: Tensor, estimated: Tensor) -> None:
 
 def build_balance(context: Context, target: list[Row], pull: float | None, sample: SourceSample) -> Balance:
     """From some rows of the target."""
-    task = context.task
-    logits = predict_logits(context.network, task, target)
-    membership = group_membership(task.tag_groups).to(logits.dtype)
+    task, tagset = context.task, context.tagset
+    logits = context.encoder.logits(target)
+    membership = tagset.membership.to(logits.dtype)
     recent = logits[-sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count]) :]
     if context.target_prior:
         return Balance(membership, logits.new_tensor(context.target_prior), recent)
-    source = task.group_shares(context.rows["source"]).to(logits)
+    source = tagset.group_shares(context.tags("source")).to(logits)
     if pull is None:
-        estimated = task.likely_shares(logits, source, sample)
+        estimated = tagset.likely_shares(logits, source, sample, context.defaults.usual_drift)
         _warn_of_estimate(task, source, estimated)
         return Balance(membership, estimated, recent)
     predicted = predicted_shares(logits, membership)
@@ -88,6 +88,6 @@ def build_balance(context: Context, target: list[Row], pull: float | None, sampl
 
 def hold_shares(context: Context, target: list[Row], balance: Balance) -> None:
     """Shift the trained model to the shares of its pseudo-labels. Training overshoots toward the commonest class."""
-    logits = predict_logits(context.network, context.task, target)
-    logits = logits + logits.new_tensor(context.task.logit_offset)
-    context.network.rescale(1, match_shares(logits, balance.membership.cpu(), balance.shares.cpu()))
+    logits = context.encoder.logits(target)
+    logits = logits + context.tagset.recall_offsets
+    context.network.shift(match_shares(logits, balance.membership.cpu(), balance.shares.cpu()))

@@ -10,7 +10,7 @@ from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.pacing import Pacing, normalise, set_layer_weights
 from acclimate._methods.msp_da.settings import MspDaSettings
-from acclimate._tasks.batch import Batch
+from acclimate._encoders.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Split:
 class Objective(nn.Module):
     """Its parameters are the paper's θ: the adapters, the task head and the domain heads."""
 
-    def __init__(self, network: TransformerNetwork, settings: MspDaSettings) -> None:
+    def __init__(self, network: TransformerNetwork, settings: MspDaSettings, *, frozen: bool = False) -> None:
         super().__init__()
         self.network = network
-        self.frozen = network.states is not None  # Then the features are the one layer, and nothing lies below them.
+        self.frozen = frozen  # Then the features are the one layer, and nothing lies below them.
         self.layer_width = network.feature_count if self.frozen else network.layer_width
         self.domain = DomainHeads(1 if self.frozen else network.layer_count, self.layer_width)
         self.settings = settings

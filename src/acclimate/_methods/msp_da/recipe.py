@@ -1,7 +1,7 @@
 """MSP-DA: a source-only warm-up, then the meta stage."""
 
 from acclimate._methods.method import Method
-from acclimate._methods.msp_da.settings import FIRST_RELEASE, PAPER, MspDaSettings
+from acclimate._methods.msp_da.settings import PAPER, MspDaSettings
 from acclimate._methods.msp_da.stage import MspDaStage
 from acclimate._methods.plain import recipe_with_target
 
@@ -13,5 +13,4 @@ MSP_DA = Method(
     paper=PAPER,
     parallel=True,
     label_sets=True,
-    first_release=FIRST_RELEASE,
 )

@@ -57,7 +57,7 @@ class MspDaSettings(Settings):
 
     def for_data(self, context: Context) -> Self:
         """With `mask_share` and `target_weight` filled in."""
-        share = context.task.mask_share if self.mask_share is None else self.mask_share
+        share = context.defaults.mask_share if self.mask_share is None else self.mask_share
         share *= not context.frozen
         usual = _TARGET_WEIGHT if share else _UNMASKED_TARGET_WEIGHT
         return replace(
@@ -68,17 +68,13 @@ class MspDaSettings(Settings):
         return self.domain_weight * (progress >= self.domain_warmup)
 
 
-FIRST_RELEASE = {
+LITERAL = {
     "head_steps": False,
     "age_rate": 0.05,
     "normalise_weights": False,
-    "target_weight": 2.0,
     "mask_share": 0.0,
     "prior_pull": 1.0,
     "domain_warmup": 0.0,
-}
-LITERAL = {
-    **FIRST_RELEASE,
     "beta": 2.0,
     "meta_every": 1,
     "age_by_class": False,

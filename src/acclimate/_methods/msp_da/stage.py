@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from acclimate._heads.tags import unit_losses
 from acclimate._encoders.transformer import Memory, Output
-from acclimate._inference.units import predict_logits
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.common.alignment import pick_path
 from acclimate._methods.common.masking import mask_rows
@@ -20,9 +20,11 @@ from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
-from acclimate._tasks.base import SourceSample
-from acclimate._tasks.batch import Batch, to_device, unit_tags
-from acclimate._tasks.tags import is_labelled
+from acclimate._heads.tagsets import SourceSample
+from acclimate._encoders.batch import Batch
+from acclimate._encoders.batch import to_device
+from acclimate._encoders.batch import unit_tags
+from acclimate._heads.tags import is_labelled
 
 _ESTIMATED_ROWS = 256
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
@@ -42,20 +44,20 @@ class MspDaStage(Stage):
     def setup(self, context: Context) -> None:
         self.context = context
         network, task, settings = context.transformer, context.task, self.settings.for_data(context)
-        self.objective = Objective(network, settings)
+        self.objective = Objective(network, settings, frozen=context.frozen)
         self.pacing = Pacing(
             task.group_count, self.objective.layer_width, by_class=settings.age_by_class, layers=settings.meta_layers
         )
         source = context.sample("source")
         tags = unit_tags(source)
-        logits = predict_logits(network, task, source)
-        losses = task.losses(logits, tags)
-        self.pacing.start(losses, task.groups(tags), settings.age_quantile)
+        logits = context.encoder.logits(source)
+        losses = unit_losses(logits, tags)
+        self.pacing.start(losses, context.tagset.groups(tags), settings.age_quantile)
         self.balance: Balance | None = None
         if settings.balance_labels and task.exclusive:
             estimates = settings.prior_pull is None
             self._sample = context.sample("target", _ESTIMATED_ROWS) if estimates else context.sample("target")
-            on_source = SourceSample(logits, task.group_shares(source))
+            on_source = SourceSample(logits, context.tagset.group_shares(tags))
             self.balance = build_balance(context, self._sample, settings.prior_pull, on_source)
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
@@ -80,17 +82,17 @@ class MspDaStage(Stage):
     @torch.no_grad()
     def split(self, batch: Batch, output: Output, progress: float = 0.0, clean: Tensor | None = None) -> Split:
         """Pseudo-label the target (section 3.3), by its `clean` logits if any, and cut both domains at the age."""
-        settings, task, share = self.settings, self.context.task, self.settings.age_share(progress)
+        settings, tagset, share = self.settings, self.context.tagset, self.settings.age_share(progress)
         is_source = is_labelled(batch.labels)
         logits, ranks = batch.gather(output.logits).clone(), None
         if clean is not None:
             logits[~is_source] = clean
         if self.balance:
             logits[~is_source], ranks = self.balance(logits[~is_source])
-        tags = task.best_tags(logits)
+        tags = tagset.best_tags(logits)
         tags[is_source] = batch.labels[is_source]
-        groups = task.groups(tags)
-        losses = task.losses(logits, tags)
+        groups = tagset.groups(tags)
+        losses = unit_losses(logits, tags)
         if settings.age != "learned" or not settings.meta_spl:
             self.pacing.start(losses[is_source], groups[is_source], share)
         if settings.split != "age":
@@ -101,12 +103,12 @@ class MspDaStage(Stage):
             losses[~is_source] = self.pacing.first_ages(groups[~is_source]) * ranks / share
         easy, stretch = split_at_age(losses / self.pacing.ages(groups), is_source, share)
         if settings.align_by_class:
-            domain_weights = weigh_by_class(easy, is_source, groups, task.group_count)
+            domain_weights = weigh_by_class(easy, is_source, groups, tagset.task.group_count)
         else:
             domain_weights = weigh_all(easy, is_source)
-        labels = task.truths(tags).to(logits)
+        labels = tagset.truths(tags).to(logits)
         if settings.temperature:
-            labels[~is_source] = task.probabilities(logits[~is_source] / settings.temperature)
+            labels[~is_source] = tagset.probabilities(logits[~is_source] / settings.temperature)
         summaries = batch.add_up(output.layers.sum(1)) / len(tags)
         adversary = settings.reversal(progress), domain_weights.to(logits)
         return Split(is_source, labels, groups, losses / stretch, easy, *adversary, summaries, batch)
@@ -169,9 +171,9 @@ class MspDaStage(Stage):
         context, source, target = self.context, rows["source"], rows["target"]
         if not (share := self.objective.settings.mask_share):
             return context.collate(source + target), None
-        batch = context.collate(mask_rows(source + target, context.task, share, self.generator))
+        batch = context.collate(mask_rows(source + target, context.encoder.tokenizer, share, self.generator))
         ordered = [target[at - len(source)] for at in batch.order if at >= len(source)]
-        return batch, to_device(predict_logits(context.network, context.task, ordered), context.network.device)
+        return batch, to_device(context.encoder.logits(ordered), context.network.device)
 
     def step(self, rows: Drawn, step: int) -> Numbers:
         settings, progress = self.settings, step / max(1, self.steps - 1)

@@ -1,0 +1,139 @@
+"""`auto`'s plan, which is one flow: fit a baseline, fit the candidates that apply, and choose among them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from acclimate._errors import InputError, listed, warn
+from acclimate._fitting.budget import checking_work, shorter_runs
+from acclimate._fitting.candidates import Candidate, NewOutputs, PooledProbe, SelfTrainedProbe
+from acclimate._fitting.cross_validation import by_cross_validation
+from acclimate._fitting.encoder_gain import describe_race, encoder_note
+from acclimate._fitting.learners import context_for
+from acclimate._fitting.other import with_other_by_margin
+from acclimate._fitting.plan import Result
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.shortlist import load_shortlist
+from acclimate._fitting.sources import Appraisal
+from acclimate._fitting.start import Start, asks_to_tune, start_anew, start_from
+from acclimate._fitting.subsets import choose_subsets
+from acclimate._fitting.tuned import Tuned
+from acclimate._fitting.verify_sample import pool_work
+from acclimate._fitting.without_labels import without_labels
+from acclimate._methods.auto import PROBE, auto_settings, source_recipe
+from acclimate._methods.settings import TUNING_SETTINGS, Settings
+from acclimate._methods.stage import FORWARD_COST
+
+CANDIDATES: list[Candidate] = [
+    NewOutputs("new-outputs"),
+    PooledProbe("pooled-probe"),
+    SelfTrainedProbe("self-trained-probe"),
+    Tuned("fine-tune"),
+    Tuned("self-train"),
+]
+_TUNING_METHODS = ("self-train", "msp-da", "target-mlm", "fine-tune", "mwr")
+_REPORT_ROWS = 128  # About how many target examples the report scores.
+
+
+def list_candidates(problem: Problem) -> list[Candidate]:
+    """The table's, or those of the setting `candidates`, where `linear-probe` stands for the table's probes."""
+    if not (names := auto_settings(problem.job.settings).named_candidates):
+        return CANDIDATES
+    roles, fitted = problem.examples, problem.job.start is not None
+    if not {"shots", "target"} & roles.keys():
+        raise InputError("The candidates of auto need --target or --shots to be judged on.")
+    if names == ["all"]:
+        every = [*_TUNING_METHODS, "fine-tune+self-train"]
+        names = [*(name for name in every if not Tuned(name).lacks(roles, fitted=fitted)), PROBE]
+    found = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
+    for name in names:
+        if name == PROBE:
+            found += [PooledProbe(PROBE), SelfTrainedProbe(PROBE)]
+        elif not set(name.split("+")) <= set(_TUNING_METHODS):
+            known = listed([*_TUNING_METHODS, PROBE])
+            raise InputError(f"Unknown candidate {name!r}. The candidates are {known}; all but the last can be joined with +.")
+        elif lacking := Tuned(name).lacks(roles, fitted=fitted):
+            raise InputError(f"The candidate {name} needs {' and '.join(f'--{role}' for role in lacking)}.")
+        else:
+            found.append(Tuned(name, asked=True))
+    return found
+
+
+def _warn_of_unused_settings(settings: Settings) -> None:
+    if changed := [name for name in TUNING_SETTINGS if getattr(settings, name) != getattr(Settings, name)]:
+        warn(f"No network was tuned, so {listed(changed)} had no effect. To tune one, --set tune=true.")
+
+
+def _appraisal(problem: Problem, start: Start, *, used: bool) -> Appraisal | None:
+    """None for one source in which the shots find no fault."""
+    if not (appraiser := start.appraiser):
+        return None
+    trust = appraiser.weigh(problem.examples["shots"])
+    if trust.whole and len(trust.findings) == 1:
+        return None
+    return Appraisal(appraiser, trust, "shots", appraiser.weights(trust, problem.examples["source"]) if used else None)
+
+
+class Auto:
+    def __init__(self, problem: Problem) -> None:
+        self._candidates, model = list_candidates(problem), problem.given_model
+        if model:
+            self.encoders, self._proven = [member.encoder for member in model.members], True
+        else:
+            self.encoders, self._proven = load_shortlist(problem)
+        self.context = context_for(problem, self.encoders[0])
+
+    def options(self, problem: Problem) -> Iterator[dict[str, Any]]:
+        """Tuning goes before any example does, unless the user asked for it."""
+        first, *shorter = shorter_runs(problem.job.settings)
+        yield first
+        yield from shorter if asks_to_tune(problem) else (option | {"tune": False} for option in (first, *shorter))
+
+    def _tuning_work(self, problem: Problem) -> float:
+        settings, context = problem.job.settings, replace(self.context, encoder=replace(self.encoders[0], cache=None))
+        work = sum(stage.work(context) for stage in source_recipe(settings, context))
+        work += sum(item.work(settings, context) for item in self._candidates if isinstance(item, Tuned) and item.suits(problem))
+        return work + 2 * pool_work(problem, context) + checking_work(context, settings)
+
+    def work(self, problem: Problem) -> float:
+        """As if every encoder stayed in the race, and the dearest were tuned."""
+        context, sizes = self.context, {role: len(found) for role, found in choose_subsets(problem).items()}
+        costs = [encoder.network.cost / context.network.cost for encoder in self.encoders]
+        pool = 0 if "target" in sizes else max(costs) * pool_work(problem, context)  # Else it has been read.
+        unread = len(problem.examples.get("source", ())) - sizes.get("source", 0)
+        sizes |= {"source-dev": len(problem.examples.get("source-dev", ())), "target": sizes.get("target", 0) + _REPORT_ROWS}
+        tokens = sum(costs) * sum(context.tokens(role, sizes.get(role, 0)) for role in context.rows)
+        if unread and problem.job.settings.explain:
+            tokens += context.tokens("source", unread)
+        tuning = 0 if asks_to_tune(problem) is False else max(costs) * self._tuning_work(problem)
+        return FORWARD_COST * tokens + pool + tuning
+
+    def carry_out(self, problem: Problem) -> Result:
+        model = problem.given_model
+        start = start_from(problem, model) if model else start_anew(problem, self.encoders, proven=self._proven)
+        if not (start.tuned or model):
+            _warn_of_unused_settings(problem.job.settings)
+        # A candidate that does not read the shots cannot learn the new classes in them.
+        able = (item for item in self._candidates if item.reads_shots or not problem.new.taught)
+        candidates = [item for item in able if item.applies(problem, start)]
+        if problem.new.other in problem.new.taught and start.baseline:
+            start = replace(start, baseline=with_other_by_margin(problem, start.baseline, knows_shots=False))
+        select = by_cross_validation if "shots" in problem.examples else without_labels
+        choice = select(problem, start, candidates)
+
+        tuned = {name: own.learner for name, own in choice.fitted.items() if own.learner}
+        pooled = any(isinstance(item, PooledProbe) and item.name in choice.chosen for item in candidates)
+        described = start.race and describe_race(problem, start.race, choice.predictor)
+        notes = [encoder_note(described, problem.metric.title)] if described else []
+        if (read := len(start.subsets.get("source", ()))) < (given := len(problem.examples.get("source", ()))):
+            notes.append(f"The heads on frozen encoders learned from {read:,} of the {given:,} source examples.")
+        return Result(
+            choice.predictor,
+            start.baseline,
+            learners=[*filter(None, [start.tuned]), *tuned.values()],
+            kept=[learner for name, learner in tuned.items() if name in choice.chosen],
+            choice=choice,
+            appraisal=_appraisal(problem, start, used=pooled),
+            encoder_choice=described,
+            notes=notes,
+        )

@@ -1,1 +1,0 @@
-"""`auto`: branch candidates from source models, choose among them, and say whether adapting helped."""

@@ -1,0 +1,84 @@
+"""What `auto` may try. docs/adding-a-method.md shows how to add a candidate."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+
+from acclimate._fitting.choice import Fitted
+from acclimate._fitting.learners import context_for
+from acclimate._fitting.probes import ensemble_of, labels_of, predictor_of
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.race import rank, winners_of
+from acclimate._fitting.start import Start
+from acclimate._heads.pooling import pooled_heads
+from acclimate._heads.self_training import has_enough_target, self_trained_heads
+from acclimate._methods.common.new_classes import teach_new_classes
+from acclimate._methods.task_defaults import defaults_for
+from acclimate._runtime.predictor import Member
+
+
+@dataclass(frozen=True)
+class Candidate(ABC):
+    name: str
+
+    @property
+    def reads_shots(self) -> bool:
+        """If it does, it is fitted again for each fold."""
+        return True
+
+    @abstractmethod
+    def applies(self, problem: Problem, start: Start) -> bool: ...
+
+    @abstractmethod
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        """The `problem` may be a fold, in which some shots have no label."""
+
+
+def _self_training_rounds(problem: Problem, start: Start) -> int:
+    """None where texts that fit no class would be taught one."""
+    units = sum(problem.task.count_units(start.subsets.get("target", [])))
+    able = has_enough_target(problem.task, units) and not problem.new.by_threshold
+    return defaults_for(problem.task).probe_rounds if able else 0
+
+
+class SelfTrainedProbe(Candidate):
+    def applies(self, problem: Problem, start: Start) -> bool:
+        able = _self_training_rounds(problem, start) or (problem.prior and "target" in start.subsets)
+        return bool(able) and "shots" not in problem.examples
+
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        ensemble = ensemble_of(start.probed, labels_of(problem, start.subsets))
+        heads = self_trained_heads(ensemble, _self_training_rounds(problem, start))
+        return Fitted(predictor_of(problem, start.probed, heads))
+
+
+class PooledProbe(Candidate):
+    """Whatever the shots decide, each fold decides anew: the weights of the sources, and the encoders."""
+
+    def applies(self, problem: Problem, start: Start) -> bool:
+        return "shots" in start.subsets
+
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        labels, probed = labels_of(problem, start.subsets), start.probed
+        if start.appraiser and not (trust := start.appraiser.weigh(problem.examples["shots"])).whole:
+            labels = labels.trusting(trust.weights)
+        if start.race and (labels.trust is not None or "source" not in labels.tags):
+            probed = winners_of(rank(start.race.finalists, labels))
+        rounds = _self_training_rounds(problem, start) // 2
+        heads = pooled_heads(ensemble_of(probed, labels), defaults_for(problem.task).shot_weight, rounds)
+        return Fitted(predictor_of(problem, probed, heads))
+
+
+class NewOutputs(Candidate):
+    """The baseline with outputs for the new classes. Among the old ones it chooses just as it did."""
+
+    def applies(self, problem: Problem, start: Start) -> bool:
+        return bool(problem.new.taught and start.baseline)
+
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        assert start.baseline is not None
+        members, shots = [], problem.examples["shots"]
+        for member in start.baseline.members:
+            context = context_for(problem, member.encoder)
+            rows = [row for row in context.rows["shots"] if shots[row.example].labelled]
+            members.append(Member(member.encoder, teach_new_classes(context, member.head, rows)[0], member.weight))
+        return Fitted(replace(start.baseline, members=members))

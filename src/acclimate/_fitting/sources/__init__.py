@@ -1,1 +1,0 @@
-"""What each of several sources is worth, and which labels look wrong."""

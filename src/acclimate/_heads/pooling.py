@@ -1,0 +1,67 @@
+"""Probes that learn the source and the shots together, and then self-train on the target."""
+
+import torch
+from torch import Tensor
+
+from acclimate._heads.labels import Sample
+from acclimate._heads.logistic import fit_temperature
+from acclimate._heads.new_classes import useful_names
+from acclimate._heads.probe import Ensemble
+from acclimate._heads.self_training import find_neighbours, self_train_once
+from acclimate._heads.source import offsets_like, offsets_to_prior, threshold_offsets
+from acclimate._runtime.encoder import Head
+
+_FOLDS = 4
+_SHOT_FACTOR = 20  # With no source to match, each shot counts about as it would beside one of the usual size.
+_MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots would else take their texts.
+_SHOT_WORTH = 10  # In source texts, as evidence of where the threshold of label sets belongs.
+
+
+def _out_of_fold(ensemble: Ensemble, shots: Sample) -> Tensor | None:
+    """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
+    if len(shots.tags) < 2 * _FOLDS:
+        return None
+    logits = torch.zeros(len(shots.tags), ensemble.labels.tagset.task.tag_count)
+    for out in shots.folds(_FOLDS):
+        logits[out] = ensemble.logits(ensemble.fit([shots.take(~out)]), "shots")[shots.places[out]]
+    return logits
+
+
+def _with_new_classes(ensemble: Ensemble, shots: Sample, total: int) -> list[Sample]:
+    """The shots with no new class too heavy, and then the classes' names, each as one more shot."""
+    labels = ensemble.labels
+    if not (new := labels.new_tags):
+        return [shots]
+    is_new, totals = torch.isin(shots.tags, torch.tensor(new)), torch.bincount(shots.tags, shots.weights)
+    limits = (_MOST_NEW_WEIGHT * total / labels.tagset.task.group_count / totals[shots.tags]).clamp(max=1)
+    shots = shots._replace(weights=shots.weights * torch.where(is_new, limits, 1))
+    if "names" not in labels.tags or not is_new.any():
+        return [shots]
+    names = labels.sample("names")
+    kept = useful_names(ensemble.logits(ensemble.fit(), "names"), names.tags, new)
+    if ensemble.source:  # Which says more of the old classes than their names do.
+        kept &= torch.isin(names.tags, torch.tensor(new))
+    return [shots, names._replace(weights=shots.weights[is_new].mean().expand(len(kept))).take(kept)]
+
+
+def pooled_heads(ensemble: Ensemble, shot_weight: float, rounds: int) -> list[Head]:
+    """All the shots weigh `shot_weight` times as much as all the source. `rounds` are of self-training."""
+    labels = ensemble.labels
+    total = labels.size * (_SHOT_FACTOR if ensemble.probes[0].start and not ensemble.source else 1)
+    shots = labels.sample("shots", shot_weight * total)
+    if not labels.tagset.task.exclusive:
+        held_out = _out_of_fold(ensemble, shots)
+        evidence = [] if held_out is None else [(held_out, shots.tags)] * _SHOT_WORTH
+        return ensemble.heads(ensemble.fit([shots]), threshold_offsets(ensemble, evidence))
+    shots, *names = _with_new_classes(ensemble, shots, total)
+    solution, held_out = ensemble.fit([shots, *names]), _out_of_fold(ensemble, shots)
+    factor = 1.0 if held_out is None else fit_temperature(held_out, shots.tags, torch.ones(len(held_out)))[0]
+    if labels.prior is None:
+        offsets = offsets_like(labels, shots.tags)
+    else:
+        offsets = offsets_to_prior(labels, [*ensemble.source, shots])
+    neighbours = find_neighbours(ensemble) if rounds else torch.empty(0)
+    for _ in range(rounds):
+        logits = factor * ensemble.logits(solution, "target") + offsets
+        solution = self_train_once(ensemble, logits, neighbours, total, [shots, *names])
+    return ensemble.heads(solution, offsets, factor)

@@ -1,0 +1,52 @@
+"""What training and adapting do by default, task by task."""
+
+from dataclasses import dataclass, replace
+
+from acclimate._runtime.tasks import Task
+
+
+@dataclass(frozen=True)
+class TaskDefaults:
+    epochs: int = 1  # Passes over a source of ordinary size.
+    shot_epochs: int = 5
+    shot_rate_factor: float = 0.5
+    usual_drift: float = 0.1  # How far a shift alone moves the predicted class shares from the source's.
+    mask_share: float = 0.15  # Of the tokens, that can be hidden with the label left as it was.
+    replay_share: float = 0.0  # Of a self-training batch, drawn from the source.
+    reversal_strength: float = 1.0  # That suits a domain classifier on the final features.
+    shot_weight: float = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
+    probe_rounds: int = 4  # Of such a head's self-training. With shots it takes half as many.
+    averages_with_baseline: bool = True  # Whether the unadapted model is a useful part of an average.
+
+
+_BY_UNIT = {
+    "text": TaskDefaults(),
+    "pair": TaskDefaults(
+        mask_share=0.0,  # The label may rest on one word that the two texts share.
+        usual_drift=0.25,  # A pair's score rests on how alike its texts are, which differs much between domains.
+        reversal_strength=0.1,
+    ),
+    "word": TaskDefaults(
+        epochs=2,  # Spans are rare, so each pass teaches less.
+        shot_epochs=10,
+        shot_rate_factor=1.0,
+        usual_drift=0.0,  # Domains truly differ in how dense their spans are.
+        replay_share=0.25,
+        reversal_strength=0.01,  # Any stronger, and the domains are made alike by erasing spans.
+        shot_weight=0.5,
+        probe_rounds=0,  # On words it does harm more often than good, and no signal tells which.
+        averages_with_baseline=False,  # One that misses the target's spans lowers the squared error, and the F1 too.
+    ),
+}
+
+
+def defaults_for(task: Task) -> TaskDefaults:
+    if task.exclusive:
+        return _BY_UNIT[task.unit]
+    return replace(
+        _BY_UNIT[task.unit],
+        epochs=2,  # Most labels are rare, so each pass teaches less.
+        usual_drift=0.0,  # Domains truly differ in how common each label is.
+        shot_weight=0.3,
+        probe_rounds=0,  # Alike texts share one label and not the next, so neighbours correct nothing.
+    )
