@@ -11,8 +11,11 @@ from pathlib import Path
 from acclimate._errors import InputError
 
 PARTIAL = ".partial"
-# What an empty folder may hold: a run's checkpoints, our scratch paths, and what a new ext4 volume comes with.
-_NOT_CONTENTS = re.compile(rf"{re.escape(PARTIAL)}|\..*\.[0-9a-f]{{8}}\.tmp|lost\+found")
+# What an empty folder may hold: a run's checkpoints, our scratch paths, and what file systems and file managers leave.
+_NOT_CONTENTS = re.compile(
+    rf"{re.escape(PARTIAL)}|\..*\.[0-9a-f]{{8}}\.tmp|lost\+found"
+    r"|\.DS_Store|\._.*|\.localized|\.directory|(?i:thumbs\.db|desktop\.ini)|\.gitkeep|\.keep"
+)
 
 
 def _is_empty_folder(path: Path) -> bool:

@@ -77,6 +77,15 @@ def test_a_new_volume_and_a_killed_write_count_as_empty_but_a_hidden_file_does_n
     assert acclimate.load(volume).labels == ["neg", "pos"]
 
 
+def test_what_a_file_manager_leaves_counts_as_empty_and_is_kept(writers, volume):
+    left = {".DS_Store", "._.DS_Store", ".directory", "Thumbs.db", "desktop.ini", ".gitkeep"}
+    for name in left:
+        (volume / name).touch()
+    writers["save"](volume)
+    assert acclimate.load(volume).labels == ["neg", "pos"]
+    assert left < set(os.listdir(volume))
+
+
 def test_an_empty_folder_that_cannot_be_written_is_refused(writers, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
     with pytest.raises(acclimate.InputError, match=f"no permission to write in {tmp_path}"):
