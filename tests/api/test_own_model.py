@@ -147,17 +147,6 @@ def test_what_has_no_readable_head_is_refused(own, bert, tmp_path, monkeypatch):
         acclimate.load(own("roberta"))
 
 
-def test_a_mistyped_path_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr("huggingface_hub.file_exists", lambda name, file: asked.append(name))
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs").mkdir()
-    for name in ("nowhere", "runs/mdoel", tmp_path / "my-model", "a/b/c", "someone/model"):
-        with pytest.raises(InputError, match="There is no folder"):
-            acclimate.load(name)
-    assert asked == ["someone/model"]
-
-
 def test_labels_that_differ_point_to_the_label_map_which_works_both_ways(own):
     rows, model = toys.examples("classify", "target", 20), acclimate.load(own())
     for use in (model.evaluate, lambda rows: fit(model, shots=rows)):

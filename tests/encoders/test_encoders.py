@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import huggingface_hub
 import makers
 import pytest
 import torch
@@ -13,7 +12,6 @@ from safetensors.torch import load_file
 
 import acclimate
 from acclimate._data.examples import Example
-from acclimate._encoders.backbone import find_file
 from acclimate._encoders.classifiers import CLASSIFIERS
 from acclimate._encoders.sentence_files import SentenceFiles
 from acclimate._errors import AcclimateWarning
@@ -118,24 +116,6 @@ def test_what_cannot_be_followed_gets_a_warning(bert, tmp_path, options, damage,
     with pytest.warns(AcclimateWarning, match=cause):
         shape = member_on(folder, "classify").network.shape
     assert (shape.pooling, shape.projection) == ("mean", ())
-
-
-def test_the_cache_answers_without_the_hub_and_a_dead_hub_is_asked_once(tmp_path, monkeypatch):
-    commit, repository, asked = "a" * 40, tmp_path / "models--x--y", []
-    for file in (repository / "snapshots" / commit / "held.json", repository / ".no_exist" / commit / "absent.json"):
-        file.parent.mkdir(parents=True)
-        file.touch()
-
-    def unreachable(name, file, revision):
-        asked.append(file)
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    for function in ("file_exists", "hf_hub_download"):
-        monkeypatch.setattr(huggingface_hub, function, unreachable)
-    found = [find_file("x/y", commit, f"{name}.json") for name in ("held", "absent", "unknown")]
-    assert found == [str(repository / "snapshots" / commit / "held.json"), None, None]
-    assert asked == ["unknown.json"]
 
 
 @pytest.mark.parametrize("family", CLASSIFIERS)

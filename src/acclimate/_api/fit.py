@@ -16,6 +16,7 @@ from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_s
 from acclimate._data.reading import Data
 from acclimate._data.weights import WeightedRows
 from acclimate._distributed import connect, launched_processes
+from acclimate._encoders.hub import refuse_unreadable_head
 from acclimate._errors import InputError, TrainingError, warn
 from acclimate._fitting.validation import Backbones, plan_job, require_roles
 from acclimate._methods import check_method, get_method
@@ -205,6 +206,8 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
             f"There is no folder {os.fspath(path)}. Give the --out folder of a fit, or a fine-tuned transformers "
             "model: its folder, or a name that is cached or can be downloaded from the Hugging Face hub."
         )
+    if not _is_model_folder(folder):
+        refuse_unreadable_head(folder.as_posix())
     if (folder / "export.json").is_file() and not _is_model_folder(folder):
         return OnnxModel(folder, device)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import tee
 from pathlib import Path
@@ -13,23 +12,17 @@ from acclimate._data.examples import detect_task
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._data.values import parse_label
+from acclimate._encoders.hub import is_cached
 from acclimate._errors import InputError, listed
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w.]*-[\w.-]*")  # The few that have no owner all have a hyphen.
 
 
 def is_on_hub(path: Path) -> bool:
-    """Whether what is no folder names a model that is cached or can be downloaded. It imports no torch."""
+    """Whether to take `path` for a hub name. A mistyped path in a folder that exists is never sent to the hub."""
     if not _HUB_NAME.fullmatch(name := path.as_posix()) or path.exists():
         return False
-    from huggingface_hub import file_exists, try_to_load_from_cache
-
-    with suppress(Exception):  # The errors of the hub's HTTP library share no base with its own.
-        if isinstance(try_to_load_from_cache(name, "config.json"), str):
-            return True
-        in_a_folder = len(path.parts) > 1 and path.parent.is_dir()
-        return not in_a_folder and file_exists(name, "config.json")
-    return False
+    return is_cached(name, "config.json") or not (len(path.parts) > 1 and path.parent.is_dir())
 
 
 class OwnModel(Model):

@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+from acclimate._encoders.hub import fetch_file, find_file
+from acclimate._encoders.hub import find_revision as find_revision
+from acclimate._encoders.hub import is_cached as is_cached
+from acclimate._encoders.sentence_files import SentenceFiles
 from acclimate._errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -17,6 +21,9 @@ if TYPE_CHECKING:
 
 # A configuration can name an attention kernel to download and run. This overrides it with the library's own choice.
 _ATTENTION = {"attn_implementation": None}
+# transformers takes one of these that it cannot fetch for absent, and would build another tokenizer.
+_TOKENIZER_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
+_VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "spm.model", "sentencepiece.bpe.model")
 
 
 @contextmanager
@@ -30,6 +37,8 @@ def _loading(name: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # A damaged file can raise anything: tokenizers raises plain exceptions.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
@@ -48,62 +57,70 @@ def _without_pooler(encoder: Any) -> "PreTrainedModel":
     return encoder
 
 
-def find_revision(name: str) -> str | None:
-    """The commit a hub name points to now, or None for a folder."""
-    from transformers.utils.hub import cached_file
-
-    if Path(name).is_dir():
-        return None
-    with _loading(name):
-        config = cached_file(name, "config.json")
-    return Path(str(config)).parent.name  # The cache keeps files under snapshots/COMMIT/.
-
-
-def is_cached(name: str) -> bool:
-    from huggingface_hub import try_to_load_from_cache
-
-    return isinstance(try_to_load_from_cache(name, "model.safetensors"), str)
+def _folder(name: str, revision: str | None) -> str:
+    """Given a folder, transformers asks nothing of the hub."""
+    config = revision and fetch_file(name, revision, "config.json")
+    return str(Path(config).parent) if config else name
 
 
 def load_config(name: str) -> Any:
     from transformers import AutoConfig
 
-    revision = find_revision(name)
     with _loading(name):
-        return _from_cache_first(AutoConfig, name, revision)
+        return AutoConfig.from_pretrained(_folder(name, find_revision(name)), trust_remote_code=False)
 
 
-def _from_cache_first(loader: Any, name: str, revision: str | None, **options: Any) -> Any:
-    """A commit never changes, so a cached one needs no network, and no wait for one that is down."""
-    load = partial(loader.from_pretrained, name, revision=revision, trust_remote_code=False, **options)
-    if revision is not None:
-        with suppress(OSError, ValueError):
-            return load(local_files_only=True)
-    return load()
+def _load_model(loader: Any, name: str, revision: str | None) -> tuple[Any, list[str]]:
+    """The model, and the names of the weights that its files lack."""
+    load = partial(
+        loader.from_pretrained,
+        trust_remote_code=False,
+        use_kernels=False,  # Otherwise, on a GPU, transformers downloads code from the hub and runs it.
+        dtype=torch.float32,
+        output_loading_info=True,
+        **_ATTENTION,
+    )
+    with _loading(name):
+        try:
+            model, report = load(_folder(name, revision))
+        except OSError:
+            if revision is None:
+                raise
+            fetch_file(name, revision, "model.safetensors")  # transformers would call it absent if the hub failed.
+            model, report = load(name, revision=revision)
+    return model, sorted(report["missing_keys"])
 
 
-def find_file(name: str, revision: str | None, file: str) -> str | None:
-    """The path of a file that a model may lack, or None if it cannot be had."""
-    from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
+def _lower_casing(tokenizer: "PreTrainedTokenizerBase") -> "PreTrainedTokenizerBase":
+    """Of the generic class, because a model's own class builds its normalizer anew whenever it is loaded."""
+    from tokenizers import normalizers
+    from transformers import PreTrainedTokenizerFast
 
-    if revision is None:
-        return str(path) if (path := Path(name, file)).is_file() else None
-    if (cached := try_to_load_from_cache(name, file, revision=revision)) is not None:
-        return cached if isinstance(cached, str) else None  # The cache also knows what a commit lacks.
-    with suppress(Exception):  # The errors of the hub's HTTP library share no base with its own.
-        file_exists(name, file, revision=revision)  # With no network this fails at once, where a download retries.
-        return hf_hub_download(name, file, revision=revision)
-    return None
+    if not tokenizer.is_fast:
+        raise ValueError("It needs lower-cased text, which its tokenizer cannot be set to give.")
+    core = tokenizer.backend_tokenizer
+    core.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [core.normalizer])])
+    kept = {key: getattr(tokenizer, key) for key in ("model_input_names", "model_max_length", "truncation_side")}
+    return PreTrainedTokenizerFast(tokenizer_object=core, **kept, **tokenizer.special_tokens_map)
 
 
 def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokenizerBase":
     from transformers import AutoTokenizer
 
+    for file in _TOKENIZER_FILES + (() if find_file(name, revision, "tokenizer.json") else _VOCABULARIES):
+        find_file(name, revision, file)
+    load = partial(AutoTokenizer.from_pretrained, name, revision=revision, trust_remote_code=False)
     with _loading(name):
-        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
+        tokenizer = None
+        with suppress(OSError, ValueError, TypeError):  # A rare kind of tokenizer has other files.
+            tokenizer = load(local_files_only=True)
+        if not _has_vocabulary(tokenizer) and not _has_vocabulary(tokenizer := load()):
             raise ValueError("It has no tokenizer files.")
-    return tokenizer
+        return _lower_casing(tokenizer) if SentenceFiles(name, revision).lower_cases() else tokenizer
+
+
+def _has_vocabulary(tokenizer: Any) -> bool:
+    return tokenizer is not None and len(tokenizer) > len(tokenizer.all_special_ids)
 
 
 def encoder_of(model: Any, name: str) -> "PreTrainedModel":
@@ -121,12 +138,9 @@ def encoder_of(model: Any, name: str) -> "PreTrainedModel":
 def load_encoder(name: str, revision: str | None = None) -> "PreTrainedModel":
     from transformers import AutoModel
 
-    with _loading(name):
-        encoder, report = _from_cache_first(
-            AutoModel, name, revision, dtype=torch.float32, output_loading_info=True, **_ATTENTION
-        )
-    encoder = encoder_of(encoder, name)
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+    model, missing = _load_model(AutoModel, name, revision)
+    encoder = encoder_of(model, name)
+    if missing := [key for key in missing if not key.startswith("pooler.")]:
         raise InputError(f"The model {name!r} lacks weights that its configuration needs: {listed(missing, most=3)}.")
     return encoder
 
@@ -142,16 +156,9 @@ def load_classifier(name: str, revision: str | None, kind: str = "Sequence") -> 
     """The model with its own head, or None if that would be untrained."""
     from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
-    with _loading(name):
-        model, report = _from_cache_first(
-            AutoModelForTokenClassification if kind == "Token" else AutoModelForSequenceClassification,
-            name,
-            revision,
-            dtype=torch.float32,
-            output_loading_info=True,
-            **_ATTENTION,
-        )
-    return None if report["missing_keys"] else model
+    loader = AutoModelForTokenClassification if kind == "Token" else AutoModelForSequenceClassification
+    model, missing = _load_model(loader, name, revision)
+    return None if missing else model
 
 
 def build_encoder(folder: Path) -> "PreTrainedModel":

@@ -1,4 +1,4 @@
-"""What an encoder's sentence-transformers files say of its pooling, its Dense layers and its prompt."""
+"""What an encoder's sentence-transformers files say of its pooling, its Dense layers, its prompt and its input."""
 
 import json
 import re
@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from acclimate._encoders.backbone import find_file
 from acclimate._encoders.dense import ACTIVATIONS, Dense
+from acclimate._encoders.hub import HubError, fetch_file, find_file
 from acclimate._errors import warn
 
 # Prompts that only a model's card states, by a pattern for its name or its folder.
@@ -55,8 +55,8 @@ class SentenceFiles:
 
     def _path(self, *parts: str) -> str:
         file = str(PurePosixPath(*parts))
-        if (path := find_file(self.name, self.revision, file)) is None:
-            raise FileNotFoundError(f"{file} is missing or could not be downloaded")
+        if (path := fetch_file(self.name, self.revision, file)) is None:
+            raise FileNotFoundError(f"{file} is missing")
         return path
 
     def _json(self, *parts: str) -> Any:
@@ -64,10 +64,7 @@ class SentenceFiles:
             return json.load(stream)
 
     def _optional(self, file: str) -> Any:
-        try:
-            return self._json(file)
-        except FileNotFoundError:
-            return None
+        return self._json(file) if find_file(self.name, self.revision, file) else None
 
     def _dense(self, folder: str, inputs: int) -> Dense:
         config = self._json(folder, "config.json")
@@ -95,12 +92,33 @@ class SentenceFiles:
                     layers.append(self._dense(module["path"], len(layers[-1].bias) if layers else width))
                 elif kind not in ("Transformer", "Dropout"):
                     raise ValueError(f"its module {kind} is not supported")
+        except HubError:
+            raise
         except _UNREADABLE as error:
             warn(
                 f"{self.name} is not read wholly as its sentence-transformers files say: {error}. "
                 f"It is read with pooling={pooling} and {len(layers) or 'no'} Dense layer{'s' * (len(layers) != 1)}."
             )
         return pooling, tuple(layers)
+
+    def _input_setting(self, key: str, kind: type) -> Any:
+        file = "sentence_bert_config.json"
+        try:
+            if (value := (self._optional(file) or {}).get(key)) is None or type(value) is kind:
+                return value
+            raise TypeError(f"it is {value!r}")
+        except HubError:
+            raise
+        except _UNREADABLE as error:
+            warn(f"{key} in the {file} of {self.name} cannot be read ({error}), so it is not applied.")
+            return None
+
+    def lower_cases(self) -> bool:
+        return bool(self._input_setting("do_lower_case", bool))
+
+    def max_length(self) -> int | None:
+        """The number of tokens at which the makers cut a text."""
+        return self._input_setting("max_seq_length", int)
 
     def prompt(self) -> str:
         """The default prompt, or else the one for classification, or else the card's."""
@@ -110,6 +128,8 @@ class SentenceFiles:
             for key in (config.get("default_prompt_name"), "classification", "Classification"):
                 if isinstance(prompt := prompts.get(key), str):
                     return prompt
+        except HubError:
+            raise
         except _UNREADABLE as error:
             warn(f"The prompts of {self.name} cannot be read ({error}). If it needs one, give it with --set prompt=.")
         return next((prompt for pattern, prompt in _CARD_PROMPTS.items() if re.search(pattern, self.name)), "")

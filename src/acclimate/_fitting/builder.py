@@ -120,7 +120,7 @@ def _load_pretrained(job: Job, inputs: Inputs, spec: NetworkSpec) -> _Pretrained
         conventions = find_conventions(
             job.settings, backbone, revision, encoder.config, unit=unit, architecture=spec.architecture, cut=cut
         )
-    max_length = min(max_length, longest_input(encoder, tokenizer))
+    max_length = min(max_length, longest_input(encoder, tokenizer), conventions.max_length or max_length)
     return _Pretrained(encoder, tokenizer, backbone, revision, max_length, conventions, spec.layers if cut else None)
 
 

@@ -16,6 +16,7 @@ class Conventions(NamedTuple):
     prompt: str
     projection: tuple[Dense, ...] = ()
     own_head: tuple[Dense, ...] = ()
+    max_length: int | None = None  # Tokens at which the makers cut a text.
 
     @property
     def weights(self) -> dict[str, Tensor]:
@@ -38,4 +39,5 @@ def find_conventions(
         own_head = () if cut else read_classifier(name, revision, config)
         return Conventions("first" if own_head else "mean", prompt, own_head=own_head)
     pooling, projection = files.pooling_and_dense(config.hidden_size, prompted=bool(prompt))
-    return Conventions(pooling, prompt, projection if architecture in PLAIN_ENCODERS and not cut else ())
+    projection = projection if architecture in PLAIN_ENCODERS and not cut else ()
+    return Conventions(pooling, prompt, projection, max_length=files.max_length())
