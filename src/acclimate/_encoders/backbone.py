@@ -111,7 +111,7 @@ def load_tokenizer(name: str, revision: str | None = None) -> "PreTrainedTokeniz
         find_file(name, revision, file)
     load = partial(AutoTokenizer.from_pretrained, name, revision=revision, trust_remote_code=False)
     with _loading(name):
-        tokenizer = None
+        tokenizer: Any = None
         with suppress(OSError, ValueError, TypeError):  # A rare kind of tokenizer has other files.
             tokenizer = load(local_files_only=True)
         if not _has_vocabulary(tokenizer) and not _has_vocabulary(tokenizer := load()):
