@@ -25,8 +25,8 @@ from acclimate._bench.suites.base import Rows
 from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.systems import get_system
 from acclimate._bench.tables.text import markdown_table
-from acclimate._runtime.examples import Example
 from acclimate._evaluation.groups import find_groups
+from acclimate._runtime.examples import Example
 
 LARGE_GAIN = 0.15
 PICKS = {"random": 2, "suggested": 2, "balanced": 0, "grouped": 0}  # With the default number of draws.

@@ -17,10 +17,9 @@ import torch
 
 import acclimate
 from acclimate._bench.tables.text import markdown_table
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._data.reading import read_labelled
 from acclimate._export.quantising import quantise
+from acclimate._runtime.examples import Example, Prediction
 
 SLICE = 50  # Examples.
 

@@ -33,6 +33,17 @@ def shifts():
     return Path(folder) / "shifts"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """For the fits of shared fixtures, so that no test reads or fills the user's cache."""
+    os.environ["ACCLIMATE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture(autouse=True)
 def _charts_only_where_tested(request, monkeypatch):
     """Drawing takes longer than most fits here."""

@@ -10,8 +10,8 @@ import torch
 from transformers import pipeline
 
 import acclimate
-from acclimate._runtime.examples import Example
 from acclimate._methods.stage import Context
+from acclimate._runtime.examples import Example
 from speed.epochs import useful_flops
 from speed.timing import compare, matmul_rate, require_same, take_turns
 from speed.workload import Workload

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from acclimate._fitting.builder import Builder
 
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs
-from acclimate._fitting.builder import Builder
 from acclimate._fitting.validation import plan_job
 from acclimate._meta import trainable
 from acclimate._methods import get_method

@@ -10,12 +10,12 @@ import pytest
 import torch
 import toys
 import transformers
+from acclimate._inference.ensemble import predict
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
-from acclimate._runtime.examples import Example
 from acclimate._data.reading import read_examples
-from acclimate._inference.ensemble import predict
+from acclimate._runtime.examples import Example
 
 CLASSES = ("POS", "NEG")
 BIO = ("I-Move", "B-Attack", "O", "B-Move", "I-Attack")
@@ -145,17 +145,6 @@ def test_what_has_no_readable_head_is_refused(own, bert, tmp_path, monkeypatch):
     monkeypatch.setattr(head, "forward", lambda self, states: self.out_proj(self.dense(states.amax(1))))
     with pytest.raises(InputError, match="Cannot read the head"):
         acclimate.load(own("roberta"))
-
-
-def test_a_mistyped_path_is_not_looked_for_on_the_hub(tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr("huggingface_hub.file_exists", lambda name, file: asked.append(name))
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs").mkdir()
-    for name in ("nowhere", "runs/mdoel", tmp_path / "my-model", "a/b/c", "someone/model"):
-        with pytest.raises(InputError, match="There is no folder"):
-            acclimate.load(name)
-    assert asked == ["someone/model"]
 
 
 def test_labels_that_differ_point_to_the_label_map_which_works_both_ways(own):

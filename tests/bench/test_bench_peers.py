@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import toys
 import transformers
+from acclimate._fitting.builder import Builder
 from sklearn.linear_model import LogisticRegression
 
 from acclimate._bench import running, tables
@@ -14,10 +15,9 @@ from acclimate._bench.grid import plan_runs
 from acclimate._bench.peers import embeddings, frozen, setfit
 from acclimate._bench.results import ResultStore, score_of
 from acclimate._bench.setup import Setup
-from acclimate._runtime.examples import Example
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
-from acclimate._fitting.builder import Builder
+from acclimate._runtime.examples import Example
 
 KINDS = (*toys.TASKS, "sets")
 

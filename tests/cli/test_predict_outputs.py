@@ -8,13 +8,13 @@ import pandas
 import pytest
 import samples
 import toys
+from acclimate._inference.ensemble import EXAMPLES_AT_ONCE, predict
 
 import acclimate
-from acclimate._runtime.examples import Example
 from acclimate._data.options import ReadOptions
 from acclimate._data.parts import Entry
 from acclimate._data.reading import read_examples
-from acclimate._inference.ensemble import EXAMPLES_AT_ONCE, predict
+from acclimate._runtime.examples import Example
 
 EVENTS, MATCH = (toys.FIXTURES / f"format-1-{task}" for task in ("events", "match"))
 SENTENCES = ["Our café 😀 hit the log.", "The server went\r\nand the patch left.", "The cache opened fire!"]

@@ -3,11 +3,11 @@
 import pytest
 import torch
 import toys
+from acclimate._inference import units as inference
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import acclimate
 from acclimate._encoders import packing, transformer
-from acclimate._inference import units as inference
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
 from acclimate._methods.stage import mean_loss_gradient

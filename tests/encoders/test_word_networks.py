@@ -9,11 +9,10 @@ import toys
 
 import acclimate
 from acclimate._encoders.baselines.recurrent import BiLstm, Lstm, summarise
+from acclimate._encoders.batch import collate
 from acclimate._meta import align, plain_attention, trainable
 from acclimate._methods.common.alignment import loss_parts, pick_path
-from acclimate._runtime.rows import Row
-from acclimate._runtime.rows import Tokens
-from acclimate._encoders.batch import collate
+from acclimate._runtime.rows import Row, Tokens
 
 MATCHERS = ("siamese-lstm", "match-pyramid")
 

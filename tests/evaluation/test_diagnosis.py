@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.scoring import LabelSetScoring, Scoring, SpanScoring
+from acclimate._runtime.examples import Example, Trigger
 
 
 def test_weighted_scores_by_class_are_scikit_learns():

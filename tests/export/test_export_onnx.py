@@ -18,12 +18,12 @@ import pytest
 import torch
 import toys
 import transformers
+from acclimate._fitting.builder import NetworkSpec
 from exporting import card_script, inputs, rows_to_predict
 
 import acclimate
 from acclimate._encoders.backbone import hash_weights
 from acclimate._export import onnx_folder
-from acclimate._fitting.builder import NetworkSpec
 from acclimate._runtime.predictor import Calibration
 from acclimate._runtime.words import split_words
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 import toys
+from acclimate._fitting.auto.selection import Selection
 from sklearn.metrics import roc_auc_score
 
 import acclimate
 from acclimate._fitting.auto import signals
-from acclimate._fitting.auto.selection import Selection
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.self_train import SelfTrainStage
 

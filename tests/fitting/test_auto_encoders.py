@@ -8,13 +8,13 @@ import pytest
 import torch
 import toys
 import transformers
-
-import acclimate
-from acclimate._runtime.examples import Example
-from acclimate._encoders.languages import knows_language
-from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
 from acclimate._inference import units
 from acclimate._inference.ensemble import predict
+
+import acclimate
+from acclimate._encoders.languages import knows_language
+from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
+from acclimate._runtime.examples import Example
 
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 220)
 SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)

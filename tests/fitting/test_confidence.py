@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 import torch
 import toys
+from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds
 from sklearn.metrics import f1_score
 
 import acclimate
-from acclimate._runtime.examples import Example
 from acclimate._evaluation.choice import choose_metric
-from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds
 from acclimate._methods.stage import Stream
+from acclimate._runtime.examples import Example
 from acclimate._runtime.rows import Row
 from acclimate._training.sampling import Sampler
 

@@ -5,8 +5,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
-from acclimate._heads.trust import Sources
-from acclimate._heads.trust import Units
+from acclimate._heads.trust import Sources, Units
 
 
 @pytest.fixture(autouse=True)

@@ -11,13 +11,12 @@ from torch.nn import functional
 import acclimate
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
-from acclimate._heads.logistic import fit_change
-from acclimate._heads.logistic import solve
+from acclimate._encoders.passes import map_units
 from acclimate._fitting import influence
 from acclimate._fitting.auto import signals
-from acclimate._runtime.predictor import Member
-from acclimate._encoders.passes import map_units
+from acclimate._heads.logistic import fit_change, solve
 from acclimate._methods.common.masking import mask_rows
+from acclimate._runtime.predictor import Member
 from acclimate._runtime.rows import NO_LABEL
 
 

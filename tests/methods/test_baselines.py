@@ -9,11 +9,11 @@ import toys
 from torch.nn import functional
 
 import acclimate
+from acclimate._encoders.batch import unit_tags
 from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines import daa, rtl
 from acclimate._methods.baselines.adversarial import join_domains
 from acclimate._methods.stage import mean_loss_gradient
-from acclimate._encoders.batch import unit_tags
 from acclimate._training.sampling import Sampler
 
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import makers
 import pytest
 import toys
+from acclimate._fitting.builder import Builder
 
 import acclimate
-from acclimate._runtime.examples import Example
-from acclimate._fitting.builder import Builder
 from acclimate._fitting.job import describe, resuming
+from acclimate._runtime.examples import Example
 
 STORED = toys.FIXTURES / "checkpoint-1"
 

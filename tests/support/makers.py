@@ -7,12 +7,12 @@ import string
 import torch
 import toys
 import transformers
+from acclimate._fitting.builder import Builder
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import acclimate
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._fitting.builder import Builder
 from acclimate._fitting.validation import plan_job
 from acclimate._storage.model_folder import Contents
 

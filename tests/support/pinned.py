@@ -8,6 +8,9 @@ import toys
 from acclimate._methods import get_method
 
 _SHORT = {"warmup_steps": 12, "max_steps": 4, "learning_rate": 5e-3, "adapter_size": 4, "explain": "false"}
+# The defaults with which msp-da was pinned.
+_MSP_DA = {"head_steps": False, "age_rate": 0.05, "normalise_weights": False, "target_weight": 2.0}
+_MSP_DA |= {"mask_share": 0.0, "prior_pull": 1.0, "domain_warmup": 0.0}
 RUNS = {
     **{f"{method} {task}": {} for method in ("source-only", "msp-da", "mwr") for task in toys.TASKS},
     **{name: {} for name in ("self-train classify", "self-train events", "target-mlm match", "linear-probe match")},
@@ -30,7 +33,7 @@ def run(name, cli, backbone, folder: Path):
             flags += [f"--{role}", toys.write_jsonl(folder / f"{role}.jsonl", rows)]
     known = vars(get_method(method).settings())
     settings = (
-        {**(get_method(method).first_release or {}), **_SHORT}
+        {**(_MSP_DA if method == "msp-da" else {}), **_SHORT}
         | RUNS[name]
         | ({"warmup_steps": 30} if task == "events" else {})
     )  # Until it finds triggers.

@@ -10,7 +10,8 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._fitting.builder import Builder
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.recipe import Recipe
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
 from acclimate._training.loop import Loop
@@ -121,7 +122,7 @@ def set_up(backbone, task, method, *, dtype=torch.float32, architecture=None, de
     inputs = read_inputs({role: [rows] for role, rows in data(task, method).items()}, options_by_role({}))
     settings = {"adapter_size": 4, "dropout": True, **settings}
     job = plan_job(inputs, method, backbone=backbone, architecture=architecture, settings=settings, device=device)
-    context = Builder(job, inputs).learners[0].context
+    context = Recipe(Problem.of(job, inputs)).context
     context.network.to(dtype).train()
     torch.manual_seed(0)  # Or the point would depend on what building a run happens to draw.
     with torch.no_grad():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import toys
+from acclimate._tasks.label_sets import LabelSetTask
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve, precision_recall_fscore_support
@@ -19,9 +20,8 @@ import acclimate
 from acclimate import InputError
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._heads.logistic import solve
-from acclimate._methods import REGISTRY, get_method
-from acclimate._tasks.label_sets import LabelSetTask
 from acclimate._heads.tagsets import best_cut
+from acclimate._methods import REGISTRY, get_method
 
 CUES = {"attack": "hit", "good": "great", "move": "left"}
 LABELS = list(CUES)

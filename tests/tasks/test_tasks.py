@@ -6,16 +6,12 @@ import toys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._encoders.backbone import load_tokenizer
+from acclimate._encoders.batch import collate, split_by_length
 from acclimate._evaluation.scoring import Scoring, SpanScoring
+from acclimate._runtime.examples import Example, Trigger
 from acclimate._runtime.tasks import build_task
-from acclimate._encoders.batch import collate
-from acclimate._encoders.batch import split_by_length
-from acclimate._runtime.words import group_tags
-from acclimate._runtime.words import split_windows
-from acclimate._runtime.words import split_words
+from acclimate._runtime.words import group_tags, split_windows, split_words
 
 TYPES = ["Attack", "Move"]
 PIECES = st.one_of(

@@ -9,11 +9,10 @@ import verifying
 from scipy import stats
 from sklearn.metrics import f1_score
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.metrics import ACCURACY, SPAN_F1
 from acclimate._evaluation.scoring import Scoring
+from acclimate._runtime.examples import Example, Trigger
 from acclimate._verify import estimate as estimating
 from acclimate._verify.estimate import estimate
 from acclimate._verify.sample import AGREE, AGREE_ON_NOTHING, DISAGREE, Pool, Pooled, Sample

@@ -11,11 +11,11 @@ import makers
 import openpyxl
 import pytest
 import toys
+from acclimate._fitting.pool import count_unseen
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
 from acclimate._runtime.examples import Example
-from acclimate._fitting.pool import count_unseen
 
 pytestmark = pytest.mark.xdist_group("verify")
 ODD = ["=great", "-awful; poor", 'a "great",\nfine log', "great café 中文", "007"]

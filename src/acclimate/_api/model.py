@@ -6,24 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
-from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._data.reading import Data, Reader, describe, read_labelled
 from acclimate._errors import InputError, listed, warn
-from acclimate._evaluation.sure import check_precision
-from acclimate._evaluation.sure import mark_sure
-from acclimate._evaluation.sure import sure_threshold
+from acclimate._evaluation.sure import check_precision, mark_sure, sure_threshold
+from acclimate._runtime.examples import Example, Prediction, count_labels
 
 if TYPE_CHECKING:
     from acclimate._encoders.encoder import NetworkPredictor
     from acclimate._evaluation.scoring import Scoring
-    from acclimate._storage.model_folder import Contents
     from acclimate._runtime.tasks import Task
+    from acclimate._storage.model_folder import Contents
 
 
 class Model:

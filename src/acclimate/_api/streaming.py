@@ -5,14 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, cast
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
-from acclimate._data.sentences import Span
+from acclimate._data.sentences import Span, split_sentences
 from acclimate._errors import warn
-from acclimate._data.sentences import split_sentences
 from acclimate._runtime.encoder import Encoder
+from acclimate._runtime.examples import Example, Prediction
 from acclimate._runtime.predictor import EXAMPLES_AT_ONCE, Predictor
 
 _CHARACTERS_AT_ONCE = 4_000_000

@@ -8,7 +8,6 @@ from itertools import cycle, islice
 
 from acclimate._bench.grid import SOURCE_STAGES, Run
 from acclimate._bench.results import ResultStore
-from acclimate._runtime.examples import Example
 from acclimate._errors import AcclimateWarning
 from acclimate._fitting.budget import seconds_per_token
 from acclimate._fitting.learners import labelled_rows
@@ -16,8 +15,9 @@ from acclimate._fitting.problem import Problem
 from acclimate._fitting.run import make_plan
 from acclimate._methods import get_method
 from acclimate._methods.stage import FORWARD_COST
-from acclimate._seeds import digest, sample
+from acclimate._runtime.examples import Example
 from acclimate._runtime.rows import Row
+from acclimate._seeds import digest, sample
 from acclimate._training.devices import own_randomness
 
 _SAMPLE = 200  # Examples of each role that are tokenised. The others are taken to be like them.

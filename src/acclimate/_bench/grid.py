@@ -6,8 +6,6 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from acclimate._methods.settings import TUNING_SETTINGS
-from acclimate._runtime.examples import UNITS, Example
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites import get_suite
 from acclimate._bench.suites.base import Cell, LeftOutError, Suite, roles_for
@@ -17,6 +15,8 @@ from acclimate._errors import InputError, listed, warn
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
+from acclimate._methods.settings import TUNING_SETTINGS
+from acclimate._runtime.examples import UNITS, Example
 from acclimate._seeds import digest, hash_code
 from acclimate._terminal import say
 from acclimate._version import __version__

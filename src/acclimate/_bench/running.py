@@ -17,10 +17,10 @@ from acclimate._bench.grid import Run
 from acclimate._bench.peers.scoring import score_peer
 from acclimate._bench.results import ResultStore, score_of, stored_counts
 from acclimate._bench.setup import Setup
-from acclimate._runtime.examples import Example
 from acclimate._errors import AcclimateWarning, TrainingError
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting import run as fitting
+from acclimate._runtime.examples import Example
 from acclimate._terminal import say
 from acclimate._training.stopping import Terminated
 
@@ -36,7 +36,7 @@ def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, lis
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
     if peer := run.system.peer:
-        return score_peer(peer, run, stages)
+        return score_peer(peer, run)
     model, tests = fit(run, stages), run.cell.tests
     counts = {name: _count(model, rows.examples, run.setup) for name, rows in tests.items()}
     if baseline := model._contents.baseline:

@@ -12,7 +12,6 @@ from acclimate._bench.results import SUMMARY_VERSION, Result, ResultStore, score
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, unlabelled
 from acclimate._bench.systems import System
-from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_labelled
@@ -20,6 +19,7 @@ from acclimate._errors import InputError, TrainingError, listed
 from acclimate._evaluation.metrics import formula_of
 from acclimate._methods import get_method
 from acclimate._methods.settings import parse_settings
+from acclimate._runtime.examples import count_labels
 from acclimate._seeds import derive_seed
 
 METHOD = "msp-da"

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from acclimate._runtime.examples import Example
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label, plain
 from acclimate._errors import InputError, listed, warn
+from acclimate._runtime.examples import Example
 
 THRESHOLD = 0.5  # A text gets each label that scores higher. Fitting moves the best threshold here, by an offset.
 _SEPARATORS = {"#": re.compile(r"#(?=[^#])"), ",": re.compile(r",(?=\S)"), ", ": re.compile(r", ")}  # C# has one part.

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from acclimate._runtime.examples import TASKS
 from acclimate._errors import InputError, listed
+from acclimate._runtime.examples import TASKS
 
 _TASK_ALIASES = {"ner": "events", "spans": "events"}
 

@@ -11,8 +11,6 @@ from typing import Any, NamedTuple, TextIO
 
 from acclimate._atomic import staged
 from acclimate._data.columns import fold
-from acclimate._runtime.examples import PredictedEvent
-from acclimate._runtime.examples import Prediction
 from acclimate._data.files import File
 from acclimate._data.formats.conll import DOCUMENT_START
 from acclimate._data.parts import Entry
@@ -21,6 +19,7 @@ from acclimate._data.sentences import Span
 from acclimate._data.values import plain
 from acclimate._data.writing import ROW_SUFFIXES, new_file, write_csv, write_jsonl
 from acclimate._errors import InputError
+from acclimate._runtime.examples import PredictedEvent, Prediction
 
 BRAT_SUFFIXES = (".ann", ".brat")
 SUFFIXES = (*ROW_SUFFIXES, ".conll", *BRAT_SUFFIXES)

@@ -8,8 +8,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import count_labels
 from acclimate._data.formats.detection import open_path
 from acclimate._data.formats.frames import open_python
 from acclimate._data.labels import as_label_set, as_one_label, has_label_sets, read_label_field, with_marked_labels
@@ -17,6 +15,7 @@ from acclimate._data.options import ReadOptions, Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label
 from acclimate._errors import InputError, listed, warn
+from acclimate._runtime.examples import Example, count_labels
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[str | tuple[str, str] | Mapping[str, Any]]
 _MOST_LABELS_SHOWN = 12

@@ -10,10 +10,10 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
-from acclimate._runtime.examples import Trigger
 from acclimate._data.files import SURROGATE
 from acclimate._data.limits import LONGEST_TEXT, text_too_long
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Trigger
 
 _WITH_POINT = re.compile(r"(-?\d+)\.0+")
 _WITH_EXPONENT = re.compile(r"-?[0-9](\.[0-9]{1,20})?[eE][+-][0-9]{1,2}")  # The sign tells 1e+03 from a code like 1E3.

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._encoders.backbone import hash_weights
 from acclimate._encoders.network import Network
 from acclimate._encoders.passes import map_units
 from acclimate._encoders.states import StateCache
 from acclimate._encoders.store import open_store
 from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._runtime.encoder import Head, States, build_preprocessor
 from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Member, Predictor

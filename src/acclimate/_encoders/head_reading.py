@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.batch import POOLINGS, pool_tokens
 from acclimate._encoders.dense import ACTIVATIONS, Dense, apply_dense
-from acclimate._encoders.batch import POOLINGS
-from acclimate._encoders.batch import pool_tokens
 
 
 class Head(NamedTuple):

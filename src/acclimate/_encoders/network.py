@@ -4,26 +4,21 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from acclimate._runtime.encoder import Head
-from acclimate._encoders.tokenizer import TransformersTokenizer
-from acclimate._runtime.preprocessing import InputSpec
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.backbone import hash_weights
+from acclimate._encoders.batch import Batch, Chunk, collate
 from acclimate._encoders.dense import DenseShape
-from acclimate._encoders.states import FrozenStates
-from acclimate._seeds import digest, hash_code
-from acclimate._runtime.tasks import Task
-from acclimate._runtime.tasks import build_task
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._heads.tags import unit_losses
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import Chunk
+from acclimate._runtime.encoder import Head
+from acclimate._runtime.preprocessing import InputSpec
 from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import collate
+from acclimate._seeds import digest
 
 
 @dataclass(frozen=True)

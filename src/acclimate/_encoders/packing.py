@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._encoders.layers import gelu
 from acclimate._encoders.batch import View
+from acclimate._encoders.layers import gelu
 
 _ROUND_TO = 32  # Tokens, in bfloat16 on a CPU.
 

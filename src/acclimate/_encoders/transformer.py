@@ -12,15 +12,13 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from acclimate._encoders.backbone import find_blocks, keep_layers
+from acclimate._encoders.batch import Batch, Chunk, View
 from acclimate._encoders.dense import build_dense
 from acclimate._encoders.layers import Adapter, feed_forward, gelu
 from acclimate._encoders.network import Network, Shape
 from acclimate._encoders.packing import Block, Packing, Trace, find_layout, run_block
 from acclimate._encoders.tangents import push_tangent
 from acclimate._runtime.tasks import Task
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import Chunk
-from acclimate._encoders.batch import View
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

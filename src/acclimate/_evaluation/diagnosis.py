@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.gain import LEVEL
 from acclimate._evaluation.metrics import Array
 from acclimate._evaluation.scoring import Cell, Scoring, score_classes
+from acclimate._runtime.examples import Example, Prediction
 
 _MOST_BINS = 10
 _FEWEST_IN_A_BIN = 15

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import count_labels
 from acclimate._evaluation.groups import find_groups
+from acclimate._runtime.examples import Example, count_labels
 from acclimate._seeds import digest
 
 

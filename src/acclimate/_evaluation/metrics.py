@@ -8,9 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
-from acclimate._runtime.examples import Trigger
+from acclimate._runtime.examples import Example, Prediction, Trigger
 
 OUTCOMES = ("correct", "predicted", "gold")
 ONE_CLASS = "f1:"  # Before a label, in the name of its F1.

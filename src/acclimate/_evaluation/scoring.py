@@ -7,13 +7,12 @@ from math import prod
 from statistics import fmean
 from typing import Any
 
-from acclimate._runtime.tasks import Task
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.groups import find_distinct, find_groups, sum_by_group
 from acclimate._evaluation.intervals import LEVEL, Paired, paired_test
 from acclimate._evaluation.jackknife import difference_interval, score_interval
 from acclimate._evaluation.metrics import ACCURACY, LABEL_F1, SPAN_F1, UNTYPED_SPAN_F1, rates, spans_of
+from acclimate._runtime.examples import Example, Prediction
+from acclimate._runtime.tasks import Task
 
 # (gold, predicted). None stands for no trigger or no prediction, and no label of a user's can equal it.
 Cell = tuple[str | None, str | None]

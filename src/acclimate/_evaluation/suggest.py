@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from acclimate._runtime.encoder import Encoder
-from acclimate._runtime.examples import Example
 from acclimate._data.hashes import text_hash
 from acclimate._errors import InputError, warn
+from acclimate._runtime.encoder import Encoder
+from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Predictor
 from acclimate._seeds import derive_seed
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from torch import Tensor
 
+from acclimate._encoders.batch import Chunk
 from acclimate._errors import InputError
 from acclimate._storage.manifest import check_export
-from acclimate._encoders.batch import Chunk
 
 FORMAT_VERSION = 2  # The first release's exports have no version.
 ABOUT, GRAPH, TOKENIZER = "export.json", "model.onnx", "tokenizer.json"

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
 
-from acclimate._runtime.examples import Example
 from acclimate._encoders.backbone import find_blocks, longest_input
 from acclimate._encoders.layers import Adapter
 from acclimate._encoders.network import Shape
+from acclimate._encoders.passes import map_units
+from acclimate._encoders.tag_names import bio_names
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import listed
 from acclimate._export.added_layers import PARTS, set_adapter, set_mean, set_unit_mean
@@ -25,9 +26,8 @@ from acclimate._export.heads import (
     set_head,
     set_shared_head,
 )
+from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Member
-from acclimate._encoders.passes import map_units
-from acclimate._encoders.tag_names import bio_names
 
 _FEWEST_TEXTS, _TEXTS_PER_TAG = 128, 16  # To see what a network's states are usually like.
 

@@ -5,8 +5,8 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from acclimate._runtime.examples import Example
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
 from acclimate._storage.model_folder import TEXTS
 

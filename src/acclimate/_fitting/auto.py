@@ -51,7 +51,9 @@ def list_candidates(problem: Problem) -> list[Candidate]:
             found += [PooledProbe(PROBE), SelfTrainedProbe(PROBE)]
         elif not set(name.split("+")) <= set(_TUNING_METHODS):
             known = listed([*_TUNING_METHODS, PROBE])
-            raise InputError(f"Unknown candidate {name!r}. The candidates are {known}; all but the last can be joined with +.")
+            raise InputError(
+                f"Unknown candidate {name!r}. The candidates are {known}; all but the last can be joined with +."
+            )
         elif lacking := Tuned(name).lacks(roles, fitted=fitted):
             raise InputError(f"The candidate {name} needs {' and '.join(f'--{role}' for role in lacking)}.")
         else:
@@ -92,7 +94,9 @@ class Auto:
     def _tuning_work(self, problem: Problem) -> float:
         settings, context = problem.job.settings, replace(self.context, encoder=replace(self.encoders[0], cache=None))
         work = sum(stage.work(context) for stage in source_recipe(settings, context))
-        work += sum(item.work(settings, context) for item in self._candidates if isinstance(item, Tuned) and item.suits(problem))
+        work += sum(
+            item.work(settings, context) for item in self._candidates if isinstance(item, Tuned) and item.suits(problem)
+        )
         return work + 2 * pool_work(problem, context) + checking_work(context, settings)
 
     def work(self, problem: Problem) -> float:
@@ -101,7 +105,10 @@ class Auto:
         costs = [encoder.network.cost / context.network.cost for encoder in self.encoders]
         pool = 0 if "target" in sizes else max(costs) * pool_work(problem, context)  # Else it has been read.
         unread = len(problem.examples.get("source", ())) - sizes.get("source", 0)
-        sizes |= {"source-dev": len(problem.examples.get("source-dev", ())), "target": sizes.get("target", 0) + _REPORT_ROWS}
+        sizes |= {
+            "source-dev": len(problem.examples.get("source-dev", ())),
+            "target": sizes.get("target", 0) + _REPORT_ROWS,
+        }
         tokens = sum(costs) * sum(context.tokens(role, sizes.get(role, 0)) for role in context.rows)
         if unread and problem.job.settings.explain:
             tokens += context.tokens("source", unread)

@@ -69,7 +69,9 @@ def _load_pretrained(job: Job, inputs: Inputs, spec: EncoderSpec) -> _Pretrained
         architecture=spec.architecture,
         cut=cut,
     )
-    max_length = min(settings.max_length, longest_input(module, tokenizer))
+    max_length = min(
+        settings.max_length, longest_input(module, tokenizer), conventions.max_length or settings.max_length
+    )
     return _Pretrained(module, tokenizer, backbone, revision, max_length, conventions, spec.layers if cut else None)
 
 

@@ -18,7 +18,13 @@ from acclimate._fitting.choice import SOURCE
 from acclimate._fitting.other import with_other_by_margin
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.thresholds import HeldOutPredictions, fit_inverse_temperature, fit_thresholds, moves_thresholds, target_pool
+from acclimate._fitting.thresholds import (
+    HeldOutPredictions,
+    fit_inverse_temperature,
+    fit_thresholds,
+    moves_thresholds,
+    target_pool,
+)
 from acclimate._runtime.predictor import Calibration
 from acclimate._runtime.tasks import Task
 
@@ -142,7 +148,11 @@ def finish(problem: Problem, result: Result) -> Finished:
     skipped, factor = _why_no_temperature(problem, result), None
     if result.choice:
         calibration = thresholds = _thresholds(problem, result, held_out)
-        if held_out and not skipped and (factor := fit_inverse_temperature(problem, held_out.calibrated(thresholds, task))):
+        if (
+            held_out
+            and not skipped
+            and (factor := fit_inverse_temperature(problem, held_out.calibrated(thresholds, task)))
+        ):
             calibration = Calibration(factor, thresholds.offsets if thresholds else (0.0,) * task.tag_count)
         held_out = held_out and held_out.calibrated(calibration, task)
         notes = [*result.notes, *_notes(problem, thresholds, held_out)]

@@ -11,8 +11,6 @@ from acclimate._data.hashes import fingerprint
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.architectures import ARCHITECTURES
-from acclimate._errors import InputError
-from acclimate._methods import get_method
 from acclimate._methods.settings import Settings
 from acclimate._storage.model_folder import Contents
 

@@ -54,7 +54,9 @@ def _learner(problem: Problem, encoder: NetworkEncoder, name: str | None, *, add
     context = context_for(problem, encoder.cached() if only_head_learns else replace(encoder, cache=None))
     key = digest(hash_code(), job.seed, job.device.type, encoder.network.fingerprint())
     lineage, evaluate = (Lineage((name,), key), dict) if name else (Lineage((), key), log_scores)
-    learner = Learner(Loop(context, job.seed, evaluate, problem.checkpoints, lineage, job.progress, name), adds_recall_offsets)
+    learner = Learner(
+        Loop(context, job.seed, evaluate, problem.checkpoints, lineage, job.progress, name), adds_recall_offsets
+    )
     return learner
 
 

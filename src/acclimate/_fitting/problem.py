@@ -11,7 +11,7 @@ from torch import Tensor
 
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._encoders.encoder import NetworkPredictor
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.metrics import Metric
 from acclimate._evaluation.scoring import scoring_for

@@ -76,7 +76,9 @@ def _describe_choice(problem: Problem, result: Result) -> dict[str, Any]:
         task, shots = problem.task, held_out.examples
         predictions = held_out.calibrated(result.predictor.calibration, task).decode(task)
         where = f"{len(shots)} shots, each predicted by a copy of the model that had not trained on it"
-        parts["target"] = diagnose(scoring_for(task), shots, predictions, held_out.weights, measured_on=where, labels=task.labels)
+        parts["target"] = diagnose(
+            scoring_for(task), shots, predictions, held_out.weights, measured_on=where, labels=task.labels
+        )
     return {**parts, "candidates": choice.candidates}
 
 

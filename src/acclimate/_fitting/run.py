@@ -63,7 +63,9 @@ def _record(problem: Problem, plan: Plan, budgeted: dict[str, Any] | None) -> di
     return describe(job, problem.inputs, _hash_start(job, plan)) | {"backbones": backbones, "plan": budgeted}
 
 
-def _settle(problem: Problem, plan: Plan, run_folder: RunFolder | None, *, resume: bool, began: float) -> dict[str, Any]:
+def _settle(
+    problem: Problem, plan: Plan, run_folder: RunFolder | None, *, resume: bool, began: float
+) -> dict[str, Any]:
     """The record of this run: an unfinished one's if it is resumed, so that a budget is never measured twice."""
     job = problem.job
     if run_folder and resume and (earlier := run_folder.read_record()):
@@ -106,7 +108,9 @@ def _for_use(predictor: NetworkPredictor, job: Job) -> NetworkPredictor:
         member.encoder.network.processes = ONE_PROCESS
     if job.stage_cache:
         return predictor
-    return replace(predictor, members=[replace(item, encoder=replace(item.encoder, cache=None)) for item in predictor.members])
+    return replace(
+        predictor, members=[replace(item, encoder=replace(item.encoder, cache=None)) for item in predictor.members]
+    )
 
 
 def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began: float) -> Contents:
@@ -156,6 +160,8 @@ def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
         contents = model_folder.load(out, job.device)
         earlier = contents.description
         problem = Problem.of(resuming(job, earlier), inputs)
-        require_same_run(earlier, _record(problem, make_plan(problem), earlier.get("plan") if job.budget else None), out)
+        require_same_run(
+            earlier, _record(problem, make_plan(problem), earlier.get("plan") if job.budget else None), out
+        )
     _say(job, f"The run in {out} had already finished.")
     return contents

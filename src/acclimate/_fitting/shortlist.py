@@ -2,24 +2,21 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from acclimate._data.inputs import Inputs
+from acclimate._encoders.backbone import find_revision, is_cached, load_tokenizer
+from acclimate._encoders.classifiers import has_classifier
 from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._encoders.languages import knows_language
+from acclimate._errors import InputError, warn
 from acclimate._fitting.encoders import EncoderSpec, build_encoder
 from acclimate._fitting.job import Job
 from acclimate._fitting.problem import Problem
-from acclimate._methods.auto import auto_settings
-from acclimate._runtime.examples import UNITS
-from acclimate._runtime.examples import Example
-from acclimate._encoders.backbone import find_revision, is_cached, load_tokenizer
-from acclimate._encoders.classifiers import has_classifier
-from acclimate._encoders.languages import knows_language
-from acclimate._errors import InputError, warn
 from acclimate._fitting.validation import DEFAULT_BACKBONE
+from acclimate._methods.auto import auto_settings
+from acclimate._runtime.examples import UNITS, Example
 from acclimate._seeds import sample
 from acclimate._terminal import say
-from acclimate._training.learner import Learner
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _E5, _ROBERTA = "intfloat/e5-small-v2", "FacebookAI/roberta-base"
@@ -67,7 +64,10 @@ def build_frozen(job: Job, inputs: Inputs, backbone: str, architecture: str | No
         say(f"Fetching {backbone} ({_MEGABYTES[backbone]} MB). It is kept for later runs.")
     if architecture is None:  # Frozen, only a cross-encoder can read a joined pair.
         architecture = "bi-encoder" if unit == "pair" and not has_classifier(backbone) else "cross-encoder"
-    layers, unit_length = _WORD_LAYERS.get(backbone) if unit == "word" else None, unit == "text" or architecture == "bi-encoder"
+    layers, unit_length = (
+        _WORD_LAYERS.get(backbone) if unit == "word" else None,
+        unit == "text" or architecture == "bi-encoder",
+    )
     return build_encoder(job, inputs, EncoderSpec(backbone, architecture, "frozen", layers, unit_length)).cached()
 
 
@@ -91,7 +91,9 @@ def load_shortlist(problem: Problem) -> tuple[list[NetworkEncoder], bool]:
             try:
                 if job.raced and name not in job.raced:
                     raise InputError("The run that is resumed began without it.")
-                encoders.append(build_frozen(job, problem.inputs, name, job.architecture if job.names_architecture else None))
+                encoders.append(
+                    build_frozen(job, problem.inputs, name, job.architecture if job.names_architecture else None)
+                )
             except InputError as error:
                 errors[name] = error
         if encoders:

@@ -77,7 +77,9 @@ def _heads_fall_short(problem: Problem, start: Start) -> bool:
     if not (source := problem.examples.get("source")):
         return False
     mixed = start.appraiser and start.appraiser.mixture_is_at_fault
-    return most_read(problem, "source") < _LEAST_READ * len(source) or (start.probed[0].probe.loss > _WEAK_LOSS and not mixed)
+    return most_read(problem, "source") < _LEAST_READ * len(source) or (
+        start.probed[0].probe.loss > _WEAK_LOSS and not mixed
+    )
 
 
 def _log_loss(problem: Problem, predictor: NetworkPredictor) -> float:
@@ -91,7 +93,9 @@ def _with_tuned_winner(problem: Problem, start: Start) -> Start:
     job, winner = problem.job, start.probed[0]._replace(weight=1.0)
     if job.progress:
         say(f"Tuning {winner.encoder.backbone}.")
-    spec = EncoderSpec(winner.encoder.backbone, job.architecture, job.settings.tuning, winner.encoder.network.shape.layers)
+    spec = EncoderSpec(
+        winner.encoder.backbone, job.architecture, job.settings.tuning, winner.encoder.network.shape.layers
+    )
     tuned = new_learner(problem, spec)
     tuned.loop.run(source_recipe(job.settings, tuned.context))
     start = replace(start, probed=[winner], tuned=tuned, tuned_share=0.5)

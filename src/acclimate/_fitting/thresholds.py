@@ -92,7 +92,9 @@ def _best_offsets(metric: Metric, labels: Sequence[str], logits: Array, weights:
     return max((power * (rarity - rarity.mean()) for power in least + _POWERS), key=value)
 
 
-def fit_thresholds(problem: Problem, held_out: HeldOutPredictions | None, pool: tasks.Array | None) -> Calibration | None:
+def fit_thresholds(
+    problem: Problem, held_out: HeldOutPredictions | None, pool: tasks.Array | None
+) -> Calibration | None:
     """For the model's probabilities [units, tags] on the target's `pool`, or failing that on what was held out."""
     if pool is not None:
         weights = np.ones(len(pool))

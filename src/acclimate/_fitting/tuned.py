@@ -48,7 +48,7 @@ class Tuned(Candidate):
     def suits(self, problem: Problem) -> bool:
         """Whether it was asked for, or is the usual way to tune on this data."""
         fits = not self.lacks(problem.examples, fitted=problem.job.start is not None)
-        return self.asked or fits and self.reads_shots == ("shots" in problem.examples)
+        return self.asked or (fits and self.reads_shots == ("shots" in problem.examples))
 
     def applies(self, problem: Problem, start: Start) -> bool:
         return bool(start.tuned and (self.asked or start.tuned_share or self.reads_shots)) and self.suits(problem)
@@ -71,7 +71,9 @@ class Tuned(Candidate):
         assert start.tuned is not None
         shots, rows = problem.examples.get("shots"), start.tuned.context.rows
         kept = {"shots": [row for row in rows["shots"] if shots[row.example].labelled]} if shots else {}
-        learner = start.tuned.branch(self.name if problem.fold is None else f"{self.name} fold {problem.fold + 1}", kept)
+        learner = start.tuned.branch(
+            self.name if problem.fold is None else f"{self.name} fold {problem.fold + 1}", kept
+        )
         learner.loop.run(stages := self.stages(problem.job.settings, learner.context))
         predictor = Predictor(problem.task, [learner.finished()])
         if stages and stages[-1].roles == ["shots"]:

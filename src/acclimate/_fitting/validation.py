@@ -17,8 +17,8 @@ from acclimate._methods.settings import parse_settings, show
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
-    from acclimate._storage.model_folder import Contents
     from acclimate._runtime.tasks import Task
+    from acclimate._storage.model_folder import Contents
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_BACKBONE = "google-bert/bert-base-uncased"
@@ -59,9 +59,7 @@ def _check_prior(prior: Mapping[str, float], inputs: Inputs, task: "Task") -> di
             f"For {inputs.task}, --target-prior gives each type's share of all {task.unit}s, "
             f"but these sum to {total:g}."
         )
-    if total > 1 + _ROUNDING or (
-        len(shares) == task.group_count and total < 1 - _ROUNDING
-    ):
+    if total > 1 + _ROUNDING or (len(shares) == task.group_count and total < 1 - _ROUNDING):
         raise InputError(f"The shares in --target-prior sum to {total:g}. Make them sum to 1, or leave a class out.")
     return {label: float(share) for label, share in sorted(shares.items())}
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
+from acclimate._errors import listed
 from acclimate._evaluation.gain import (
+    FEWEST_JUDGED,
     Evidence,
+    Gain,
     Rule,
     estimate_gain,
     estimate_score,
@@ -19,8 +21,6 @@ from acclimate._evaluation.gain import (
 )
 from acclimate._evaluation.metrics import Array
 from acclimate._evaluation.sampling import find_skew
-from acclimate._errors import listed
-from acclimate._evaluation.gain import FEWEST_JUDGED, Gain
 from acclimate._fitting import wording
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.start import Start
@@ -72,11 +72,17 @@ def _sample_notes(shots: Sequence[Example], evidence: Evidence, *, own_shares: b
     return notes
 
 
-def _judge_old_classes(problem: Problem, shots: Sequence[Example], evidence: Evidence, best: int) -> tuple[Gain | None, int, str]:
+def _judge_old_classes(
+    problem: Problem, shots: Sequence[Example], evidence: Evidence, best: int
+) -> tuple[Gain | None, int, str]:
     """The chosen candidate's gain on the shots that have no new class, how many those are, and that in words."""
     kept = np.array([not count_labels([shot]).keys() & problem.new.taught for shot in shots])
     if (size := int(kept.sum())) < FEWEST_JUDGED:
-        return None, size, f"Judging the old classes takes at least {FEWEST_JUDGED} shots of them, and there are {size}."
+        return (
+            None,
+            size,
+            f"Judging the old classes takes at least {FEWEST_JUDGED} shots of them, and there are {size}.",
+        )
     rows = [0, best] if best else slice(None)
     some = evidence._replace(outcomes=evidence.outcomes[rows], errors=evidence.errors[rows]).take(kept)
     gain = estimate_gain(some, derive_seed(problem.job.seed, "verdict"))
@@ -84,7 +90,9 @@ def _judge_old_classes(problem: Problem, shots: Sequence[Example], evidence: Evi
     return gain, size, f"On the old classes: {in_words}"
 
 
-def _judge_gain(problem: Problem, shots: Sequence[Example], evidence: Evidence, best: int) -> tuple[dict[str, Any], list[str]]:
+def _judge_gain(
+    problem: Problem, shots: Sequence[Example], evidence: Evidence, best: int
+) -> tuple[dict[str, Any], list[str]]:
     """The verdict's outcome, gain and summary, and notes. A class that the baseline cannot name must not inflate it."""
     metric, title, new = evidence.metric, problem.baseline_title, listed(problem.new.taught)
     gain = estimate_gain(evidence, derive_seed(problem.job.seed, "verdict"))

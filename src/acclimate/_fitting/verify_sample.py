@@ -70,7 +70,11 @@ def count_unseen(
 def _baseline_of(problem: Problem, result: "Result") -> NetworkPredictor | None:
     """The model that the saved one has to beat. The run's copy of a given one has its states, but not its thresholds."""
     given = problem.given_model
-    return replace(result.baseline, calibration=given.calibration) if given and result.baseline else result.baseline or given
+    return (
+        replace(result.baseline, calibration=given.calibration)
+        if given and result.baseline
+        else result.baseline or given
+    )
 
 
 def draw_for_verify(problem: Problem, result: "Result") -> tuple[dict[str, Any], dict[str, str]]:

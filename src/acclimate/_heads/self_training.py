@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._runtime.tasks import Task
 from acclimate._heads.labels import Labels, Sample
 from acclimate._heads.probe import PENALTY, Ensemble, Solution
 from acclimate._heads.shares import estimate_shares, offsets_for_prior
 from acclimate._heads.source import offsets_like
 from acclimate._runtime.encoder import Head
+from acclimate._runtime.tasks import Task
 
 _NEIGHBOURS = 10
 _SMOOTHING, _SMOOTHING_STEPS = 0.7, 5

@@ -11,10 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._heads.alignment import Step
-from acclimate._heads.alignment import cosine
-from acclimate._heads.alignment import newton_step
-from acclimate._heads.alignment import slope
+from acclimate._heads.alignment import Step, cosine, newton_step, slope
 
 _CLEAR = 1.64  # Standard errors: one-sided, 5%.
 _PLAIN = 2.33  # 1%, to tell the user that labels are inverted.

@@ -8,19 +8,22 @@ from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Stage
 
-
 PROBE = "linear-probe"  # Among the candidates, the heads on frozen states.
 
 
 @dataclass(frozen=True)
 class AutoSettings(Settings):
-    candidates: str | None = setting(None, "methods to try in place of the usual candidates, as a,b+c (b, then c), or all")
+    candidates: str | None = setting(
+        None, "methods to try in place of the usual candidates, as a,b+c (b, then c), or all"
+    )
     tune: bool | None = setting(None, "also tune the best encoder; auto: where heads on frozen states may fall short")
     folds: int = setting(3, "parts that the shots are cut into for cross-validation", least=2)
 
     def __post_init__(self) -> None:
         if self.tune is False and set(self.named_candidates) - {PROBE}:
-            raise InputError(f"The candidates {self.candidates} tune a network, and tune=false forbids that. Leave one out.")
+            raise InputError(
+                f"The candidates {self.candidates} tune a network, and tune=false forbids that. Leave one out."
+            )
 
     @property
     def named_candidates(self) -> list[str]:

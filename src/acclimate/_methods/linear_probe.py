@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
-import torch
-from torch.nn import functional
-
+from acclimate._encoders.batch import unit_tags
 from acclimate._heads.logistic import fit_head, logits_of
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.common.new_classes import rehearsal
 from acclimate._methods.method import Method
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream
-from acclimate._encoders.batch import unit_tags
-from acclimate._heads.tags import unit_losses
 
 _REHEARSED_ROWS = 500
 

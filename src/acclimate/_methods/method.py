@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from acclimate._encoders.architectures import ARCHITECTURES, DEFAULT_ARCHITECTURE
 from acclimate._methods.settings import Settings

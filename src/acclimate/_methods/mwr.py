@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from acclimate._encoders.batch import Batch, to_device
 from acclimate._meta import Vector, align, call_with, gradient, trainable
 from acclimate._methods.common.alignment import alignment_setting, loss_parts, pick_path
 from acclimate._methods.common.source_weights import SourceWeights
@@ -12,8 +13,6 @@ from acclimate._methods.method import MWR_PAPER, Method
 from acclimate._methods.plain import ShotSettings, plan_source, shots_stage
 from acclimate._methods.settings import setting, tuning_or_frozen
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import to_device
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from acclimate._heads.tags import as_tags, is_labelled
 from acclimate._methods.common.masking import mask_rows
 from acclimate._methods.common.shares import offsets_to_likely_shares
 from acclimate._methods.method import Method
@@ -9,8 +10,6 @@ from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, Numbers, Stage, Stream, mean_loss_gradient
 from acclimate._runtime.rows import Row
-from acclimate._heads.tags import as_tags
-from acclimate._heads.tags import is_labelled
 
 _USUAL_STEPS = 48
 _CHECKED_ROWS = 256

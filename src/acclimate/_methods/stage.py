@@ -9,22 +9,19 @@ from typing import Any, Protocol, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.batch import Batch, to_device, unit_tags
 from acclimate._encoders.encoder import NetworkEncoder
-from acclimate._encoders.batch import unit_tags
-from acclimate._heads.tagsets import Tagset, tagset_for
-from acclimate._methods.task_defaults import TaskDefaults, defaults_for
 from acclimate._encoders.network import Network
 from acclimate._encoders.transformer import TransformerNetwork
+from acclimate._heads.tags import is_labelled
+from acclimate._heads.tagsets import Tagset, tagset_for
 from acclimate._meta import Vector, gradient, trainable
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
 from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.settings import Settings
+from acclimate._methods.task_defaults import TaskDefaults, defaults_for
+from acclimate._runtime.rows import NO_LABEL, Row
 from acclimate._runtime.tasks import Task
-from acclimate._runtime.rows import NO_LABEL
-from acclimate._encoders.batch import Batch
-from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import to_device
-from acclimate._heads.tags import is_labelled
 
 Numbers: TypeAlias = Mapping[str, Tensor | float]
 Drawn: TypeAlias = Mapping[str, list[Row]]  # One step's rows, by role.

@@ -4,12 +4,12 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, NamedTuple
 
-from acclimate._encoders.network import Shape
 from acclimate._encoders.architectures import ARCHITECTURES
+from acclimate._encoders.batch import POOLINGS
 from acclimate._encoders.dense import ALL_ACTIVATIONS
+from acclimate._encoders.network import Shape
 from acclimate._errors import listed
 from acclimate._runtime.examples import TASKS, UNITS
-from acclimate._encoders.batch import POOLINGS
 
 MANIFEST = "acclimate.json"
 _LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
@@ -103,7 +103,13 @@ _MEMBER = {
     "logit_offset": _list_of(_number(-_LARGEST)),
 }
 _CALIBRATION = {"factor": _number(1 / _LARGEST), "offsets": _list_of(_number(-_LARGEST))}
-_OPTIONAL = ("plan", "seen_shots", "adds_logits", "own_tags", *(item.name for item in fields(Shape) if item.default is not MISSING))
+_OPTIONAL = (
+    "plan",
+    "seen_shots",
+    "adds_logits",
+    "own_tags",
+    *(item.name for item in fields(Shape) if item.default is not MISSING),
+)
 
 
 def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,29 +10,25 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
-from acclimate._encoders.own_tagger import OwnTagger
-from acclimate._encoders.tokenizer import TransformersTokenizer
-from acclimate._report.terms import TERMS
-from acclimate._runtime.predictor import Predictor
-from acclimate._runtime.tasks import build_task
 from acclimate._atomic import replacing, staged
 from acclimate._data.writing import write_jsonl
 from acclimate._encoders.architectures import ARCHITECTURES, build_network
 from acclimate._encoders.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
 from acclimate._encoders.baselines.word_vectors import WordVectors
+from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
 from acclimate._encoders.network import Network, Shape
+from acclimate._encoders.own_tagger import OwnTagger
+from acclimate._encoders.tag_names import bio_names, span_types
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._encoders.transformer import TransformerNetwork
 from acclimate._errors import InputError
-from acclimate._runtime.predictor import Calibration
-from acclimate._runtime.predictor import Member
 from acclimate._evaluation.sure import HELD_OUT
 from acclimate._meta import trainable
+from acclimate._report.terms import TERMS
+from acclimate._runtime.predictor import Calibration, Member, Predictor
+from acclimate._runtime.tasks import Task, build_task
 from acclimate._seeds import hash_file
 from acclimate._storage.manifest import MANIFEST, check_manifest
-from acclimate._runtime.tasks import Task
-from acclimate._encoders.tag_names import bio_names
-from acclimate._encoders.tag_names import span_types
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -74,7 +70,9 @@ def _save_member(member: NetworkMember, folder: Path) -> dict[str, Any]:
     encoder = member.encoder.with_head(member.head)
     network = encoder.network
     # A frozen encoder from the hub is named by its commit. One from a folder may move or change, so it is copied.
-    with_encoder = network.shape.tuning == "full" or encoder.revision is None or isinstance(network.encoder, WordVectors)
+    with_encoder = (
+        network.shape.tuning == "full" or encoder.revision is None or isinstance(network.encoder, WordVectors)
+    )
     folder.mkdir()
     weights = _stored_weights(network, with_encoder=with_encoder)
     save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
@@ -149,7 +147,7 @@ def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
         raise InputError(
             f"The model in {folder.parent} is built on {entry['backbone']!r} at revision {entry['revision']}, which is "
             "not in the Hugging Face cache and could not be downloaded. Load the model once with a network, or copy "
-            "that cache from a machine that has it."
+            f"that cache from a machine that has it. {error}"
         ) from error
 
 
@@ -168,7 +166,9 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
         raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
-def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, tokenizer: Any, weights: Mapping[str, torch.Tensor]) -> None:
+def _check_sizes(
+    entry: Mapping[str, Any], network: Network, task: Task, tokenizer: Any, weights: Mapping[str, torch.Tensor]
+) -> None:
     """What only the built network can tell of a member's entry."""
     folder, expected = entry["folder"], _stored_weights(network, with_encoder=entry["holds_encoder"])
     if weights.keys() != expected.keys() or any(value.shape != expected[name].shape for name, value in weights.items()):
@@ -182,7 +182,9 @@ def _check_sizes(entry: Mapping[str, Any], network: Network, task: Task, tokeniz
     if isinstance(network, TransformerNetwork) and network.shape.max_length > (
         longest := longest_input(network.encoder, tokenizer)
     ):
-        raise ValueError(f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {network.shape.max_length}")
+        raise ValueError(
+            f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {network.shape.max_length}"
+        )
 
 
 def _as_tuples(value: Any) -> Any:

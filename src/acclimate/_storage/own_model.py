@@ -9,12 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
-from acclimate._encoders.own_tagger import OwnTagger
-from acclimate._encoders.tokenizer import TransformersTokenizer
-from acclimate._runtime.predictor import Predictor
-from acclimate._runtime.tasks import build_task
-from acclimate._runtime.examples import Example
 from acclimate._data.values import parse_label
 from acclimate._encoders.architectures import DEFAULT_ARCHITECTURE, build_network
 from acclimate._encoders.backbone import (
@@ -27,17 +21,18 @@ from acclimate._encoders.backbone import (
     longest_input,
 )
 from acclimate._encoders.dense import Dense, shape_of, weights_of
+from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
 from acclimate._encoders.head_reading import read_head
 from acclimate._encoders.network import Shape
+from acclimate._encoders.own_tagger import OwnTagger, own_probabilities
+from acclimate._encoders.tag_names import bio_names, bio_shares, marks_endings, span_types
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._errors import InputError, listed, warn
-from acclimate._runtime.predictor import Member
-from acclimate._encoders.own_tagger import own_probabilities
 from acclimate._methods.settings import Settings
+from acclimate._runtime.examples import Example
+from acclimate._runtime.predictor import Member, Predictor
+from acclimate._runtime.tasks import build_task
 from acclimate._storage.model_folder import Contents
-from acclimate._encoders.tag_names import bio_names
-from acclimate._encoders.tag_names import bio_shares
-from acclimate._encoders.tag_names import marks_endings
-from acclimate._encoders.tag_names import span_types
 
 _SAMPLES = ("The soup was fine, but our bread was awful.", "Troops left Paris.")  # One is padded.
 _LARGEST_GAP = 1e-3  # Of a probability.
@@ -87,7 +82,9 @@ def _as_bio(last: Dense, names: list[str]) -> tuple[tuple[Dense, ...], Dense, li
     return own_head, Dense(passed_on, zeros, "identity"), names
 
 
-def _as_predictor(name: str, revision: str | None, model: Any, tokenizer: Any, names: list[str], task: str) -> NetworkPredictor:
+def _as_predictor(
+    name: str, revision: str | None, model: Any, tokenizer: Any, names: list[str], task: str
+) -> NetworkPredictor:
     """It takes over the model's encoder."""
     pooling, (*projection, last) = read_head(model, tokenizer(_SAMPLES[0], return_tensors="pt"))
     encoder, labels, own_head, own_tags = encoder_of(model, name), names, tuple[Dense, ...](), list[str]()
@@ -124,7 +121,9 @@ def _agrees(predictor: NetworkPredictor, names: list[str], logits: Sequence[Tens
     if isinstance(member, OwnTagger):
         rows, order = member.encoder.preprocessor.rows(examples), [names.index(name) for name in member.names]
         expected = torch.cat([logits[row.example][0, list(row.positions or ())] for row in rows])[:, order].softmax(-1)
-        return torch.allclose(own_probabilities(member.encoder, member.head, rows, len(names)), expected, atol=_LARGEST_GAP)
+        return torch.allclose(
+            own_probabilities(member.encoder, member.head, rows, len(names)), expected, atol=_LARGEST_GAP
+        )
     padded = functional.pad(torch.cat(list(logits)), (task.tag_count - len(names), 0))
     return np.allclose(predictor.probabilities(examples), task.probabilities(padded.numpy()), atol=_LARGEST_GAP)
 

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate._methods.stage import Stream
+from acclimate._runtime.rows import Row, Tag
 from acclimate._seeds import derive_seed
-from acclimate._runtime.rows import Row
-from acclimate._runtime.rows import Tag
 
 
 class _Cycle:

@@ -3,9 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from acclimate._evaluation.scoring import scoring_for
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import count_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, describe
 from acclimate._errors import InputError, listed
@@ -13,6 +10,8 @@ from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
+from acclimate._evaluation.scoring import scoring_for
+from acclimate._runtime.examples import Example, count_labels
 from acclimate._storage.model_folder import VERIFY_KEY, Contents
 from acclimate._verify.cells import FORMS, NONE
 from acclimate._verify.estimate import estimate

@@ -6,22 +6,19 @@ Acclimate's networks only read the text, so that rows which `auto` has encoded a
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from acclimate._encoders.encoder import NetworkEncoder
-from acclimate._fitting.encoders import EncoderSpec, build_encoder
-from acclimate._runtime.examples import UNITS
-from acclimate._runtime.tasks import build_task
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._encoders.backbone import find_revision, load_tokenizer
 from acclimate._encoders.classifiers import has_classifier
+from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._encoders.languages import knows_language
+from acclimate._fitting.encoders import EncoderSpec, build_encoder
 from acclimate._fitting.job import Job
+from acclimate._runtime.examples import UNITS, Example, Prediction
+from acclimate._runtime.tasks import build_task
 from acclimate._seeds import sample
 
 _Array: TypeAlias = NDArray[Any]
@@ -87,7 +84,9 @@ def fit_and_predict(features: _Array, tags: _Array, sources: int, test: _Array, 
 def _predict(encoder: NetworkEncoder, inputs: Inputs, texts: list[Example]) -> list[Prediction]:
     task, source = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets), inputs.examples["source"]
     joined = task.unit == "pair" and not encoder.network.shape.compares
-    source = sample(source, _MOST_SENTENCES if task.unit == "word" else _MOST_JOINED_PAIRS if joined else len(source), "frozen")
+    source = sample(
+        source, _MOST_SENTENCES if task.unit == "word" else _MOST_JOINED_PAIRS if joined else len(source), "frozen"
+    )
     learned = source + inputs.examples.get("shots", [])
     features, test = embed(encoder, learned), embed(encoder, texts)
     found = fit_and_predict(features, task.tags(learned), sum(task.count_units(source)), test, task.tag_count)

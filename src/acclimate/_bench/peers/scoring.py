@@ -1,16 +1,14 @@
 """From a peer's predictions to the counts that are stored, as they are for a method."""
 
 import json
-from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from acclimate._bench.grid import Run
 from acclimate._bench.peers.base import Peer
 from acclimate._bench.results import score_of, stored_counts, write_text
-from acclimate._runtime.examples import Prediction
 from acclimate._evaluation.choice import choose_metric
+from acclimate._runtime.examples import Prediction
 from acclimate._seeds import digest
 from acclimate._training.devices import own_randomness
 
@@ -24,11 +22,11 @@ def _count(run: Run, predictions: list[Prediction]) -> dict[str, Any]:
     }
 
 
-def _score(peer: Peer, run: Run, stages: Path) -> dict[str, Any]:
+def _score(peer: Peer, run: Run) -> dict[str, Any]:
     """Of several encoders the best on the test counts. That flatters a peer, so it is never done for a method."""
     texts = [example.without_labels() for rows in run.cell.tests.values() for example in rows.examples]
     with own_randomness(run.job.device):
-        found = peer.predict(replace(run.job, stage_cache=stages), run.inputs, texts)
+        found = peer.predict(run.job, run.inputs, texts)
     names = {run.setup.encoder: run.setup.encoder_name}
     counts = {names.get(name, name): _count(run, predictions) for name, predictions in found.items()}
     tried = {name: score_of({**run.record, "counts": own}) for name, own in counts.items()}
@@ -36,7 +34,7 @@ def _score(peer: Peer, run: Run, stages: Path) -> dict[str, Any]:
     return {"chosen": chosen, "tried": tried, "counts": counts[chosen]}
 
 
-def score_peer(peer: Peer, run: Run, stages: Path) -> dict[str, Any]:
+def score_peer(peer: Peer, run: Run) -> dict[str, Any]:
     if peer.seeded:
         return _score(peer, run, stages)
     shared = stages / f"peer-{digest({**run.record, 'seed': None})[:24]}.json"

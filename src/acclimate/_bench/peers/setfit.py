@@ -8,10 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from acclimate._bench.peers.base import Peer
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Prediction
 from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example, Prediction
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job

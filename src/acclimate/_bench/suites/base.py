@@ -10,11 +10,12 @@ from typing import ClassVar
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.systems import System
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import are_label_sets
-from acclimate._data.hashes import fingerprint
 from acclimate._data.files import File
+from acclimate._data.hashes import fingerprint
 from acclimate._errors import InputError
+from acclimate._evaluation.scoring import Scoring, scoring_for
+from acclimate._runtime.examples import Example, are_label_sets
+from acclimate._runtime.tasks import build_task
 from acclimate._seeds import digest, sample
 
 
@@ -49,6 +50,10 @@ class Cell:
     @property
     def label_sets(self) -> bool:
         return are_label_sets(self.tests["target"].examples)
+
+    @property
+    def scoring(self) -> Scoring:
+        return scoring_for(build_task(self.task, self.labels, label_sets=self.label_sets))
 
     @cached_property
     def sha256(self) -> str:

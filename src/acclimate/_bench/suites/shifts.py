@@ -7,12 +7,11 @@ from pathlib import Path
 
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, LeftOutError, Rows, Suite, unlabelled
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import count_labels
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.reading import Data, read_labelled
 from acclimate._errors import InputError, listed
+from acclimate._runtime.examples import Example, count_labels
 
 LAYOUT = (
     "folders that each hold a source and a test, and perhaps a target, shots and a dev, "

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.sax.saxutils import unescape
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._data.files import File, stem
 from acclimate._data.formats.markup import parse_xml
 from acclimate._data.options import Request
@@ -16,6 +14,7 @@ from acclimate._data.parts import Entry, Part
 from acclimate._data.sentences import sentences_of
 from acclimate._data.values import offsets_differ, parse_trigger
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example, Trigger
 
 _ANNOTATIONS = ".apf.xml"
 _PASSES = ("timex2norm", "adj", "fp2", "fp1")  # The most finished first.

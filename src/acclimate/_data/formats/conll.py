@@ -7,7 +7,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from acclimate._data.columns import ambiguous, as_index, known_names
-from acclimate._runtime.examples import Example
 from acclimate._data.files import File, stem
 from acclimate._data.formats.table import Line, commonest, first_items
 from acclimate._data.formats.tags import Tagging, mark_spans
@@ -16,6 +15,7 @@ from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.tools.token_tables import is_token_header
 from acclimate._errors import InputError, listed, warn
+from acclimate._runtime.examples import Example
 
 DOCUMENT_START = "-DOCSTART-"
 _TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "event", "trigger")

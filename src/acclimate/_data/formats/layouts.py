@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from acclimate._runtime.examples import Example
 from acclimate._data.formats.tokens import Mention, check_spelling, join_tokens
 from acclimate._data.parts import Fields
 from acclimate._data.values import parse_id, parse_text, parse_trigger, plain
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example
 
 
 def _sentence(tokens: Any, mentions: Iterable[Mention] | None, place: str, own_id: Any, doc_id: Any) -> Example:

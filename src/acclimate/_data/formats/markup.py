@@ -6,14 +6,13 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError
 
 from acclimate._data.columns import Columns
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._data.files import File, stem
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.sentences import sentences_of
 from acclimate._data.values import parse_text, parse_trigger
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example, Trigger
 
 
 def parse_xml(file: File) -> Element:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from acclimate._data.columns import Columns
-from acclimate._runtime.examples import Example
 from acclimate._data.files import File, stem
 from acclimate._data.guessing import find_named
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part, parse_fields
+from acclimate._runtime.examples import Example
 
 
 def _columns(file: File, request: Request) -> Columns:

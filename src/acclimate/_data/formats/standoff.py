@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from acclimate._runtime.examples import Example
-from acclimate._runtime.examples import Trigger
 from acclimate._data.files import File, stem, suffix_of
 from acclimate._data.formats.plain import open_document
 from acclimate._data.options import Request
@@ -14,6 +12,7 @@ from acclimate._data.parts import Entry, Part
 from acclimate._data.sentences import sentences_of
 from acclimate._data.values import offsets_differ, parse_trigger
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Example, Trigger
 
 SUFFIXES = (".ann", ".a2", ".a1")
 _SPAN = re.compile(r"(T\S*)[\t ](\S+) ([0-9]{1,9} [0-9]{1,9}(?:;[0-9]{1,9} [0-9]{1,9})*)(?:[\t ](.*))?", re.DOTALL)

@@ -8,7 +8,6 @@ from itertools import dropwhile
 from typing import NamedTuple, TypeVar
 
 from acclimate._data.columns import Columns, asked_names, fold, known_names
-from acclimate._runtime.examples import Example
 from acclimate._data.files import File
 from acclimate._data.formats.records import open_export
 from acclimate._data.guard import unguard
@@ -18,6 +17,7 @@ from acclimate._data.parts import Entry, Part, Record, parse_fields, text_of
 from acclimate._data.tools import find_tool
 from acclimate._data.tools.common import Tool
 from acclimate._errors import InputError, listed, warn
+from acclimate._runtime.examples import Example
 
 _Item = TypeVar("_Item")
 _SAMPLE_ROWS = 200

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from acclimate._runtime.examples import Trigger
 from acclimate._data.values import offsets_differ, parse_text, parse_trigger
 from acclimate._errors import InputError
+from acclimate._runtime.examples import Trigger
 
 
 class Mention(NamedTuple):

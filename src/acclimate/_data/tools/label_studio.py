@@ -7,12 +7,12 @@ from xml.sax.saxutils import quoteattr
 
 from acclimate._data.cells import unpacked
 from acclimate._data.columns import ambiguous, chosen_label, known_names, named_columns
-from acclimate._runtime.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
 from acclimate._data.tools.common import Export, keys_of, objects, wants_spans, with_field
 from acclimate._data.tools.spans import holds_spans
 from acclimate._errors import InputError, listed, warn
+from acclimate._runtime.examples import Prediction
 
 _OWN_COLUMNS = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
 _CLASS_TYPES = ("choices", "taxonomy", "rating")

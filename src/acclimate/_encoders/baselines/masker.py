@@ -6,13 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._encoders.tokenizer import TransformersTokenizer
+from acclimate._encoders.batch import Chunk, View
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._encoders.network import Shape
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._encoders.transformer import Pass, TransformerNetwork
 from acclimate._runtime.tasks import Task
-from acclimate._encoders.batch import Chunk
-from acclimate._encoders.batch import View
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

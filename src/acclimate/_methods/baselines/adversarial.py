@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.batch import Batch, to_device
 from acclimate._heads.tags import unit_losses
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.method import MSP_DA_PAPER, MWR_PAPER, Method
@@ -12,8 +13,6 @@ from acclimate._methods.plain import plan_source, recipe_with_target
 from acclimate._methods.settings import Settings, setting
 from acclimate._methods.stage import Context, Drawn, LossStage, Stage, Stream
 from acclimate._runtime.rows import NO_LABEL
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import to_device
 
 
 @dataclass(frozen=True)

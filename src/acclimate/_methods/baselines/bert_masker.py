@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._heads.tags import unit_losses
 from acclimate._encoders.baselines.masker import MaskerNetwork
 from acclimate._encoders.layers import HIDDEN, feed_forward
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.baselines.adversarial import ADVERSARIAL_PAPER, AdversarialSettings, join_domains, mean_shares
 from acclimate._methods.common.reversal import scale_gradient
 from acclimate._methods.method import Method

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._heads.tags import unit_losses
+from acclimate._encoders.batch import View
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._encoders.transformer import Pass
+from acclimate._heads.tags import unit_losses
 from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines.adversarial import (
     ADVERSARIAL_PAPER,
@@ -30,7 +31,6 @@ from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Drawn, LossStage, Stateful
 from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import View
 
 _GRADIENT_PENALTY = 10.0
 

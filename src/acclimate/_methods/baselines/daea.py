@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from acclimate._heads.tags import unit_losses
 from acclimate._encoders.baselines.readers import DomainAwareLstm
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.baselines.word_readers import READER_PAPER, ReaderSettings, domain_numbers
 from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from acclimate._heads.tags import unit_losses
+from acclimate._encoders.batch import unit_tags
 from acclimate._encoders.layers import HIDDEN, feed_forward
 from acclimate._errors import InputError
+from acclimate._heads.tags import unit_losses
 from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines.adversarial import mean_shares
 from acclimate._methods.common.optimiser import Optimiser, rate_factor
@@ -30,7 +31,6 @@ from acclimate._methods.stage import (
     mean_loss_gradient,
 )
 from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import unit_tags
 
 _ENOUGH_FOR_A_SCORE = 100  # With fewer held-out rows one step seldom changes a prediction, so the loss is the reward.
 _FEWEST_EPISODES = 10

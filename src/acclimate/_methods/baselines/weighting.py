@@ -5,11 +5,10 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from acclimate._heads.tags import unit_losses
+from acclimate._encoders.batch import Batch, to_device
 from acclimate._heads.logistic import fit_head, logits_of
-from acclimate._encoders.passes import map_units
+from acclimate._heads.tags import unit_losses
 from acclimate._methods.baselines.adversarial import (
     ADVERSARIAL_PAPER,
     AdversarialSettings,
@@ -23,8 +22,6 @@ from acclimate._methods.method import Method
 from acclimate._methods.plain import recipe_with_target
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import FORWARD_COST, Context, Drawn, LossStage
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import to_device
 
 _Settings = TypeVar("_Settings", bound=AdversarialSettings)
 _DOMAIN_SAMPLE = 256
@@ -120,10 +117,7 @@ class DomClsStage(UniformStage):
         """Each source unit's probability of being the target's, scaled to a mean of 1."""
         super().setup(context)
         network, source = context.network, context.rows["source"]
-        ours, theirs = (
-            context.encoder.features(rows)
-            for rows in (source, context.sample("target", _DOMAIN_SAMPLE))
-        )
+        ours, theirs = (context.encoder.features(rows) for rows in (source, context.sample("target", _DOMAIN_SAMPLE)))
         features = torch.cat([ours[torch.randperm(len(ours))[: len(theirs)]], theirs])
         is_target = (torch.arange(len(features)) >= len(features) - len(theirs)).long()
         blocks = [(network.feature_count, 1.0)]

@@ -3,11 +3,11 @@
 from functools import partial
 
 from acclimate._distributed import ONE_PROCESS
+from acclimate._encoders.batch import Batch
 from acclimate._encoders.network import Network
 from acclimate._meta import PATHS, Parts, choose_path
 from acclimate._methods.settings import setting
 from acclimate._methods.stage import Context
-from acclimate._encoders.batch import Batch
 
 _PROBE_ROWS = 3
 

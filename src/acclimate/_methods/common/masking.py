@@ -6,11 +6,12 @@ from dataclasses import replace
 import torch
 
 from acclimate._encoders.tokenizer import TransformersTokenizer
-from acclimate._runtime.rows import Row
-from acclimate._runtime.rows import Tokens
+from acclimate._runtime.rows import Row, Tokens
 
 
-def mask_rows(rows: Sequence[Row], tokenizer: TransformersTokenizer, share: float, generator: torch.Generator) -> list[Row]:
+def mask_rows(
+    rows: Sequence[Row], tokenizer: TransformersTokenizer, share: float, generator: torch.Generator
+) -> list[Row]:
     """Special tokens stay. Rows are masked before they are batched, so the masks do not depend on how that is done."""
     special, blank = set(tokenizer.pretrained.all_special_ids), tokenizer.mask_id
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from itertools import compress
 
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from acclimate._encoders.batch import unit_tags
 from acclimate._heads.logistic import logits_of

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from acclimate._encoders.batch import Batch
-from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import to_device
-from acclimate._encoders.batch import unit_examples
+from acclimate._encoders.batch import Batch, to_device, unit_examples
 from acclimate._heads.tags import is_labelled
+from acclimate._runtime.rows import Row
 
 
 class SourceWeights(nn.Module):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from acclimate._encoders.batch import View
 from acclimate._methods.stage import Context
 from acclimate._runtime.rows import Row
-from acclimate._encoders.batch import View
 
 
 class WordHead(nn.Module):

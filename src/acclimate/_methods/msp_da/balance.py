@@ -4,12 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from acclimate._errors import warn
-from acclimate._heads.shares import match_shares
-from acclimate._heads.shares import predicted_shares
-from acclimate._methods.stage import Context
-from acclimate._runtime.tasks import Task
+from acclimate._heads.shares import match_shares, predicted_shares
 from acclimate._heads.tagsets import SourceSample
+from acclimate._methods.stage import Context
 from acclimate._runtime.rows import Row
+from acclimate._runtime.tasks import Task
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from acclimate._heads.tags import unit_losses
+from acclimate._encoders.batch import Batch, to_device, unit_tags
 from acclimate._encoders.transformer import Memory, Output
+from acclimate._heads.tags import is_labelled, unit_losses
+from acclimate._heads.tagsets import SourceSample
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.common.alignment import pick_path
 from acclimate._methods.common.masking import mask_rows
@@ -20,11 +22,6 @@ from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
-from acclimate._heads.tagsets import SourceSample
-from acclimate._encoders.batch import Batch
-from acclimate._encoders.batch import to_device
-from acclimate._encoders.batch import unit_tags
-from acclimate._heads.tags import is_labelled
 
 _ESTIMATED_ROWS = 256
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
