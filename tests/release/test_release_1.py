@@ -20,7 +20,7 @@ def assert_predicts(model, expected):
     assert [row["scores"] for row in found] == [pytest.approx(row["scores"], abs=1e-3) for row in expected]
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", pinned.RUNS)
 def test_a_seeded_run_gives_what_it_did(cli, tmp_path, monkeypatch, name):
     monkeypatch.setattr("acclimate._report.page.render_report", lambda *args: "")  # Drawing is slow.
     found, expected = pinned.run(name, cli, STORED / "backbone", tmp_path), RUNS[name]

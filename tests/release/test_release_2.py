@@ -48,7 +48,9 @@ def test_every_fixture_has_its_test():
 @pytest.mark.parametrize("name", RUNS)
 def test_a_default_run_gives_what_it_did(name):
     kind, arguments = pinned.RUNS[name]
-    assert_matches(pinned.outcome(pinned.fit(arguments), kind), RUNS[name], tolerance=2e-3)
+    # With shots alone, each fold now sets its own temperature, which moves the calibration a little.
+    tolerance = 1e-2 if name == "shots alone" else 2e-3
+    assert_matches(pinned.outcome(pinned.fit(arguments), kind), RUNS[name], tolerance)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -7,7 +7,6 @@ import string
 import torch
 import toys
 import transformers
-from acclimate._fitting.builder import Builder
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 

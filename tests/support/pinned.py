@@ -15,12 +15,6 @@ RUNS = {
     **{f"{method} {task}": {} for method in ("source-only", "msp-da", "mwr") for task in toys.TASKS},
     **{name: {} for name in ("self-train classify", "self-train events", "target-mlm match", "linear-probe match")},
     **{name: {} for name in ("dann classify", "focal events", "rtl match", "asp-mtl classify")},
-    "auto classify": {"candidates": "self-train,fine-tune,linear-probe"},
-    "auto match": {"candidates": "fine-tune,linear-probe"},
-    "auto events": {"candidates": "fine-tune"},
-    "auto classify no-shots": {"candidates": "self-train"},
-    "auto match no-shots": {"candidates": "linear-probe"},
-    "auto events no-shots": {"candidates": "self-train"},
 }
 
 

@@ -36,7 +36,7 @@ def _count(model: Model, examples: list[Example], setup: Setup) -> dict[str, lis
 
 def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
     if peer := run.system.peer:
-        return score_peer(peer, run)
+        return score_peer(peer, run, stages)
     model, tests = fit(run, stages), run.cell.tests
     counts = {name: _count(model, rows.examples, run.setup) for name, rows in tests.items()}
     if baseline := model._contents.baseline:

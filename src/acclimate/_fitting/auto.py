@@ -45,7 +45,7 @@ def list_candidates(problem: Problem) -> list[Candidate]:
     if names == ["all"]:
         every = [*_TUNING_METHODS, "fine-tune+self-train"]
         names = [*(name for name in every if not Tuned(name).lacks(roles, fitted=fitted)), PROBE]
-    found = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
+    found: list[Candidate] = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
     for name in names:
         if name == PROBE:
             found += [PooledProbe(PROBE), SelfTrainedProbe(PROBE)]

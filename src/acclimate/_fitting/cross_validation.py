@@ -166,8 +166,8 @@ def by_cross_validation(problem: Problem, start: Start, candidates: Sequence[Can
     options = _with_thresholds(problem, models, plain)
     evidence, units = _evidence(problem, options)
     scores, briers = evidence.scores(evidence.once)[0].tolist(), (evidence.errors.sum(1) / max(units, 1)).tolist()
-    chosen = options[pick(evidence, choice_rule(problem, start))]
-    rows = [
+    chosen = options[int(pick(evidence, choice_rule(problem, start)))]
+    rows: list[dict[str, Any]] = [
         {"name": option.name, "chosen": option is chosen, "signals": {"cv_score": score, "brier": brier}}
         for option, score, brier in zip(options, scores, briers, strict=True)
     ]

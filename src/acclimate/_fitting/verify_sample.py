@@ -68,7 +68,7 @@ def count_unseen(
 
 
 def _baseline_of(problem: Problem, result: "Result") -> NetworkPredictor | None:
-    """The model that the saved one has to beat. The run's copy of a given one has its states, but not its thresholds."""
+    """The model to beat. The run's copy of a given model has its states, but not its thresholds."""
     given = problem.given_model
     return (
         replace(result.baseline, calibration=given.calibration)

@@ -94,7 +94,7 @@ def best_log_factor(loss: Callable[[float], float], units: int, bounds: tuple[in
 
 
 def fit_temperature(logits: Tensor, tags: Tensor, weights: Tensor) -> tuple[float, float]:
-    """The inverse temperature for held-out `logits` [units, tags] that gives the least weighted log loss, and that loss."""
+    """The inverse temperature with the least weighted log loss on held-out `logits` [units, tags], and that loss."""
 
     def loss(log_factor: float) -> float:
         return float(weighted_loss(logits * math.exp(log_factor), tags, weights) / weights.sum())

@@ -2,6 +2,7 @@
 
 import json
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from acclimate._bench.grid import Run
@@ -34,10 +35,10 @@ def _score(peer: Peer, run: Run) -> dict[str, Any]:
     return {"chosen": chosen, "tried": tried, "counts": counts[chosen]}
 
 
-def score_peer(peer: Peer, run: Run) -> dict[str, Any]:
+def score_peer(peer: Peer, run: Run, stages: Path) -> dict[str, Any]:
     if peer.seeded:
-        return _score(peer, run, stages)
+        return _score(peer, run)
     shared = stages / f"peer-{digest({**run.record, 'seed': None})[:24]}.json"
     if not shared.exists():
-        write_text(shared, json.dumps(_score(peer, run, stages)))
+        write_text(shared, json.dumps(_score(peer, run)))
     return json.loads(shared.read_bytes())

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from acclimate._encoders.batch import Batch
 from acclimate._encoders.transformer import Memory, Output, TransformerNetwork
+from acclimate._heads.tags import unit_losses
 from acclimate._meta import Vector, align, call_with, dot, gradient, trainable
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.pacing import Pacing, normalise, set_layer_weights
@@ -52,6 +54,12 @@ class Objective(nn.Module):
         self.domain = DomainHeads(1 if self.frozen else network.layer_count, self.layer_width)
         self.settings = settings
 
+    def _losses(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """[units], against soft `labels` [units, tags]."""
+        if self.network.shape.label_sets:
+            return unit_losses(logits, labels)
+        return functional.cross_entropy(logits, labels, reduction="none")
+
     def encode(self, batch: Batch, memory: Memory | None = None) -> tuple[Tensor, Output]:
         """The features [units, features], and what is made of them."""
         if self.frozen:
@@ -65,7 +73,7 @@ class Objective(nn.Module):
         """[units + layers]: each unit's loss l_i, then each layer's domain loss, over this process's units."""
         own = split.batch.own
         layers = scale_gradient(output.layers, -split.reversal) if reverse else output.layers
-        units = self.network.unit_losses(output.logits, split.labels[own])
+        units = self._losses(output.logits, split.labels[own])
         return torch.cat([units, self.domain(layers, split.is_source[own], split.domain_weights[own])])
 
     def weights(self, pacing: Pacing, split: Split) -> Tensor:
@@ -113,10 +121,10 @@ class Objective(nn.Module):
         point, labels = trainable(head), split.labels[batch.own]
         inner = batch.add_up_each(gradient(train_loss, point, retain_graph=True))
         moved = {name: value - self.settings.inner_rate * inner[name] for name, value in point.items()}
-        losses = call_with(head, moved, lambda: self.network.unit_losses(head(features), labels))
+        losses = call_with(head, moved, lambda: self._losses(head(features), labels))
         loss = (losses * split.hard[batch.own]).sum() / split.is_source.sum()
         direction = batch.add_up_each(gradient(loss, moved, retain_graph=True))
-        found = align(head, [lambda: self.network.unit_losses(head(features.detach()), labels)], direction, "reference")
+        found = align(head, [lambda: self._losses(head(features.detach()), labels)], direction, "reference")
         return loss, batch.gather(found.products)
 
     def through_inner_step(self, output: Output, split: Split, weights: Tensor, direction: Vector) -> Vector:
