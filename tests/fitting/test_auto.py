@@ -1,15 +1,16 @@
 import csv
 import json
-from dataclasses import replace
 
 import pytest
 import torch
 import toys
-from acclimate._fitting.auto.selection import Selection
+from models import encoders_of, run_file, uncalibrated
 from sklearn.metrics import roc_auc_score
 
 import acclimate
-from acclimate._fitting.auto import signals
+from acclimate._fitting import cross_validation
+from acclimate._fitting.problem import Problem
+from acclimate._heads import signals
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.self_train import SelfTrainStage
 
@@ -26,11 +27,6 @@ def fit(bert, source=SOURCE, settings=(), **arguments):
 
 def swapped(rows):
     return [row | {"label": "pos" if row["label"] == "neg" else "neg"} for row in rows]
-
-
-def uncalibrated(model):
-    members = [replace(member, calibration=None) for member in model._contents.members]
-    return acclimate.Model(replace(model._contents, members=members))
 
 
 def positive_share(model, rows):
@@ -57,7 +53,7 @@ def test_the_command_prints_the_verdict_last_and_stores_it(cli, bert, tmp_path):
     assert "Adapting helped" in (tmp_path / "m" / "report.html").read_text(encoding="utf-8")
     rows = [json.loads(line) for line in (tmp_path / "m" / "out-of-fold.jsonl").read_text().splitlines()]
     scores = {candidate["name"]: candidate["signals"]["cv_score"] for candidate in report["candidates"]}
-    for name in ("source", "fine-tune", "linear-probe"):
+    for name in ("source", "fine-tune", "pooled-probe"):
         hits = [row["predictions"][name]["label"] == SHOTS[row["row"]]["label"] for row in rows]
         assert sum(hits) / len(SHOTS) == pytest.approx(scores[name])
 
@@ -71,7 +67,7 @@ def test_the_source_stage_runs_once_and_no_fold_trains_on_what_it_predicts(bert,
     stages, original = [], PlainStage.step
     monkeypatch.setattr(PlainStage, "step", spy)
     model = fit(bert, swapped(SOURCE), {"candidates": "fine-tune", "max_steps": 30}, shots=SHOTS)
-    rows = [json.loads(line) for line in model._contents.files["out-of-fold.jsonl"].splitlines()]
+    rows = [json.loads(line) for line in run_file(model, "out-of-fold.jsonl").splitlines()]
     assert [name for name, _ in stages] == ["source", "shots", "shots", "shots", "shots"]
     for fold, (_, trained_on) in enumerate(stages[1:4]):
         assert trained_on == {row["row"] for row in rows if row["fold"] != fold}
@@ -80,11 +76,11 @@ def test_the_source_stage_runs_once_and_no_fold_trains_on_what_it_predicts(bert,
 
 def test_when_adapting_hurts_the_source_model_is_saved(bert, source_model, monkeypatch):
     def ruin(self, rows, step):
-        self.context.network.rescale(-1, torch.zeros(2))
+        self.context.network.set_head(self.context.encoder.head.scaled(-1))
         return {"loss": 0.0}
 
     monkeypatch.setattr(SelfTrainStage, "step", ruin)
-    monkeypatch.setattr(Selection, "count_passes", lambda self, names: 9)  # No averages.
+    monkeypatch.setattr(cross_validation._Models, "averages", lambda self: ())
     model = fit(bert, settings={"candidates": "self-train", "max_steps": 1}, target=TARGET, shots=SHOTS)
     assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("hurt", "source")
     assert uncalibrated(model).predict(TEST) == source_model.predict(TEST)
@@ -92,12 +88,12 @@ def test_when_adapting_hurts_the_source_model_is_saved(bert, source_model, monke
 
 def test_without_labels_a_collapsed_candidate_is_refused_however_sure_it_is(bert, source_model, monkeypatch):
     def collapse(self, rows, step):
-        self.context.network.rescale(1, torch.tensor([50.0, 0]))
+        self.context.network.shift(torch.tensor([50.0, 0]))
         return {"loss": 0.0}
 
     monkeypatch.setattr(SelfTrainStage, "step", collapse)
     monkeypatch.setattr(signals, "information", lambda probabilities: float(probabilities.max(-1).values.mean()))
-    model = fit(bert, settings={"max_steps": 1}, target=TARGET)
+    model = fit(bert, settings={"candidates": "self-train", "max_steps": 1}, target=TARGET)
     assert (model.report["verdict"]["outcome"], model.report["verdict"]["chosen"]) == ("unverified", "source")
     assert "the class 'pos' fell" in model.report["candidates"][1]["rejected"]
     assert uncalibrated(model).predict(TEST) == source_model.predict(TEST)
@@ -109,7 +105,7 @@ def test_without_labels_every_candidate_is_tried_and_the_model_loads_again(bert,
     model = fit(bert, **data, settings={"candidates": "all", "max_steps": 10}, out=tmp_path / "m")
     verdict, test = model.report["verdict"], toys.examples(task, "target", 100, seed=2)
     names = {candidate["name"] for candidate in model.report["candidates"]}
-    assert {"source", "self-train", "msp-da", "target-mlm", "linear-probe", verdict["chosen"]} == names
+    assert {"source", "self-train", "msp-da", "target-mlm", verdict["chosen"]} == names
     assert verdict["outcome"] == "unverified"
     assert verdict["signals"].keys() >= {"information", "agreement_with_source"}
     assert model.evaluate(test)["f1" if task == "events" else "accuracy"] > 0.8
@@ -140,7 +136,7 @@ def test_the_verdict_says_what_it_lacks(bert, data, outcome, words):
 
 @pytest.mark.parametrize("method", ["auto", "source-only", "self-train", "msp-da"])
 def test_a_prior_sets_the_mean_prediction(bert, method):
-    weak = {"warmup_steps": 8, "max_steps": 2}
+    weak = {"warmup_steps": 8, "max_steps": 2} | ({"candidates": "self-train"} if method == "auto" else {})
     model = fit(bert, settings=weak, method=method, target=TARGET, target_prior={"pos": 0.8})
     assert positive_share(model, TARGET) == pytest.approx(0.8, abs=0.01)
 
@@ -153,14 +149,16 @@ def test_with_no_target_text_a_prior_follows_bayes_rule(bert):
 
 def test_a_skewed_target_is_not_pulled_to_the_source_s_shares(bert):
     skewed = TARGET[::2] + TARGET[1:14:2]
-    model = fit(bert, settings={"warmup_steps": 35}, target=skewed)  # Unsure enough for adapting to be chosen.
+    model = fit(
+        bert, settings={"warmup_steps": 35, "candidates": "self-train"}, target=skewed
+    )  # Unsure enough for adapting to be chosen.
     assert model.report["verdict"]["chosen"] == "self-train"
     assert model.evaluate(skewed)["accuracy"] > 0.9
     assert "--target-prior" in model.report["verdict"]["notes"][0]
 
 
 def test_going_on_from_a_model_gives_what_the_whole_run_would(bert, tmp_path):
-    start = fit(bert, out=tmp_path / "start")
+    start = fit(bert, method="fine-tune", shots=SHOTS[:2], settings={"shot_epochs": 0}, out=tmp_path / "start")
     before, settings = start.predict(TEST), {"learning_rate": 5e-3}
     whole = fit(bert, method="fine-tune", shots=SHOTS)
     for given in (start, tmp_path / "start"):
@@ -171,12 +169,12 @@ def test_going_on_from_a_model_gives_what_the_whole_run_would(bert, tmp_path):
 
 
 def test_shots_that_the_starting_model_has_seen_are_trained_on_but_not_judged(source_model, monkeypatch):
-    def spy(self, name, **fold):
-        left_out.extend(fold.get("without", ()))
-        return original(self, name, **fold)
+    def spy(self, shots, fold):
+        left_out.extend(shots)
+        return original(self, shots, fold)
 
-    left_out, original = [], Selection.train
-    monkeypatch.setattr(Selection, "train", spy)
+    left_out, original = [], Problem.without
+    monkeypatch.setattr(Problem, "without", spy)
     verdict = acclimate.fit(shots=SHOTS, from_model=source_model, progress=False).report["verdict"]
     assert verdict["shots"] == 28
     assert set(left_out) == set(range(2, 30))
@@ -208,24 +206,25 @@ def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
     clean = [index % 5 != 0 for index in table]
     assert roc_auc_score(clean, [float(row["alignment"]) for row in table.values()]) > 0.95
     weights = [float(row["weight"]) for row in table.values()]
-    if method == "mwr":
-        assert roc_auc_score(clean, weights) > 0.65
-    else:
-        assert sorted(weights) == [0] * 7 + [1] * 152
+    assert roc_auc_score(clean, weights) > 0.65
 
 
 def test_rounds_of_labelling_do_not_pile_up_members(bert):
     model = fit(bert, settings={"max_steps": 2}, target=TARGET, shots=SHOTS[:4])
-    assert len(model._contents.members) == 3
-    again = acclimate.fit(shots=SHOTS, from_model=model, settings={"max_steps": 2}, progress=False)
-    averages = [candidate["name"] for candidate in again.report["candidates"] if "average" in candidate["name"]]
-    assert averages == ["average of fine-tune and linear-probe"]
+    again = acclimate.fit(shots=SHOTS[:8], from_model=model, settings={"max_steps": 2}, progress=False)
+    assert len(encoders_of(again)) == len(encoders_of(model)) == 2
+
+
+def test_with_too_few_shots_every_candidate_is_in_the_average(bert):
+    settings = {"candidates": "fine-tune,mwr,self-train,linear-probe", "max_steps": 1, "warmup_steps": 1}
+    verdict = fit(bert, settings=settings, target=TARGET, shots=SHOTS[:4]).report["verdict"]
+    assert verdict["chosen"] == "average of fine-tune, mwr, self-train and linear-probe"
 
 
 def test_a_frozen_model_goes_on_as_a_probe(bert):
     start = acclimate.fit(toys.examples("events", "source", 40), method="linear-probe", backbone=bert, progress=False)
     arguments = {"shots": toys.examples("events", "target", 12), "from_model": start, "progress": False}
-    assert [row["name"] for row in acclimate.fit(**arguments).report["candidates"]] == ["source", "linear-probe"]
+    assert [row["name"] for row in acclimate.fit(**arguments).report["candidates"]] == ["source", "pooled-probe"]
     tuned = acclimate.fit(**arguments, settings={"candidates": "fine-tune"})
     assert [row["name"] for row in tuned.report["candidates"]] == ["source", "fine-tune"]
 

@@ -2,19 +2,18 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 import torch
 import toys
 import transformers
-from acclimate._inference import units
-from acclimate._inference.ensemble import predict
+from models import baseline_of, encoders_of
 
 import acclimate
+from acclimate._encoders import encoder as encoders
 from acclimate._encoders.languages import knows_language
-from acclimate._fitting.auto import agreement, race, reading, shortlist, signals
-from acclimate._runtime.examples import Example
+from acclimate._encoders.store import open_store
+from acclimate._fitting import auto, race, shortlist, subsets
 
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 220)
 SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)
@@ -27,7 +26,7 @@ def fit(source=SOURCE, **arguments):
 
 
 def backbones_of(model):
-    return [member.backbone for member in model._contents.members]
+    return [encoder.backbone for encoder in encoders_of(model)]
 
 
 @pytest.fixture(autouse=True)
@@ -59,12 +58,12 @@ def listed(bert, backbones, monkeypatch):
 def encoded(monkeypatch):
     """How often each encoder has read each row."""
 
-    def spy(network, task, rows, function):
-        counts.update((id(network.states), str(row.views)) for row in rows)
-        return original(network, task, rows, function)
+    def spy(network, rows, function):
+        counts.update((id(network.encoder), str(row.views)) for row in rows)
+        return original(network, rows, function)
 
-    counts, original = Counter(), units.map_units
-    monkeypatch.setattr(units, "map_units", spy)
+    counts, original = Counter(), encoders.map_units
+    monkeypatch.setattr(encoders, "map_units", spy)
     return counts
 
 
@@ -72,11 +71,11 @@ def encoded(monkeypatch):
 def test_the_default_learns_each_task_reads_each_row_once_and_loads_again(listed, encoded, tmp_path, task):
     model = fit(**toys.data(task, "auto"), out=tmp_path / "m")
     assert set(encoded.values()) == {1}
-    assert {member.network.shape.tuning for member in model._contents.members} == {"frozen"}
+    assert {encoder.network.shape.tuning for encoder in encoders_of(model)} == {"frozen"}
     test = toys.examples(task, "target", 100, seed=2)
     assert model.evaluate(test)["f1" if task == "events" else "accuracy"] > 0.8
     assert acclimate.load(tmp_path / "m", device="cpu").predict(test) == model.predict(test)
-    assert json.loads((tmp_path / "m" / "acclimate.json").read_text())["format_version"] == 2
+    assert model.history == model.report["stages"] == []
 
 
 def test_an_encoder_that_is_far_behind_reads_no_more_and_its_gap_is_no_part_of_the_verdict(
@@ -105,33 +104,86 @@ def test_of_encoders_that_count_alike_the_best_on_the_source_is_the_winner(bert,
 
 def test_the_command_takes_several_backbones_and_tunes_only_the_winner(cli, bert, blind, tmp_path):
     flags = ["--source", toys.write_jsonl(tmp_path / "s", SOURCE), "--out", tmp_path / "m", "--set", "max_steps=2"]
-    status, _, errors = cli("fit", *flags, "--set", "warmup_steps=2", "--backbone", blind, "--backbone", bert)
-    (member,) = json.loads((tmp_path / "m" / "acclimate.json").read_text())["members"]
-    assert (status, member["backbone"], member["tuning"]) == (0, str(bert), "adapters")
+    status, _, errors = cli(
+        "fit",
+        *flags,
+        "--set",
+        "warmup_steps=50",
+        "--set",
+        "learning_rate=5e-3",
+        "--backbone",
+        blind,
+        "--backbone",
+        bert,
+    )
+    assert status == 0
+    assert "adapters" in {encoder.network.shape.tuning for encoder in encoders_of(acclimate.load(tmp_path / "m"))}
+    assert f"Tuning {blind}" not in errors
     assert f"Tuning {bert}" in errors
 
 
 def test_weak_heads_bring_in_tuning(listed, monkeypatch):
-    monkeypatch.setattr("acclimate._fitting.auto.plan._WEAK_LOSS", 0)
+    monkeypatch.setattr("acclimate._fitting.start._WEAK_LOSS", 0)
     model = fit(target=TARGET, settings={"step_share": 0.1})
     assert {"warmup", "source"} <= {stage["name"] for stage in model.report["stages"]}
     assert model.evaluate(TEST)["accuracy"] > 0.8
 
 
-def test_a_prior_leaves_the_baseline_alone(bert, monkeypatch):
-    def spy(selection, heads, tuned, shares, target):
-        before.extend(predict(selection.baseline, texts)[0])
-        assert any(member.network is tuned.member.network for member in selection.baseline)
-        return agreement.choose_by_agreement(selection, heads, tuned, shares, target)
+def test_a_prior_leaves_the_baseline_alone(bert):
+    arguments = {"backbone": bert, "target": TARGET[:40], "settings": {"step_share": 0.02, "explain": False}}
+    with_prior, without = fit(**arguments, target_prior={"pos": 0.9}), fit(**arguments)
+    assert baseline_of(with_prior).predict(TEST) == baseline_of(without).predict(TEST) != with_prior.predict(TEST)
 
-    before, texts, agreements = [], [Example(row["text"]) for row in TEST[:5]], iter([0, 1])
-    monkeypatch.setattr("acclimate._fitting.auto.plan.choose_by_agreement", spy)
-    monkeypatch.setattr("acclimate._fitting.auto.plan.weigh_by_loss", lambda losses: [0.5, 0.5])
-    monkeypatch.setattr(signals, "agreement", lambda *args: next(agreements, 1))  # Self-training is set aside.
-    settings = {"tune": True, "step_share": 0.02, "explain": False}
-    model = fit(backbone=bert, target=TARGET[:40], target_prior={"pos": 0.9}, settings=settings)
-    after = predict(model._contents.baseline, texts)[0]
-    assert [row["scores"] for row in after] == [pytest.approx(row["scores"], rel=1e-4) for row in before]
+
+def test_settings_of_tuning_never_switch_the_algorithm(listed):
+    expected = fit(shots=SHOTS).predict(TEST)
+    assert fit(shots=SHOTS, settings={"batch_size": 16}).predict(TEST) == expected
+    with pytest.warns(acclimate.AcclimateWarning, match="No network was tuned, so 'epochs' had no effect"):
+        assert fit(shots=SHOTS, settings={"epochs": 2}).predict(TEST) == expected
+
+
+def test_tune_false_holds_beside_a_setting_of_tuning(bert):
+    assert not fit(backbone=bert, shots=SHOTS, settings={"tune": False, "epochs": 2}).report["stages"]
+    with pytest.raises(acclimate.InputError, match="tune=false forbids"):
+        fit(backbone=bert, shots=SHOTS, settings={"tune": False, "candidates": "fine-tune"})
+
+
+def test_a_named_architecture_is_the_one_that_is_built(listed):
+    source = toys.examples("match", "source", 40)
+    model = fit(source, architecture="cross-encoder", settings={"step_share": 0.05})
+    assert {encoder.network.shape.architecture for encoder in encoders_of(model)} == {"cross-encoder"}
+    assert model.report["stages"]
+
+
+def test_with_shots_alone_no_held_out_shot_helps_to_choose_the_encoder(listed, monkeypatch):
+    def stop(*arguments):
+        raise InterruptedError(arguments)
+
+    monkeypatch.setattr(auto, "by_cross_validation", stop)
+    folds = []
+    for held_out in (SHOTS[20:], [row | {"label": "pos"} for row in SHOTS[20:]]):
+        with pytest.raises(InterruptedError) as stopped:
+            fit(None, shots=SHOTS[:20] + held_out)
+        problem, start, (pooled,) = stopped.value.args[0]
+        members = pooled.fit(problem.without(range(20, 30), 0), start).predictor.members
+        folds.append([(member.encoder.backbone, member.weight, member.head.bias.tolist()) for member in members])
+    assert folds[0] == folds[1]
+
+
+def test_a_second_fit_encodes_only_the_new_shots_and_gives_what_a_fresh_one_would(listed, encoded, monkeypatch):
+    fit(target=TARGET, shots=SHOTS[:20])
+    encoded.clear()
+    again = fit(target=TARGET, shots=SHOTS)
+    assert 0 < encoded.total() <= 10 * len(listed)
+    monkeypatch.setenv("ACCLIMATE_CACHE", "off")
+    expected = [pytest.approx(row["scores"], abs=1e-3) for row in fit(target=TARGET, shots=SHOTS).predict(TEST)]
+    assert [row["scores"] for row in again.predict(TEST)] == expected
+
+
+def test_predicting_does_not_fill_the_cache(listed):
+    model, size = fit(), open_store().size
+    model.predict(toys.examples("classify", "target", 600, seed=9))
+    assert open_store().size == size > 0
 
 
 def test_the_verdict_counts_repeats_once_and_allows_for_the_target_s_shares(bert):
@@ -150,7 +202,7 @@ def test_the_verdict_counts_repeats_once_and_allows_for_the_target_s_shares(bert
 
 def test_a_source_that_is_not_read_whole_is_named_and_a_far_larger_one_is_tuned_on(listed, monkeypatch):
     for most, tuned in ((100, False), (50, True)):
-        monkeypatch.setitem(reading._MOST, "source", (most, most))
+        monkeypatch.setitem(subsets._MOST, "source", (most, most))
         report = fit(settings={"step_share": 0.1}).report
         assert "learned from 100 of the 152 source examples" in report["verdict"]["notes"][-1]
         assert any(stage["name"] == "warmup" for stage in report["stages"]) == tuned
@@ -182,7 +234,7 @@ def test_without_labels_a_skewed_target_is_not_pulled_to_the_source_s_shares(lis
     skewed = toys.examples("classify", "target", 400)
     skewed = skewed[::2] + skewed[1:70:2]
     model = fit(target=skewed)
-    before = acclimate.Model(replace(model._contents, members=model._contents.baseline))
+    before = baseline_of(model)
     assert model.report["verdict"]["chosen"] == "self-trained-probe"
     assert model.evaluate(skewed)["accuracy"] >= max(0.9, before.evaluate(skewed)["accuracy"])
 
@@ -224,7 +276,7 @@ def test_going_on_from_a_default_model_unlearns_what_the_shots_contradict(listed
 def test_a_named_method_tunes_a_default_model_from_where_it_stands(listed):
     start = fit()
     tuned = fit(None, shots=SHOTS, from_model=start, method="fine-tune", settings={"learning_rate": 1e-9})
-    assert {member.network.shape.tuning for member in tuned._contents.members} == {"adapters"}
+    assert {encoder.network.shape.tuning for encoder in encoders_of(tuned)} == {"adapters"}
     assert [row["label"] for row in tuned.predict(TEST)] == [row["label"] for row in start.predict(TEST)]
 
 
@@ -240,11 +292,12 @@ def test_a_run_that_is_stopped_while_encoding_goes_on_to_the_same_model(listed, 
             raise KeyboardInterrupt
         return spy(*arguments)
 
-    data, spy = {"target": TARGET, "shots": SHOTS}, units.map_units
+    data, spy = {"target": TARGET, "shots": SHOTS}, encoders.map_units
     expected, rows = fit(**data).predict(TEST), len(encoded)
     encoded.clear()
+    monkeypatch.setenv("ACCLIMATE_CACHE", str(tmp_path / "cache"))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(units, "map_units", stop)
+        patch.setattr(encoders, "map_units", stop)
         fit(**data, out=tmp_path / "m")
     assert fit(**data, out=tmp_path / "m", resume=True).predict(TEST) == expected
     assert encoded.total() <= rows + 2 * len(TEST)

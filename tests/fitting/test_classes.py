@@ -7,8 +7,7 @@ import toys
 import acclimate
 from acclimate._data.classes import extend_labels
 from acclimate._errors import InputError
-from acclimate._fitting.other import choose_margin
-from acclimate._heads.new_classes import useful_names
+from acclimate._heads.new_classes import choose_margin, useful_names
 from acclimate._storage.run_folder import require_same_run
 
 LEARN = {"warmup_steps": 40, "learning_rate": 5e-3, "explain": False}

@@ -3,17 +3,19 @@
 import csv
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 import toys
-from acclimate._fitting.auto.thresholds import Judged, fit_factor, fit_thresholds
+from models import uncalibrated
 from sklearn.metrics import f1_score
 
 import acclimate
-from acclimate._evaluation.choice import choose_metric
+from acclimate._data.inputs import Inputs
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.thresholds import HeldOutPredictions, fit_inverse_temperature, fit_thresholds
+from acclimate._fitting.validation import plan_job
 from acclimate._methods.stage import Stream
 from acclimate._runtime.examples import Example
 from acclimate._runtime.rows import Row
@@ -33,11 +35,6 @@ def no_drawing():
 
 def fit(bert, source=SOURCE, settings=FROZEN, **arguments):
     return acclimate.fit(source, backbone=bert, settings=settings, progress=False, device="cpu", **arguments)
-
-
-def with_calibration(model, calibration, members=None):
-    members = [replace(member, calibration=calibration) for member in members or model._contents.members]
-    return acclimate.Model(replace(model._contents, members=members))
 
 
 def column(rows, key):
@@ -62,7 +59,7 @@ def model(folder):
 
 
 def test_calibrating_changes_scores_and_no_label(model, folder):
-    calibrated, raw = model.predict(TEST), with_calibration(model, None).predict(TEST)
+    calibrated, raw = model.predict(TEST), uncalibrated(model).predict(TEST)
     assert column(calibrated, "label") == column(raw, "label")
     assert column(calibrated, "score") != column(raw, "score")
     assert "calibrated on 40 out-of-fold shots" in (folder / "report.html").read_text(encoding="utf-8")
@@ -76,16 +73,19 @@ def test_without_shots_the_evidence_is_the_source_s_and_a_named_method_is_not_ca
             assert any(column(model.predict(TEST, precision=0.3), "sure"))
 
 
-def test_the_factor_and_the_threshold_are_those_that_theory_gives(model):
+def test_the_factor_and_the_threshold_are_those_that_theory_gives():
     torch.manual_seed(0)
-    task, logits = model._task, torch.stack([torch.zeros(2000), 1.5 * torch.randn(2000) - 2], dim=1)
+    labels, logits = ["neg", "pos"], torch.stack([torch.zeros(2000), 1.5 * torch.randn(2000) - 2], dim=1)
     tags = torch.multinomial(logits.softmax(-1), 1)[:, 0]
-    examples = [Example("log", label=task.labels[tag]) for tag in tags]
-    judged = Judged("shots", examples, list((3 * logits).softmax(-1).split(1)), np.ones(2000))
-    assert fit_factor(judged, task) == pytest.approx(1 / 3, rel=0.1)
+    examples = [Example("log", label=labels[tag]) for tag in tags]
+    held_out = HeldOutPredictions("shots", examples, (3 * logits).softmax(-1).numpy(), np.ones(2000))
+    inputs = Inputs("classify", labels, {"shots": examples})
+    assert fit_inverse_temperature(Problem.of(plan_job(inputs, "auto"), inputs), held_out) == pytest.approx(
+        1 / 3, rel=0.1
+    )
     best_f1 = max(f1_score(tags, logits[:, 1] > cut) for cut in (-1.5, -1, -0.5))
     for name, cut in {"f1:pos": best_f1 / 2, "balanced-accuracy": tags.float().mean().item()}.items():
-        offsets = fit_thresholds(choose_metric(name, task.scoring, task.labels), task, judged, None).offsets
+        offsets = fit_thresholds(Problem.of(plan_job(inputs, "auto", metric=name), inputs), held_out, None).offsets
         assert torch.tensor((offsets[0] - offsets[1]) / 3).sigmoid().item() == pytest.approx(cut, abs=0.04)
 
 
@@ -125,7 +125,7 @@ def test_a_label_set_is_sure_as_a_whole(bert):
     model = fit(bert, source, shots=shots, metric="macro-f1")
     rows = model.predict(TEST, precision=0.4)
     assert any(column(rows, "sure"))
-    assert column(rows, "labels") == column(with_calibration(model, None).predict(TEST), "labels")
+    assert column(rows, "labels") == column(uncalibrated(model).predict(TEST), "labels")
 
 
 @pytest.mark.parametrize("name", ["auc", "f1:spam", "", 1])

@@ -9,7 +9,10 @@ from acclimate._data.options import ReadOptions
 from acclimate._data.reading import read_examples
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._encoders.batch import collate
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._methods.stage import Stream
+from acclimate._runtime.encoder import build_preprocessor
+from acclimate._runtime.preprocessing import InputSpec
 from acclimate._runtime.tasks import build_task
 from acclimate._training.sampling import Sampler
 
@@ -19,12 +22,14 @@ BACKBONE = "google/bert_uncased_L-2_H-128_A-2"
 def test_little_of_any_shift_s_batches_is_padding(shifts):
     sources = sorted(shifts.glob("*/source.jsonl"))
     assert len(sources) >= 6
-    tokenizer = load_tokenizer(BACKBONE)
+    tokenizer = TransformersTokenizer(load_tokenizer(BACKBONE))
     for path in sources:
         examples = read_examples(path, ReadOptions())
-        task = build_task("match" if examples[0].text_pair else "classify", [], tokenizer, 128, "cross-encoder")
-        sampler = Sampler(task.encode(examples), Stream(16), seed=0)
-        batches = [collate(sampler.draw(step), task.pad_id, torch.device("cpu")) for step in range(30)]
+        task = build_task("match" if examples[0].text_pair else "classify", [])
+        sampler = Sampler(
+            build_preprocessor(task, tokenizer, InputSpec(max_length=128)).rows(examples), Stream(16), seed=0
+        )
+        batches = [collate(sampler.draw(step), tokenizer.pad_id, torch.device("cpu")) for step in range(30)]
         masks = torch.cat([chunk.views[0].mask.flatten() for batch in batches for chunk in batch.chunks])
         assert masks.float().mean() > 0.75, path
 

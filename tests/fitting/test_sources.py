@@ -8,9 +8,10 @@ from statistics import fmean
 
 import pytest
 import toys
+from models import run_file
 
 import acclimate
-from acclimate._fitting.auto import plan, shortlist
+from acclimate._fitting import auto, shortlist
 from acclimate._report.sources import summarise_sources
 
 CLEAN, TEST = toys.examples("classify", "source", 120), toys.examples("classify", "target", 100, seed=2)
@@ -37,7 +38,7 @@ def fit(source, shots=SHOTS, **arguments):
 
 
 def column(model, name, domain):
-    rows = csv.DictReader(model._contents.files["weights.csv"].splitlines())
+    rows = csv.DictReader(run_file(model, "weights.csv").splitlines())
     return [float(row[name]) for row in rows if row["domain"] == str(domain) and row[name]]
 
 
@@ -59,23 +60,23 @@ def test_a_lone_inverted_source_is_named_and_the_shots_are_learned():
 
 def test_clean_sources_give_the_model_that_pooling_does(monkeypatch):
     weighed = fit(source := [CLEAN[:60], CLEAN[60:]])
-    monkeypatch.setattr(plan, "Weighing", lambda *args: None)
+    monkeypatch.setattr("acclimate._fitting.start._appraiser", lambda *args: None)
     assert weighed.predict(TEST) == fit(source).predict(TEST)
     assert [source["weight"] for source in weighed.report["sources"]] == [1, 1]
 
 
 def test_held_out_shots_have_no_say_in_the_heads_that_predict_them(monkeypatch):
-    def stop(selection):
-        raise InterruptedError(selection.candidates["pooled-probe"])
+    def stop(*arguments):
+        raise InterruptedError(arguments)
 
-    monkeypatch.setattr(plan, "choose_with_shots", stop)
+    monkeypatch.setattr(auto, "by_cross_validation", stop)
     heads, weights = [], []
     for shots in (SHOTS + SHOTS * 3, SHOTS + invert(SHOTS) * 3):
         with pytest.raises(InterruptedError) as stopped:
             fit([INVERTED, CLEAN], shots)
-        (trainer,) = stopped.value.args
-        heads.append(trainer.train(without=range(30, 120)).members[0].network.last_layer.weight.tolist())
-        weights.append(trainer._weighing.trust().findings[0].weight)
+        problem, start, (pooled,) = stopped.value.args[0]
+        heads.append(pooled.fit(problem.without(range(30, 120), 0), start).predictor.members[0].head.weight.tolist())
+        weights.append(start.appraiser.weigh(problem.examples["shots"]).findings[0].weight)
     assert heads[0] == heads[1]
     assert weights == [0, 1]  # They would have had one.
 

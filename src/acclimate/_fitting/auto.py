@@ -8,7 +8,7 @@ from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.candidates import Candidate, NewOutputs, PooledProbe, SelfTrainedProbe
 from acclimate._fitting.cross_validation import by_cross_validation
-from acclimate._fitting.encoder_gain import describe_race, encoder_note
+from acclimate._fitting.encoder_gain import describe_race
 from acclimate._fitting.learners import context_for
 from acclimate._fitting.other import with_other_by_margin
 from acclimate._fitting.plan import Result
@@ -130,8 +130,7 @@ class Auto:
 
         tuned = {name: own.learner for name, own in choice.fitted.items() if own.learner}
         pooled = any(isinstance(item, PooledProbe) and item.name in choice.chosen for item in candidates)
-        described = start.race and describe_race(problem, start.race, choice.predictor)
-        notes = [encoder_note(described, problem.metric.title)] if described else []
+        notes = []
         if (read := len(start.subsets.get("source", ()))) < (given := len(problem.examples.get("source", ()))):
             notes.append(f"The heads on frozen encoders learned from {read:,} of the {given:,} source examples.")
         return Result(
@@ -141,6 +140,6 @@ class Auto:
             kept=[learner for name, learner in tuned.items() if name in choice.chosen],
             choice=choice,
             appraisal=_appraisal(problem, start, used=pooled),
-            encoder_choice=described,
+            encoder_choice=start.race and describe_race(problem, start.race, choice.predictor),
             notes=notes,
         )

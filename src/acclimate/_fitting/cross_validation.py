@@ -136,8 +136,13 @@ def _out_of_fold_rows(
 
 
 def _average_all(problem: Problem, models: _Models, judged: int) -> Choice:
-    """Too few shots to compare candidates on: an average of them all risks least."""
-    names = tuple(models.mixable)
+    """Too few shots to compare candidates on: an average of them all risks least.
+
+    The baseline joins in only if it brings no encoder of its own, or members would pile up over rounds of labelling.
+    """
+    names = tuple(name for name in models.mixable if name != SOURCE)
+    sizes = (len(average(map(models.final, some)).members) for some in (models.mixable, names or models.names))
+    names = tuple(models.mixable) if next(sizes) == next(sizes) else names
     verdict = {
         "outcome": "unclear" if SOURCE in models.names else "unverified",
         "chosen": average_name(names),

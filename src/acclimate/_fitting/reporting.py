@@ -11,6 +11,7 @@ from acclimate._errors import warn
 from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.scoring import scoring_for
 from acclimate._export.texts import keep_texts
+from acclimate._fitting.encoder_gain import encoder_note
 from acclimate._fitting.explaining import explain_sources
 from acclimate._fitting.learners import score_on_source
 from acclimate._fitting.plan import Result
@@ -71,7 +72,9 @@ def _describe_choice(problem: Problem, result: Result) -> dict[str, Any]:
     if not (choice := result.choice):
         return {}
     verdict = {**choice.verdict, "notes": [*choice.verdict["notes"], *result.notes]}
-    parts = {"verdict": verdict | ({"encoder": result.encoder_choice} if result.encoder_choice else {})}
+    if encoder := result.encoder_choice:
+        verdict |= {"encoder": encoder, "notes": [encoder_note(encoder, problem.metric.title), *verdict["notes"]]}
+    parts = {"verdict": verdict}
     if held_out := choice.held_out:
         task, shots = problem.task, held_out.examples
         predictions = held_out.calibrated(result.predictor.calibration, task).decode(task)
