@@ -14,3 +14,8 @@ def fingerprint(examples: Iterable[Example]) -> str:
 def text_hash(example: Example) -> str:
     """Enough to know a text again, without keeping it."""
     return digest(example.text.strip(), example.text_pair)[:16]
+
+
+def loose_spelling(example: Example) -> tuple[str, ...]:
+    """The same for texts that differ only in white space and letter case."""
+    return tuple("".join(text.split()).casefold() for text in (example.text, example.text_pair or ""))

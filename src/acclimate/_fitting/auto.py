@@ -8,15 +8,15 @@ from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.candidates import Candidate, NewOutputs, PooledProbe, SelfTrainedProbe
 from acclimate._fitting.cross_validation import by_cross_validation
-from acclimate._fitting.encoder_gain import describe_race
 from acclimate._fitting.learners import context_for
 from acclimate._fitting.other import with_other_by_margin
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
+from acclimate._fitting.race import RACED_ON, describe_race
 from acclimate._fitting.shortlist import load_shortlist
 from acclimate._fitting.sources import Appraisal
-from acclimate._fitting.start import Start, asks_to_tune, start_anew, start_from
-from acclimate._fitting.subsets import choose_subsets
+from acclimate._fitting.start import Start, asks_to_tune, may_tune, start_anew, start_from
+from acclimate._fitting.subsets import choose_subsets, usual_cap
 from acclimate._fitting.tuned import Tuned
 from acclimate._fitting.verify_sample import pool_work
 from acclimate._fitting.without_labels import without_labels
@@ -32,6 +32,7 @@ CANDIDATES: list[Candidate] = [
     Tuned("self-train"),
 ]
 _TUNING_METHODS = ("self-train", "msp-da", "target-mlm", "fine-tune", "mwr")
+_LARGER_SHARES = (64, 32, 16, 8, 4, 2)
 _REPORT_ROWS = 128  # About how many target examples the report scores.
 
 
@@ -48,7 +49,7 @@ def list_candidates(problem: Problem) -> list[Candidate]:
     found: list[Candidate] = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
     for name in names:
         if name == PROBE:
-            found += [PooledProbe(PROBE), SelfTrainedProbe(PROBE)]
+            found += [PooledProbe(PROBE, asked=True), SelfTrainedProbe(PROBE, asked=True)]
         elif not set(name.split("+")) <= set(_TUNING_METHODS):
             known = listed([*_TUNING_METHODS, PROBE])
             raise InputError(
@@ -79,15 +80,18 @@ def _appraisal(problem: Problem, start: Start, *, used: bool) -> Appraisal | Non
 class Auto:
     def __init__(self, problem: Problem) -> None:
         self._candidates, model = list_candidates(problem), problem.given_model
-        if model:
-            self.encoders, self._proven = [member.encoder for member in model.members], True
-        else:
-            self.encoders, self._proven = load_shortlist(problem)
+        self.encoders = [member.encoder for member in model.members] if model else load_shortlist(problem)
         self.context = context_for(problem, self.encoders[0])
 
     def options(self, problem: Problem) -> Iterator[dict[str, Any]]:
-        """Tuning goes before any example does, unless the user asked for it."""
+        """Tuning goes before any example does, unless the user asked for it. Time to spare goes to more examples."""
         first, *shorter = shorter_runs(problem.job.settings)
+        if not may_tune(problem, self.encoders):
+            capped = (role for role in ("source", "target") if role in problem.examples)
+            most = max((len(problem.examples[role]) / usual_cap(problem, role) for role in capped), default=1)
+            yield from (
+                first | {"step_share": share * first["step_share"]} for share in _LARGER_SHARES if share < 2 * most
+            )
         yield first
         yield from shorter if asks_to_tune(problem) else (option | {"tune": False} for option in (first, *shorter))
 
@@ -100,24 +104,23 @@ class Auto:
         return work + 2 * pool_work(problem, context) + checking_work(context, settings)
 
     def work(self, problem: Problem) -> float:
-        """As if every encoder stayed in the race, and the dearest were tuned."""
+        """As if the dearest encoder won the race, and more examples went on helping."""
         context, sizes = self.context, {role: len(found) for role, found in choose_subsets(problem).items()}
         costs = [encoder.network.cost / context.network.cost for encoder in self.encoders]
-        pool = 0 if "target" in sizes else max(costs) * pool_work(problem, context)  # Else it has been read.
-        unread = len(problem.examples.get("source", ())) - sizes.get("source", 0)
-        sizes |= {
-            "source-dev": len(problem.examples.get("source-dev", ())),
-            "target": sizes.get("target", 0) + _REPORT_ROWS,
-        }
-        tokens = sum(costs) * sum(context.tokens(role, sizes.get(role, 0)) for role in context.rows)
-        if unread and problem.job.settings.explain:
-            tokens += context.tokens("source", unread)
-        tuning = 0 if asks_to_tune(problem) is False else max(costs) * self._tuning_work(problem)
-        return FORWARD_COST * tokens + pool + tuning
+        cost = sum(costs) if problem.job.start else max(costs)
+        raced = sum(context.tokens(role, min(size, RACED_ON.get(role, size))) for role, size in sizes.items())
+        pool = 0 if "target" in sizes else pool_work(problem, context)  # Else it has been read.
+        sizes["source-dev"] = len(problem.examples.get("source-dev", ()))
+        sizes["target"] = sizes.get("target", 0) + _REPORT_ROWS
+        tokens = (
+            cost * sum(context.tokens(role, sizes.get(role, 0)) for role in context.rows) + (sum(costs) - cost) * raced
+        )
+        tuning = max(costs) * self._tuning_work(problem) if may_tune(problem, self.encoders) else 0
+        return FORWARD_COST * tokens + cost * pool + tuning
 
     def carry_out(self, problem: Problem) -> Result:
         model = problem.given_model
-        start = start_from(problem, model) if model else start_anew(problem, self.encoders, proven=self._proven)
+        start = start_from(problem, model) if model else start_anew(problem, self.encoders)
         if not (start.tuned or model):
             _warn_of_unused_settings(problem.job.settings)
         # A candidate that does not read the shots cannot learn the new classes in them.
@@ -132,7 +135,7 @@ class Auto:
         pooled = any(isinstance(item, PooledProbe) and item.name in choice.chosen for item in candidates)
         notes = []
         if (read := len(start.subsets.get("source", ()))) < (given := len(problem.examples.get("source", ()))):
-            notes.append(f"The heads on frozen encoders learned from {read:,} of the {given:,} source examples.")
+            notes.append(f"The head on frozen states learned from {read:,} of the {given:,} source examples.")
         return Result(
             choice.predictor,
             start.baseline,
@@ -140,6 +143,9 @@ class Auto:
             kept=[learner for name, learner in tuned.items() if name in choice.chosen],
             choice=choice,
             appraisal=_appraisal(problem, start, used=pooled),
-            encoder_choice=start.race and describe_race(problem, start.race, choice.predictor),
+            encoder_choice=None
+            if model
+            else describe_race(problem, start.entrants, choice.predictor.members[0].encoder.backbone),
             notes=notes,
+            source_read=start.subsets.get("source"),
         )

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from acclimate._fitting.choice import Fitted
 from acclimate._fitting.learners import context_for
-from acclimate._fitting.probes import ensemble_of, labels_of, predictor_of
+from acclimate._fitting.probes import probe_encoder
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.race import rank, winners_of
+from acclimate._fitting.race import winner_of
 from acclimate._fitting.start import Start
-from acclimate._heads.pooling import pooled_heads
-from acclimate._heads.self_training import has_enough_target, self_trained_heads
+from acclimate._heads.pooling import pooled_head
+from acclimate._heads.self_training import has_enough_target, self_trained_head
 from acclimate._methods.common.new_classes import teach_new_classes
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.predictor import Member
@@ -19,6 +19,7 @@ from acclimate._runtime.predictor import Member
 @dataclass(frozen=True)
 class Candidate(ABC):
     name: str
+    asked: bool = False  # The user named it.
 
     @property
     def reads_shots(self) -> bool:
@@ -43,29 +44,35 @@ def _self_training_rounds(problem: Problem, start: Start) -> int:
 class SelfTrainedProbe(Candidate):
     def applies(self, problem: Problem, start: Start) -> bool:
         able = _self_training_rounds(problem, start) or (problem.prior and "target" in start.subsets)
-        return bool(able) and "shots" not in problem.examples
+        return bool(able) and "shots" not in problem.examples and (self.asked or not start.prefers_tuned)
 
     def fit(self, problem: Problem, start: Start) -> Fitted:
-        ensemble = ensemble_of(start.probed, labels_of(problem, start.subsets))
-        heads = self_trained_heads(ensemble, _self_training_rounds(problem, start))
-        return Fitted(predictor_of(problem, start.probed, heads))
+        return Fitted(
+            start.probed.predictor(self_trained_head(start.probed.probe, _self_training_rounds(problem, start)))
+        )
 
 
 class PooledProbe(Candidate):
-    """Whatever the shots decide, each fold decides anew: the weights of the sources, and the encoders."""
+    """Whatever the shots decide, each fold decides anew: the sources' weights, and with no source the encoder."""
 
     def applies(self, problem: Problem, start: Start) -> bool:
         return "shots" in start.subsets
 
     def fit(self, problem: Problem, start: Start) -> Fitted:
-        labels, probed = labels_of(problem, start.subsets), start.probed
+        probed, probe = start.probed, start.probed.for_fold(problem)
         if start.appraiser and not (trust := start.appraiser.weigh(problem.examples["shots"])).whole:
-            labels = labels.trusting(trust.weights)
-        if start.race and (labels.trust is not None or "source" not in labels.tags):
-            probed = winners_of(rank(start.race.finalists, labels))
+            probe = replace(probe, labels=probe.labels.trusting(trust.weights))
+            probe = probe if probe.start else probe.cross_validated()
+        elif not (probe.source or probe.start):
+            entrants = [item._replace(probe=item.for_fold(problem).cross_validated()) for item in start.entrants]
+            probed = probe_encoder(
+                problem,
+                winner_of(entrants or [probed]).encoders[0],
+                start.subsets | {"shots": problem.examples["shots"]},
+            )
+            probe = probed.probe
         rounds = _self_training_rounds(problem, start) // 2
-        heads = pooled_heads(ensemble_of(probed, labels), defaults_for(problem.task).shot_weight, rounds)
-        return Fitted(predictor_of(problem, probed, heads))
+        return Fitted(probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, rounds)))
 
 
 class NewOutputs(Candidate):

@@ -18,6 +18,7 @@ class Fitted(NamedTuple):
 
     predictor: NetworkPredictor
     learner: Learner | None = None  # If stages made it.
+    set_aside: str | None = None  # Why it should not be used, where no label can judge it.
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,16 @@ def _merge(first: NetworkMember, second: NetworkMember) -> NetworkMember:
     return Member(first.encoder, Head(ours.weight + theirs.weight, ours.bias + theirs.bias), weight)
 
 
-def average(models: Iterable[NetworkPredictor], shares: Sequence[float] = ()) -> NetworkPredictor:
-    """One model whose logits are the mean of theirs, in these `shares` or alike. It has a member for each encoder."""
+def average(models: Iterable[NetworkPredictor]) -> NetworkPredictor:
+    """One model whose logits are the mean of theirs. It has a member for each encoder."""
     models = list(models)
     if len(models) == 1:
         return models[0]
     members: dict[object, NetworkMember] = {}
-    for model, share in zip(models, shares or [1 / len(models)] * len(models), strict=True):
-        total = sum(item.weight for item in model.members)
-        for item in model.members if share else ():
-            member = Member(item.encoder, item.head, share * item.weight / total)
+    for model in models:
+        total = len(models) * sum(item.weight for item in model.members)
+        for item in model.members:
+            member = Member(item.encoder, item.head, item.weight / total)
             members[item.encoder] = _merge(members[item.encoder], member) if item.encoder in members else member
     return Predictor(models[0].task, list(members.values()))
 

@@ -49,10 +49,13 @@ class _Models:
         self.fitted = {SOURCE: Fitted(start.baseline)} if start.baseline else {}
         self._latest: dict[str, NetworkPredictor] = {}  # Fitted on some of the shots or all.
 
-    def final(self, name: str) -> NetworkPredictor:
+    def fit(self, name: str) -> Fitted:
         if name not in self.fitted:
             self.fitted[name] = self._candidates[name].fit(self._problem, self._start)
-        return self.fitted[name].predictor
+        return self.fitted[name]
+
+    def final(self, name: str) -> NetworkPredictor:
+        return self.fit(name).predictor
 
     def out_of_fold(self, name: str, judged: Sequence[int], folds: _Folds) -> Array:
         """Probabilities [units, tags] of the `judged` shots, each from a model that has not trained on it."""
@@ -74,13 +77,14 @@ class _Models:
         able = baseline and (baseline.adds_logits or len(baseline.members) == 1)
         return self.names if useful and able else list(self._candidates)
 
+    def share_encoders(self, names: Sequence[str]) -> bool:
+        """Whether their average takes no more passes through an encoder than the first alone."""
+        models = [self._latest.get(name) or self.final(name) for name in names]
+        return len(average(models).members) == len(models[0].members)
+
     def averages(self) -> Iterator[tuple[str, ...]]:
-        """Those that take no more passes through an encoder than the baseline may, the smallest first."""
-        names, start = self.mixable, self._start
-        for some in (some for size in range(2, len(names) + 1) for some in combinations(names, size)):
-            model = average(self._latest.get(name) or self.final(name) for name in some)
-            if len(model.members) <= len(start.probed) + bool(start.tuned):
-                yield some
+        sizes = range(2, len(self.mixable) + 1)
+        return filter(self.share_encoders, (some for size in sizes for some in combinations(self.mixable, size)))
 
 
 def _with_thresholds(problem: Problem, models: _Models, options: list[_Option]) -> list[_Option]:
@@ -135,14 +139,11 @@ def _out_of_fold_rows(
     ]
 
 
-def _average_all(problem: Problem, models: _Models, judged: int) -> Choice:
-    """Too few shots to compare candidates on: an average of them all risks least.
-
-    The baseline joins in only if it brings no encoder of its own, or members would pile up over rounds of labelling.
-    """
-    names = tuple(name for name in models.mixable if name != SOURCE)
-    sizes = (len(average(map(models.final, some)).members) for some in (models.mixable, names or models.names))
-    names = tuple(models.mixable) if next(sizes) == next(sizes) else names
+def _average_all(problem: Problem, models: _Models, judged: int, *, prefers_tuned: bool) -> Choice:
+    """Too few shots to compare candidates on: an average of all those on one network risks least."""
+    candidates = [name for name in models.mixable if name != SOURCE] or models.names
+    first = max(candidates, key=lambda name: bool(models.fit(name).learner) == prefers_tuned)
+    names = tuple(name for name in models.mixable if models.share_encoders([first, name])) or (first,)
     verdict = {
         "outcome": "unclear" if SOURCE in models.names else "unverified",
         "chosen": average_name(names),
@@ -159,7 +160,7 @@ def by_cross_validation(problem: Problem, start: Start, candidates: Sequence[Can
     fresh = [index for index, shot in enumerate(every) if text_hash(shot) not in seen]
     judged = [fresh[at] for at in find_distinct([every[index] for index in fresh])]
     if len(judged) < FEWEST_JUDGED:
-        return _average_all(problem, models, len(judged))
+        return _average_all(problem, models, len(judged), prefers_tuned=start.prefers_tuned)
     shots = [every[index] for index in judged]
     folds = make_folds(every, fresh, auto_settings(problem.job.settings).folds, problem.job.seed)
     found = {name: models.out_of_fold(name, judged, folds) for name in models.names}

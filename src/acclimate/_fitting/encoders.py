@@ -128,7 +128,7 @@ def for_job(encoder: NetworkEncoder, job: Job) -> NetworkEncoder:
 def warn_of_backbone(job: Job, encoder: NetworkEncoder) -> None:
     """Of what a backbone cannot do that the user may expect."""
     name, shape, config = encoder.backbone, encoder.network.shape, getattr(encoder.network.encoder, "config", None)
-    if shape.max_length < job.settings.max_length:
+    if shape.max_length < job.settings.max_length and not job.chose_length:
         warn(f"{name} reads at most {shape.max_length} tokens, so that is the max_length used.")
     # A cross-encoder is published to be built on.
     if name in job.backbones and config and head_kind(config) and not name.startswith("cross-encoder/"):

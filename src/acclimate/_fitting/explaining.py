@@ -12,7 +12,7 @@ import torch
 from acclimate._data.guard import guard
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.sources import Appraisal, build_appraiser
+from acclimate._fitting.sources import Appraisal, Appraiser, build_appraiser
 from acclimate._runtime.examples import Example, count_labels
 from acclimate._seeds import sample
 
@@ -30,7 +30,10 @@ _DIRECTIONS = {
 def _appraise(problem: Problem, result: Result) -> Appraisal:
     """Without shots, the model's predictions stand in for them."""
     examples, member = problem.examples, max(result.predictor.members, key=lambda item: item.encoder.frozen)
-    appraiser = build_appraiser(problem, member.encoder, None if problem.job.settings.explain else _READ_FOR_WORTH)
+    if result.source_read and member.encoder.cache:
+        appraiser = Appraiser(problem, member.encoder, result.source_read)
+    else:
+        appraiser = build_appraiser(problem, member.encoder, None if problem.job.settings.explain else _READ_FOR_WORTH)
     role = next(role for role in ("shots", "target", "source-dev", "source") if role in examples)
     some, tags = sample(examples[role], _SAMPLE, problem.job.seed, "appraise"), None
     if role == "target":
@@ -128,7 +131,15 @@ def explain_sources(problem: Problem, result: Result) -> tuple[dict[str, Any], s
     if not by_row:
         return parts, None
     source, weights = problem.inputs.examples["source"], _mean_weights(problem, result)
-    alignments = appraisal.appraiser.alignments(appraisal.trust, source)
+    unread = (
+        set()
+        if result.kept or not result.source_read
+        else {*map(id, examples["source"])} - {*map(id, result.source_read)}
+    )
+    read = [example for example in source if id(example) not in unread]
+    found = dict(zip(map(id, read), appraisal.appraiser.alignments(appraisal.trust, read), strict=True))
+    alignments = [found.get(id(example), math.nan) for example in source]
+    weights = [0.0 if id(example) in unread else weight for example, weight in zip(source, weights, strict=True)]
     if by_source:
         parts["mislabelled"] = _mislabelled(problem, appraisal, alignments)
     parts["influence"] = _extremes(source, weights, alignments) | {"direction": _DIRECTIONS[appraisal.measured_on]}

@@ -33,6 +33,7 @@ class Job:
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
     backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
     names_architecture: bool = False
+    chose_length: bool = False  # The setting max_length came from the data, and not from the user.
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
     metric: str | None = None  # None is the task's own.
     verifies: bool = True  # It draws verify.csv. A run that is scored on a test set has no use for that.
@@ -40,6 +41,8 @@ class Job:
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
     """The job that goes on with the run of this record, if there is one."""
+    if record and job.chose_length:
+        job = replace(job, settings=replace(job.settings, max_length=record["settings"]["max_length"]))
     return replace(job, raced=tuple(record.get("backbones", ()))) if record and not job.backbones else job
 
 

@@ -9,6 +9,7 @@ from acclimate._fitting.choice import Choice
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.sources import Appraisal
 from acclimate._methods.stage import Context
+from acclimate._runtime.examples import Example
 from acclimate._training.learner import Learner
 
 
@@ -22,6 +23,7 @@ class Result:
     appraisal: Appraisal | None = None  # Of the sources, if the plan weighed them.
     encoder_choice: dict[str, Any] | None = None  # What the verdict says of the race.
     notes: Sequence[str] = ()  # For the verdict, beside the choice's own.
+    source_read: Sequence[Example] | None = None  # By `auto`'s frozen encoder, which may stop before the end.
 
 
 class Plan(Protocol):

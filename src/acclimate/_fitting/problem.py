@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from acclimate._data.hashes import loose_spelling
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._errors import InputError
@@ -63,12 +64,23 @@ def find_new_classes(job: Job, inputs: Inputs) -> NewClasses:
     return new
 
 
+def _without_copies_of_shots(examples: dict[str, list[Example]]) -> dict[str, list[Example]]:
+    """A shot that the source held too would be judged by a model that had learned it."""
+    shots, source = {loose_spelling(shot) for shot in examples["shots"]}, examples.get("source", [])
+    kept = [example for example in source if loose_spelling(example) not in shots]
+    if source and not kept:
+        raise InputError("Every text of the source is also in the shots. Give them once, as --shots.")
+    return examples | {"source": kept} if source else examples
+
+
 def _split(job: Job, inputs: Inputs, new: NewClasses) -> dict[str, list[Example]]:
     """The examples by role, with a source dev set held out if there is none and the method trains on the source."""
     examples = dict(inputs.examples)
     if not get_method(job.method).trains_on("source"):
         examples.pop("source", None)
-    elif "source" in examples and "source-dev" not in examples:
+    elif job.method == "auto" and "shots" in examples:
+        examples = _without_copies_of_shots(examples)
+    if "source" in examples and "source-dev" not in examples:
         share = max(job.settings.dev_share, _THRESHOLD_SHARE * new.other_is_new)
         split = hold_out(examples["source"], share, derive_seed(job.seed, "hold out"))
         examples["source"], examples["source-dev"] = split

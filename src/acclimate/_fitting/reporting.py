@@ -11,11 +11,11 @@ from acclimate._errors import warn
 from acclimate._evaluation.diagnosis import diagnose
 from acclimate._evaluation.scoring import scoring_for
 from acclimate._export.texts import keep_texts
-from acclimate._fitting.encoder_gain import encoder_note
 from acclimate._fitting.explaining import explain_sources
 from acclimate._fitting.learners import score_on_source
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
+from acclimate._fitting.race import encoder_note
 from acclimate._methods.stage import Context
 from acclimate._report.domains import compare_domains
 from acclimate._runtime.examples import count_labels

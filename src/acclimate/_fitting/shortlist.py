@@ -12,6 +12,7 @@ from acclimate._errors import InputError, warn
 from acclimate._fitting.encoders import EncoderSpec, build_encoder
 from acclimate._fitting.job import Job
 from acclimate._fitting.problem import Problem
+from acclimate._fitting.subsets import count_read, mean_tokens
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods.auto import auto_settings
 from acclimate._runtime.examples import UNITS, Example
@@ -19,16 +20,24 @@ from acclimate._seeds import sample
 from acclimate._terminal import say
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-_E5, _ROBERTA = "intfloat/e5-small-v2", "FacebookAI/roberta-base"
+_E5, _SMALL_E5, _ROBERTA = "intfloat/e5-base-v2", "intfloat/e5-small-v2", "FacebookAI/roberta-base"
 _RELEVANCE, _ENTAILMENT = "cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall"
-_ENGLISH = {"text": (_E5, DEFAULT_BACKBONE), "pair": (_RELEVANCE, _ENTAILMENT, DEFAULT_BACKBONE), "word": (_ROBERTA,)}
-_MEGABYTES = {DEFAULT_BACKBONE: 91, _E5: 133, _RELEVANCE: 91, _ENTAILMENT: 283, _ROBERTA: 499, MULTILINGUAL: 471}
+_ENGLISH = {"text": (_E5,), "pair": (_RELEVANCE, _ENTAILMENT, DEFAULT_BACKBONE), "word": (_ROBERTA,)}
+_MEGABYTES = {_E5: 438, _SMALL_E5: 133, _RELEVANCE: 91, _ENTAILMENT: 283, _ROBERTA: 499}
+_MEGABYTES |= {DEFAULT_BACKBONE: 91, MULTILINGUAL: 471}
+# What e5-base-v2 reads on two cores. It is fixed, so that a budget picks the same encoder on any machine.
+_TOKENS_PER_MINUTE = 45_000
 _WORD_LAYERS = {_ROBERTA: 8}  # Its last layers serve its pretraining, and say less of a word.
 _LANGUAGE_SAMPLE = 200
 
 
 def short_name(backbone: str) -> str:
     return Path(backbone).name or backbone
+
+
+def serves_frozen(backbone: str, unit: str) -> bool:
+    """Whether a head on its frozen states is known to be about as good as tuning it."""
+    return backbone in _ENGLISH[unit] or (unit == "text" and backbone in (_SMALL_E5, DEFAULT_BACKBONE, MULTILINGUAL))
 
 
 def _sample_texts(problem: Problem) -> dict[str, list[str]]:
@@ -71,6 +80,16 @@ def build_frozen(job: Job, inputs: Inputs, backbone: str, architecture: str | No
     return build_encoder(job, inputs, EncoderSpec(backbone, architecture, "frozen", layers, unit_length)).cached()
 
 
+def _is_short_of_time(problem: Problem) -> bool:
+    if not (problem.job.budget and problem.task.unit == "text"):
+        return False
+    sizes = {role: len(found) for role, found in problem.examples.items()}
+    sizes |= {role: count_read(problem, role) for role in ("source", "target") if role in sizes}
+    return (
+        sum(size * mean_tokens(problem, role) for role, size in sizes.items()) > problem.job.budget * _TOKENS_PER_MINUTE
+    )
+
+
 def _lists(problem: Problem) -> list[tuple[str, ...]]:
     """Each serves if nothing of those before it can be had."""
     job = problem.job
@@ -78,12 +97,13 @@ def _lists(problem: Problem) -> list[tuple[str, ...]]:
         return [job.backbones]
     if job.names_architecture or auto_settings(job.settings).candidates:  # A small encoder is quick to tune.
         return [(DEFAULT_BACKBONE,)]
-    english = [_ENGLISH[problem.task.unit], (DEFAULT_BACKBONE,)]
+    english = [] if _is_short_of_time(problem) else [_ENGLISH[problem.task.unit]]
+    english += [(_SMALL_E5,), (DEFAULT_BACKBONE,)] if problem.task.unit == "text" else [(DEFAULT_BACKBONE,)]
     return english if _is_english(problem) else [(MULTILINGUAL,), *english]
 
 
-def load_shortlist(problem: Problem) -> tuple[list[NetworkEncoder], bool]:
-    """The frozen encoders to race, and whether they are a whole built-in list, whose states are known to serve."""
+def load_shortlist(problem: Problem) -> list[NetworkEncoder]:
+    """The frozen encoders to race."""
     job, errors = problem.job, dict[str, InputError]()
     for names in _lists(problem):
         encoders = []
@@ -99,5 +119,5 @@ def load_shortlist(problem: Problem) -> tuple[list[NetworkEncoder], bool]:
         if encoders:
             for name, cause in errors.items():
                 warn(f"Going on without the encoder {name}, so the model may be weaker. {cause}")
-            return encoders, not (errors or job.backbones)
+            return encoders
     raise list(errors.values())[-1]

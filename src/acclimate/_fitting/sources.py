@@ -11,14 +11,13 @@ from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._errors import InputError
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.shortlist import build_frozen
-from acclimate._fitting.subsets import most_read
+from acclimate._fitting.subsets import count_read
 from acclimate._heads.logistic import Scaler
 from acclimate._heads.trust import Sources, Trust, Units
 from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
 
 _EXAMPLES_AT_ONCE = 1024
-_GOOD_FIT = 0.55  # A cosine. With two classes that is an accuracy near 75%.
 
 
 class Appraiser:
@@ -32,11 +31,6 @@ class Appraiser:
             weights[origins == origin] = self._balance(tags[origins == origin])
         units = Units(self._scaler.apply(states), problem.tagset.truths(tags).float(), weights, owners)
         self.sources = Sources(units, origins, max(len(self._inputs.sources), 1))
-
-    @property
-    def mixture_is_at_fault(self) -> bool:
-        """Whether one of several sources is easy alone. If heads are then weak, tuning would not mend that."""
-        return len(self.sources.fits) > 1 and max(self.sources.fits) > _GOOD_FIT
 
     def _read(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor, Tensor]:
         """Each unit's state, tag and example."""
@@ -97,6 +91,6 @@ def build_appraiser(problem: Problem, encoder: NetworkEncoder, most: int | None 
     if not (encoder.frozen or job.word_vectors):  # Tuned on a source, it would make wrong labels look right.
         with suppress(InputError):  # The folder that a fitted model's backbone came from may be gone.
             encoder = build_frozen(job, problem.inputs, encoder.backbone)
-    each = max(1, min(most or len(source), most_read(problem, "source")) // max(len(sources), 1))
+    each = max(1, min(most or len(source), count_read(problem, "source")) // max(len(sources), 1))
     parts = [[item for item in source if item.domain in own.domains] for own in sources] or [source]
     return Appraiser(problem, encoder, [item for part in parts for item in sample(part, each, job.seed, "appraise")])

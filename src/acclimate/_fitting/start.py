@@ -1,4 +1,4 @@
-"""Where `auto`'s candidates start from: the encoders with their probes, a network to tune, and the baseline."""
+"""Where `auto`'s candidates start from: an encoder with its probe, perhaps a network to tune, and the baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,48 +6,34 @@ from dataclasses import dataclass, replace
 import torch
 
 from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
-from acclimate._fitting.choice import average
 from acclimate._fitting.encoders import EncoderSpec
 from acclimate._fitting.learners import learner_from, new_learner
-from acclimate._fitting.probes import Probed, ensemble_of, labels_of, predictor_of, probe_on
+from acclimate._fitting.probes import Probed, probe_encoder, probe_members
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.race import Race, race, weigh_by_loss
+from acclimate._fitting.race import race, winner_of
+from acclimate._fitting.shortlist import serves_frozen
 from acclimate._fitting.sources import Appraiser
-from acclimate._fitting.subsets import Subsets, choose_subsets, most_read
-from acclimate._heads.source import source_heads
+from acclimate._fitting.subsets import Subsets, choose_subsets
+from acclimate._heads.source import source_head
 from acclimate._heads.tags import unit_losses
 from acclimate._methods.auto import PROBE, auto_settings, source_recipe
-from acclimate._methods.common.shares import offsets_from_training
 from acclimate._runtime.predictor import Predictor
 from acclimate._terminal import say
 from acclimate._training.learner import Learner
 
-_LEAST_READ = 0.5  # Of the source. Tuning gains from more examples, where heads do not.
-_WEAK_LOSS = 0.75  # Of the loss of guessing. With two classes that is an accuracy near 75%.
+_FIRST_READ, _FIRST_READ_PER_CLASS = 2500, 100  # Source examples that are read before any sign that more would help.
+_WORTH_READING_ON = 0.97  # The held-out loss, as a share of what half as many examples gave.
 
 
 @dataclass(frozen=True)
 class Start:
-    subsets: Subsets  # What the frozen encoders have read.
-    probed: list[Probed]
+    subsets: Subsets  # What the frozen encoder has read.
+    probed: Probed
+    baseline: NetworkPredictor | None  # With shots alone there is none.
     appraiser: Appraiser | None  # With a source and shots.
-    race: Race | None = None  # A fitted model keeps its encoders.
+    entrants: Sequence[Probed] = ()  # Of the race, if there was one.
     tuned: Learner | None = None  # It has learned the source.
-    tuned_share: float = 0.0  # In a model that also has heads on the frozen encoders.
-    baseline: NetworkPredictor | None = None  # With shots alone there is none.
-
-    def unadapted(self, problem: Problem, *, meets_prior: bool = False) -> list[NetworkPredictor]:
-        """The heads on the frozen encoders, and then any tuned network, as the source left them."""
-        heads = source_heads(ensemble_of(self.probed, labels_of(problem, self.subsets)), meets_prior=meets_prior)
-        models = [predictor_of(problem, self.probed, heads)]
-        if self.tuned:
-            tuned = Predictor(problem.task, [self.tuned.finished()])
-            models.append(tuned.shifted(offsets_from_training(self.tuned.context, "source")) if meets_prior else tuned)
-        return models
-
-    def blend(self, models: Sequence[NetworkPredictor]) -> NetworkPredictor:
-        """Of heads and a tuned network, in the order of `unadapted`."""
-        return average(models, [1 - self.tuned_share, self.tuned_share][: len(models)])
+    prefers_tuned: bool = False  # The tuned network, and not the probe, is the one to adapt if no shots can choose.
 
 
 def asks_to_tune(problem: Problem) -> bool | None:
@@ -58,83 +44,77 @@ def asks_to_tune(problem: Problem) -> bool | None:
     return True if settings.tune is None and problem.job.names_architecture else settings.tune
 
 
-def _share_if_named(problem: Problem) -> float | None:
-    """The tuned network's share where the user names candidates: all, unless the heads are among them."""
-    if not (named := auto_settings(problem.job.settings).named_candidates):
-        return None
-    return 0.5 if {PROBE, "all"} & set(named) else 1.0
+def may_tune(problem: Problem, encoders: Sequence[NetworkEncoder]) -> bool:
+    """Tuning takes several times as long as a probe, so unasked it runs only where it is likely to win."""
+    if (asked := asks_to_tune(problem)) is not None:
+        return asked
+    if problem.job.start:
+        return "shots" in problem.examples and not all(encoder.frozen for encoder in encoders)
+    return not all(serves_frozen(encoder.backbone, problem.task.unit) for encoder in encoders)
 
 
-def _appraiser(problem: Problem, probed: Sequence[Probed], subsets: Subsets) -> Appraiser | None:
-    """On the encoder that best predicts each source's labels from its other rows."""
-    if not {"source", "shots"} <= subsets.keys():
-        return None
-    appraisers = (Appraiser(problem, item.encoder, subsets["source"]) for item in probed)
-    return max(appraisers, key=lambda appraiser: sum(appraiser.sources.fits))
+def _appraiser(problem: Problem, probed: Probed, subsets: Subsets) -> Appraiser | None:
+    return Appraiser(problem, probed.encoders[0], subsets["source"]) if {"source", "shots"} <= subsets.keys() else None
 
 
-def _heads_fall_short(problem: Problem, start: Start) -> bool:
-    if not (source := problem.examples.get("source")):
-        return False
-    mixed = start.appraiser and start.appraiser.mixture_is_at_fault
-    return most_read(problem, "source") < _LEAST_READ * len(source) or (
-        start.probed[0].probe.loss > _WEAK_LOSS and not mixed
-    )
+def _read_while_it_helps(problem: Problem, encoder: NetworkEncoder, subsets: Subsets) -> tuple[Probed, Subsets]:
+    """A large source is read in doubling parts, until one no longer lowers the probe's held-out loss."""
+    source, sizes = subsets.get("source", []), [len(subsets.get("source", ()))]
+    while sizes[0] > max(_FIRST_READ, _FIRST_READ_PER_CLASS * problem.task.group_count):
+        sizes.insert(0, sizes[0] // 2)
+    before = torch.inf
+    for size in sizes:
+        read = subsets | {"source": source[:size]} if source else subsets
+        probed = probe_encoder(problem, encoder, read)
+        if probed.probe.loss > _WORTH_READING_ON * before:
+            break
+        before = probed.probe.loss
+    return probed, read
 
 
-def _log_loss(problem: Problem, predictor: NetworkPredictor) -> float:
+def _loss_on_source(problem: Problem, predictor: NetworkPredictor) -> float:
     dev = problem.examples["source-dev"]
     logits = problem.task.to_logits(predictor.probabilities(dev).clip(min=1e-6))
     return float(unit_losses(torch.from_numpy(logits), problem.tags(dev)).mean())
 
 
-def _with_tuned_winner(problem: Problem, start: Start) -> Start:
-    """Its tuned copy is the second pass that a model may cost, so the other winners go."""
-    job, winner = problem.job, start.probed[0]._replace(weight=1.0)
+def _with_tuned(problem: Problem, start: Start) -> Start:
+    """The tuned network is the baseline, unless the probe does better on held-out source and is a candidate."""
+    job, (encoder,) = problem.job, start.probed.encoders
     if job.progress:
-        say(f"Tuning {winner.encoder.backbone}.")
-    spec = EncoderSpec(
-        winner.encoder.backbone, job.architecture, job.settings.tuning, winner.encoder.network.shape.layers
-    )
+        say(f"Tuning {encoder.backbone}.")
+    spec = EncoderSpec(encoder.backbone, job.architecture, job.settings.tuning, encoder.network.shape.layers)
     tuned = new_learner(problem, spec)
     tuned.loop.run(source_recipe(job.settings, tuned.context))
-    start = replace(start, probed=[winner], tuned=tuned, tuned_share=0.5)
-    if share := _share_if_named(problem):
-        return replace(start, tuned_share=share)
-    if "source" not in problem.examples or "source-dev" not in problem.examples:
-        return start
-    return replace(start, tuned_share=weigh_by_loss([_log_loss(problem, own) for own in start.unadapted(problem)])[1])
+    if not start.baseline:
+        return replace(start, tuned=tuned)
+    baseline = Predictor(problem.task, [tuned.finished()])
+    compares = "source-dev" in problem.examples and not auto_settings(job.settings).candidates
+    if compares and _loss_on_source(problem, start.baseline) < _loss_on_source(problem, baseline):
+        return replace(start, tuned=tuned)
+    return replace(start, tuned=tuned, baseline=baseline, prefers_tuned=True)
 
 
-def start_anew(problem: Problem, encoders: Sequence[NetworkEncoder], *, proven: bool) -> Start:
-    """`proven` says that the encoders' frozen states are known to serve."""
+def start_anew(problem: Problem, encoders: Sequence[NetworkEncoder]) -> Start:
     subsets = choose_subsets(problem)
-    raced = race(problem, encoders, subsets)
-    start = Start(subsets, raced.winners, _appraiser(problem, raced.finalists, subsets), raced)
-    if (tunes := asks_to_tune(problem)) is None:
-        tunes = not proven or _heads_fall_short(problem, start)
-    start = _with_tuned_winner(problem, start) if tunes else start
-    return replace(start, baseline=start.blend(start.unadapted(problem))) if "source" in problem.examples else start
+    entrants = race(problem, encoders, subsets) if len(encoders) > 1 else []
+    probed, subsets = _read_while_it_helps(
+        problem, winner_of(entrants).encoders[0] if entrants else encoders[0], subsets
+    )
+    baseline = probed.predictor(source_head(probed.probe)) if "source" in problem.examples else None
+    start = Start(subsets, probed, baseline, _appraiser(problem, probed, subsets), entrants)
+    return _with_tuned(problem, start) if may_tune(problem, probed.encoders) else start
 
 
 def start_from(problem: Problem, model: NetworkPredictor) -> Start:
-    """New heads go on a fitted model's frozen encoders, or if it has none, on the states of its tuned ones."""
-    under_heads = [item for item in model.members if item.encoder.frozen and model.adds_logits] or model.members
-    members = [replace(item, encoder=item.encoder.cached()) if item in under_heads else item for item in model.members]
-    subsets, total = choose_subsets(problem), sum(item.weight for item in under_heads)
-    probed = [
-        Probed(item.encoder, probe_on(problem, item.encoder, subsets, item.head), item.weight / total)
-        for item in members
-        if item.encoder.cache
-    ]
-    baseline = replace(model, members=members, calibration=None)
-    start = Start(subsets, probed, _appraiser(problem, probed, subsets), baseline=baseline)
-    tunable = max(members, key=lambda item: (not item.encoder.frozen, item.weight))
-    apart = tunable.encoder.cache is None
-    if (tunes := asks_to_tune(problem)) is None:
-        tunes = apart or ("shots" in subsets and not tunable.encoder.frozen)
-    if not tunes:
+    """The model is the baseline, and new heads go on the states of its encoders, frozen or tuned."""
+    members, subsets = [replace(item, encoder=item.encoder.cached()) for item in model.members], choose_subsets(problem)
+    probed = probe_members(problem, members, subsets)
+    start = Start(
+        subsets, probed, replace(model, members=members, calibration=None), _appraiser(problem, probed, subsets)
+    )
+    if not may_tune(problem, probed.encoders):
         return start
-    share = _share_if_named(problem) or (tunable.weight if apart else 0.5)
-    name = f"member-{at}" if (at := members.index(tunable)) else None
-    return replace(start, tuned=learner_from(problem, tunable, name, unfreeze=True), tuned_share=share)
+    at = max(range(len(members)), key=lambda at: (not members[at].encoder.frozen, members[at].weight))
+    tuned = learner_from(problem, members[at], f"member-{at}" if at else None, unfreeze=True)
+    return replace(start, tuned=tuned, prefers_tuned=True)

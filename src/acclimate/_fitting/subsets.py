@@ -1,15 +1,27 @@
-"""Which examples the frozen encoders read. Encoding is nearly all of a run's time, so this is what a budget cuts."""
+"""Which examples the frozen encoder reads. Encoding is nearly all of a run's time, so this is what a budget sets."""
 
 from collections import Counter
+from statistics import fmean
+from typing import NamedTuple
 
+from acclimate._fitting.lengths import estimate_tokens
 from acclimate._fitting.problem import Problem
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example, count_labels
 from acclimate._seeds import sample
 
-_MOST = {"source": (10_000, 80_000), "target": (1000, 12_000)}  # Examples, and units.
-_FEWEST = {"source": 100, "target": 50}
+
+class _Cap(NamedTuple):
+    fewest: int  # Examples, whatever the budget.
+    examples: int
+    units: int
+    tokens: int
+
+
+_CAPS = {"source": _Cap(100, 10_000, 80_000, 400_000), "target": _Cap(50, 1000, 12_000, 150_000)}
 _FEWEST_PER_LABEL = 5
+_MEASURED = 500  # Examples, to tell a role's mean size by.
+_LONGEST = 512  # Tokens, that most encoders read at most.
 
 Subsets = dict[str, list[Example]]  # By role.
 
@@ -28,19 +40,30 @@ def shuffled(problem: Problem, role: str) -> list[Example]:
     return first + rest
 
 
-def most_read(problem: Problem, role: str) -> int:
-    """When time is no object."""
-    examples, (most, most_units) = problem.examples[role], _MOST[role]
-    return min(len(examples), most, len(examples) * most_units // max(sum(problem.task.count_units(examples)), 1))
+def mean_tokens(problem: Problem, role: str) -> float:
+    """That are read of an example, about."""
+    settings, some = problem.job.settings, sample(problem.examples[role], _MEASURED, "size")
+    most = float("inf") if problem.task.unit == "word" else min(settings.max_length, _LONGEST) * settings.windows
+    return fmean(min(estimate_tokens(example), most) for example in some)
+
+
+def usual_cap(problem: Problem, role: str) -> int:
+    """The most examples that are read without a budget."""
+    cap, units = _CAPS[role], fmean(problem.task.count_units(sample(problem.examples[role], _MEASURED, "size")))
+    return int(min(cap.examples, cap.units / max(units, 1), cap.tokens / mean_tokens(problem, role)))
+
+
+def count_read(problem: Problem, role: str) -> int:
+    """The setting `step_share` cuts what would be read, or raises the cap."""
+    given, settings = len(problem.examples[role]), problem.job.settings
+    return min(given, max(_CAPS[role].fewest, settings.share_of(min(given, usual_cap(problem, role)))))
 
 
 def choose_subsets(problem: Problem) -> Subsets:
     """Those that set the features' scale come first."""
     given = problem.examples
     read = {"shots": given.get("shots", []), "names": problem.names}
-    for role in _MOST.keys() & given.keys():
-        most = most_read(problem, role)
-        read[role] = shuffled(problem, role)[: max(_FEWEST[role], min(problem.job.settings.share_of(most), most))]
+    read |= {role: shuffled(problem, role)[: count_read(problem, role)] for role in _CAPS if role in given}
     if problem.labelled and not (defaults_for(problem.task).probe_rounds or problem.prior):
         read.pop("target", None)  # Nothing would learn from it.
     in_order = (role for role in ("source", "shots", "target", "names") if role in read)

@@ -29,8 +29,6 @@ def _settings_for(method: str, settings: Settings) -> Settings:
 class Tuned(Candidate):
     """Its name is a method's, or several joined with +, which run in turn."""
 
-    asked: bool = False  # The user named it.
-
     @property
     def methods(self) -> list[str]:
         return self.name.split("+")
@@ -51,7 +49,7 @@ class Tuned(Candidate):
         return self.asked or (fits and self.reads_shots == ("shots" in problem.examples))
 
     def applies(self, problem: Problem, start: Start) -> bool:
-        return bool(start.tuned and (self.asked or start.tuned_share or self.reads_shots)) and self.suits(problem)
+        return bool(start.tuned and (self.asked or start.prefers_tuned or self.reads_shots)) and self.suits(problem)
 
     def stages(self, settings: Settings, context: Context) -> list[Stage]:
         stages: list[Stage] = []

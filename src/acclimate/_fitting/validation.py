@@ -12,8 +12,9 @@ from acclimate._data.values import parse_label
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.architectures import ARCHITECTURES, PLAIN_ENCODERS
 from acclimate._errors import InputError, listed, warn
+from acclimate._fitting.lengths import choose_length
 from acclimate._methods import REGISTRY, get_method
-from acclimate._methods.settings import parse_settings, show
+from acclimate._methods.settings import Settings, parse_settings, show
 
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
@@ -190,6 +191,8 @@ def plan_job(
         named = ()
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
+    if chose_length := method == "auto" and task.unit != "word" and not values.keys() & {"max_length", "windows"}:
+        values["max_length"] = choose_length(inputs, Settings.max_length)
     architecture = _pick_architecture(inputs.task, task.unit, method, architecture, inherited=start is not None)
     return Job(
         method,
@@ -205,6 +208,7 @@ def plan_job(
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,
         backbones=named,
+        chose_length=chose_length,
         names_architecture=names_architecture,
         metric=_check_metric(metric, task, method, start),
     )

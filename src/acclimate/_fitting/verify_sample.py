@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from acclimate._data.hashes import text_hash
+from acclimate._data.hashes import loose_spelling, text_hash
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.subsets import shuffled
@@ -46,10 +46,6 @@ def _spelling(example: Example) -> tuple[str, str]:
     return "".join(example.text.split()), "".join((example.text_pair or "").split())
 
 
-def _loose_spelling(example: Example) -> tuple[str, ...]:
-    return tuple(part.casefold() for part in _spelling(example))
-
-
 def count_unseen(
     target: Sequence[Example], rows: int, labelled: Sequence[Example], seen: Collection[str]
 ) -> list[tuple[Example, int]]:
@@ -57,11 +53,11 @@ def count_unseen(
 
     It reads on until there are enough to fill verify.csv.
     """
-    known, first, counts = set(map(_loose_spelling, labelled)), dict[object, Example](), Counter[object]()
+    known, first, counts = set(map(loose_spelling, labelled)), dict[object, Example](), Counter[object]()
     for number, example in enumerate(target):
         if number >= rows and len(first) >= SIZE:
             break
-        if not (example.empty or _loose_spelling(example) in known or text_hash(example) in seen):
+        if not (example.empty or loose_spelling(example) in known or text_hash(example) in seen):
             first.setdefault(key := _spelling(example), example)
             counts[key] += 1
     return [(example, counts[key]) for key, example in first.items()]

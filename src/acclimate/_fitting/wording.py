@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from acclimate._data.hashes import text_hash
+from acclimate._data.hashes import loose_spelling, text_hash
 from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.problem import Problem
@@ -45,6 +45,9 @@ def shot_notes(problem: Problem, judged: int) -> list[str]:
     shots, learned, notes = problem.examples["shots"], problem.seen_shots, []
     if seen := sum(text_hash(shot) in learned for shot in shots):
         notes.append(f"The starting model had trained on {seen} of the shots, so those are trained on but not judged.")
+    source, copies = problem.inputs.examples.get("source", ()), {loose_spelling(shot) for shot in shots}
+    if count := sum(loose_spelling(example) in copies for example in source):
+        notes.append(f"{count} texts of the source are also in the shots, so they were learned only as shots.")
     if repeats := len(shots) - seen - judged:
         notes.append(f"Repeated shots count once as evidence, which leaves {judged} of {judged + repeats}.")
     if len({shot.pick_weight for shot in shots}) > 1:

@@ -1,4 +1,4 @@
-"""Probes that learn the source and the shots together, and then self-train on the target."""
+"""A probe that learns the source and the shots together, and then self-trains on the target."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch import Tensor
 from acclimate._heads.labels import Sample
 from acclimate._heads.logistic import fit_temperature
 from acclimate._heads.new_classes import useful_names
-from acclimate._heads.probe import Ensemble
+from acclimate._heads.probe import Probe
 from acclimate._heads.self_training import find_neighbours, self_train_once
 from acclimate._heads.source import offsets_like, offsets_to_prior, threshold_offsets
 from acclimate._runtime.encoder import Head
@@ -17,19 +17,19 @@ _MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots
 _SHOT_WORTH = 10  # In source texts, as evidence of where the threshold of label sets belongs.
 
 
-def _out_of_fold(ensemble: Ensemble, shots: Sample) -> Tensor | None:
+def _out_of_fold(probe: Probe, shots: Sample) -> Tensor | None:
     """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
     if len(shots.tags) < 2 * _FOLDS:
         return None
-    logits = torch.zeros(len(shots.tags), ensemble.labels.tagset.task.tag_count)
+    logits = torch.zeros(len(shots.tags), probe.labels.tagset.task.tag_count)
     for out in shots.folds(_FOLDS):
-        logits[out] = ensemble.logits(ensemble.fit([shots.take(~out)]), "shots")[shots.places[out]]
+        logits[out] = probe.logits(probe.fit([shots.take(~out)]), "shots")[shots.places[out]]
     return logits
 
 
-def _with_new_classes(ensemble: Ensemble, shots: Sample, total: int) -> list[Sample]:
+def _with_new_classes(probe: Probe, shots: Sample, total: int) -> list[Sample]:
     """The shots with no new class too heavy, and then the classes' names, each as one more shot."""
-    labels = ensemble.labels
+    labels = probe.labels
     if not (new := labels.new_tags):
         return [shots]
     is_new, totals = torch.isin(shots.tags, torch.tensor(new)), torch.bincount(shots.tags, shots.weights)
@@ -38,30 +38,30 @@ def _with_new_classes(ensemble: Ensemble, shots: Sample, total: int) -> list[Sam
     if "names" not in labels.tags or not is_new.any():
         return [shots]
     names = labels.sample("names")
-    kept = useful_names(ensemble.logits(ensemble.fit(), "names"), names.tags, new)
-    if ensemble.source:  # Which says more of the old classes than their names do.
+    kept = useful_names(probe.logits(probe.fit(), "names"), names.tags, new)
+    if probe.source:  # Which says more of the old classes than their names do.
         kept &= torch.isin(names.tags, torch.tensor(new))
     return [shots, names._replace(weights=shots.weights[is_new].mean().expand(len(kept))).take(kept)]
 
 
-def pooled_heads(ensemble: Ensemble, shot_weight: float, rounds: int) -> list[Head]:
+def pooled_head(probe: Probe, shot_weight: float, rounds: int) -> Head:
     """All the shots weigh `shot_weight` times as much as all the source. `rounds` are of self-training."""
-    labels = ensemble.labels
-    total = labels.size * (_SHOT_FACTOR if ensemble.probes[0].start and not ensemble.source else 1)
+    labels = probe.labels
+    total = labels.size * (_SHOT_FACTOR if probe.start and not probe.source else 1)
     shots = labels.sample("shots", shot_weight * total)
     if not labels.tagset.task.exclusive:
-        held_out = _out_of_fold(ensemble, shots)
+        held_out = _out_of_fold(probe, shots)
         evidence = [] if held_out is None else [(held_out, shots.tags)] * _SHOT_WORTH
-        return ensemble.heads(ensemble.fit([shots]), threshold_offsets(ensemble, evidence))
-    shots, *names = _with_new_classes(ensemble, shots, total)
-    solution, held_out = ensemble.fit([shots, *names]), _out_of_fold(ensemble, shots)
+        return probe.head(probe.fit([shots]), threshold_offsets(probe, evidence))
+    shots, *names = _with_new_classes(probe, shots, total)
+    change, held_out = probe.fit([shots, *names]), _out_of_fold(probe, shots)
     factor = 1.0 if held_out is None else fit_temperature(held_out, shots.tags, torch.ones(len(held_out)))[0]
     if labels.prior is None:
         offsets = offsets_like(labels, shots.tags)
     else:
-        offsets = offsets_to_prior(labels, [*ensemble.source, shots])
-    neighbours = find_neighbours(ensemble) if rounds else torch.empty(0)
+        offsets = offsets_to_prior(labels, [*probe.source, shots])
+    neighbours = find_neighbours(probe) if rounds else torch.empty(0)
     for _ in range(rounds):
-        logits = factor * ensemble.logits(solution, "target") + offsets
-        solution = self_train_once(ensemble, logits, neighbours, total, [shots, *names])
-    return ensemble.heads(solution, offsets, factor)
+        logits = factor * probe.logits(change, "target") + offsets
+        change = self_train_once(probe, logits, neighbours, total, [shots, *names])
+    return probe.head(change, offsets, factor)

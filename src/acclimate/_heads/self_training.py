@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._heads.labels import Labels, Sample
-from acclimate._heads.probe import PENALTY, Ensemble, Solution
+from acclimate._heads.probe import PENALTY, Change, Probe
 from acclimate._heads.shares import estimate_shares, offsets_for_prior
 from acclimate._heads.source import offsets_like
 from acclimate._runtime.encoder import Head
@@ -27,10 +27,9 @@ def has_enough_target(task: Task, units: int) -> bool:
     return units >= max(_LEAST_UNITS, _LEAST_UNITS_PER_CLASS * task.group_count)
 
 
-def find_neighbours(ensemble: Ensemble) -> Tensor:
-    """[units, neighbours] of the target, by the cosine of the encoders' states side by side."""
-    parts = zip(ensemble.probes, ensemble.weights, strict=True)
-    states = torch.cat([weight**0.5 * probe.features["target"] for probe, weight in parts], dim=1)
+def find_neighbours(probe: Probe) -> Tensor:
+    """[units, neighbours] of the target, by the cosine of their states."""
+    states = probe.features["target"]
     states = functional.normalize(states - states.mean(0))
 
     def nearest(some: Tensor) -> Tensor:
@@ -40,18 +39,18 @@ def find_neighbours(ensemble: Ensemble) -> Tensor:
 
 
 def self_train_once(
-    ensemble: Ensemble, logits: Tensor, neighbours: Tensor, total: int, shots: Sequence[Sample] = ()
-) -> Solution:
+    probe: Probe, logits: Tensor, neighbours: Tensor, total: int, shots: Sequence[Sample] = ()
+) -> Change:
     """A head would learn nothing from its own predictions, so those of alike texts correct them.
 
     The pseudo-labels weigh as much as `total` units.
     """
-    tagset = ensemble.labels.tagset
+    tagset = probe.labels.tagset
     smoothed = own = tagset.probabilities(logits)
     for _ in range(_SMOOTHING_STEPS):
         smoothed = own.lerp(smoothed[neighbours].mean(1), _SMOOTHING)
-    labels = ensemble.labels.with_tags("target", tagset.pseudo_labels(smoothed.log(), _SUREST))
-    return ensemble.fit([*shots, labels.sample("target", total)], 2 * PENALTY)
+    labels = probe.labels.with_tags("target", tagset.pseudo_labels(smoothed.log(), _SUREST))
+    return probe.fit([*shots, labels.sample("target", total)], 2 * PENALTY)
 
 
 def _offsets_on_target(labels: Labels, logits: Tensor, usual: Tensor) -> Tensor:
@@ -65,15 +64,15 @@ def _offsets_on_target(labels: Labels, logits: Tensor, usual: Tensor) -> Tensor:
     return estimated.clamp(usual.clamp(max=0) - _LARGEST_MOVE, usual.clamp(min=0) + _LARGEST_MOVE)
 
 
-def self_trained_heads(ensemble: Ensemble, rounds: int) -> list[Head]:
-    labels, solution = ensemble.labels, ensemble.fit()
-    logits = ensemble.logits(solution, "target")
+def self_trained_head(probe: Probe, rounds: int) -> Head:
+    labels, change = probe.labels, probe.fit()
+    logits = probe.logits(change, "target")
     usual = offsets_like(labels, labels.tags.get("source", logits.argmax(-1)), labels.sample_weights.get("source"))
     offsets = 0 * usual if labels.prior is None else _offsets_on_target(labels, logits, usual)
-    neighbours = find_neighbours(ensemble) if rounds else torch.empty(0)
+    neighbours = find_neighbours(probe) if rounds else torch.empty(0)
     for number in range(1, rounds + 1):
-        solution = self_train_once(ensemble, logits + offsets, neighbours, labels.size)
-        logits = ensemble.logits(solution, "target")
+        change = self_train_once(probe, logits + offsets, neighbours, labels.size)
+        logits = probe.logits(change, "target")
         # While it learns, the shares stay near even ones, or a rare class would get no pseudo-labels.
         offsets = _offsets_on_target(labels, logits, usual * (number == rounds))
-    return ensemble.heads(solution, offsets)
+    return probe.head(change, offsets)

@@ -1,4 +1,4 @@
-"""The unadapted heads, and the offsets that put class shares or a threshold back into heads that learned without."""
+"""The unadapted head, and the offsets that put class shares or a threshold back into a head that learned without."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from acclimate._heads.labels import Labels, Sample
-from acclimate._heads.probe import Ensemble
+from acclimate._heads.probe import Probe
 from acclimate._heads.shares import bayes_offsets
 from acclimate._runtime.encoder import Head
 
@@ -27,25 +27,25 @@ def offsets_to_prior(labels: Labels, samples: Sequence[Sample]) -> Tensor:
     return bayes_offsets(tagset.membership, (trained + 0.5) / (trained + 0.5).sum(), labels.prior)
 
 
-def threshold_offsets(ensemble: Ensemble, evidence: Sequence[tuple[Tensor, Tensor]] = ()) -> Tensor:
+def threshold_offsets(probe: Probe, evidence: Sequence[tuple[Tensor, Tensor]] = ()) -> Tensor:
     """[tags], for label sets: from out-of-fold logits with their tags, the source's and any other `evidence`."""
-    if (held_out := ensemble.held_out) is not None:
-        evidence = [*evidence, (held_out, ensemble.source[0].tags)]
-    tagset = ensemble.labels.tagset
+    if (held_out := probe.held_out) is not None:
+        evidence = [*evidence, (held_out, probe.source[0].tags)]
+    tagset = probe.labels.tagset
     if not evidence:
         return torch.zeros(tagset.task.tag_count)
     return tagset.threshold_offsets(*map(torch.cat, zip(*evidence, strict=True)))
 
 
-def source_heads(ensemble: Ensemble, *, meets_prior: bool = False) -> list[Head]:
-    """The heads that saw the source alone, or that came fitted."""
-    labels = ensemble.labels
-    if ensemble.probes[0].start:
+def source_head(probe: Probe, *, meets_prior: bool = False) -> Head:
+    """The head that saw the source alone, or that came fitted."""
+    labels = probe.labels
+    if probe.start:
         offsets = torch.zeros(labels.tagset.task.tag_count)
     elif not labels.tagset.task.exclusive:
-        offsets = threshold_offsets(ensemble)
+        offsets = threshold_offsets(probe)
     elif meets_prior and labels.prior is not None:
-        offsets = offsets_to_prior(labels, ensemble.source)
+        offsets = offsets_to_prior(labels, probe.source)
     else:
         offsets = offsets_like(labels, labels.tags["source"], labels.sample_weights["source"])
-    return ensemble.heads(ensemble.fit(), offsets)
+    return probe.head(probe.fit(), offsets)

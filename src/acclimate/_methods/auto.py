@@ -16,7 +16,7 @@ class AutoSettings(Settings):
     candidates: str | None = setting(
         None, "methods to try in place of the usual candidates, as a,b+c (b, then c), or all"
     )
-    tune: bool | None = setting(None, "also tune the best encoder; auto: where heads on frozen states may fall short")
+    tune: bool | None = setting(None, "also tune the best encoder; auto: if its frozen states are not known to serve")
     folds: int = setting(3, "parts that the shots are cut into for cross-validation", least=2)
 
     def __post_init__(self) -> None:

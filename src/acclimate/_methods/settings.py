@@ -44,13 +44,15 @@ class Settings:
     epochs: float | None = setting(None, "passes over the training data; auto: by task and size", above=0)
     max_steps: int | None = setting(None, "steps of the main stage; auto: from epochs", least=1)
     warmup_steps: int | None = setting(None, "source-only steps before the main stage; auto: from epochs", least=0)
-    step_share: float = setting(1.0, "multiplies the steps that epochs or auto give; --budget sets it", above=0)
+    step_share: float = setting(1.0, "multiplies the steps, or the examples that auto reads; --budget sets it", above=0)
     batch_size: int = setting(16, "labelled rows in a step", least=2)
     learning_rate: float | None = setting(None, "peak rate; auto: 1e-3 for adapters, 1e-4 for full", above=0)
     head_rate_factor: float | None = setting(None, "multiplies the rate of heads; auto: 2, or 20 for full", above=0)
     schedule: str = setting("linear", "how the rate falls in a stage", choices=("linear", "constant"))
     weight_decay: float = setting(0.01, "AdamW's decay of weight matrices", least=0)
-    max_length: int = setting(128, "tokens in a text, a pair or a window of a sentence", least=8)
+    max_length: int = setting(
+        128, "tokens in a text, a pair or a window of a sentence; auto raises it for long texts", least=8
+    )
     windows: int = setting(1, "windows of max_length tokens that a long text is read in, at most", least=1, most=64)
     tuning: str = setting("adapters", "what is trained", choices=("adapters", "full"))
     adapter_size: int = setting(64, "width of each adapter's bottleneck", least=1)
