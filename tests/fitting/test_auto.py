@@ -8,7 +8,8 @@ from models import encoders_of, run_file, uncalibrated
 from sklearn.metrics import roc_auc_score
 
 import acclimate
-from acclimate._fitting import cross_validation
+from acclimate._fitting import auto, cross_validation
+from acclimate._fitting.candidates import PooledProbe
 from acclimate._fitting.problem import Problem
 from acclimate._heads import signals
 from acclimate._methods.plain import PlainStage
@@ -115,7 +116,7 @@ def test_without_labels_every_candidate_is_tried_and_the_model_loads_again(bert,
 def test_with_shots_every_candidate_is_tried(bert):
     model = fit(bert, settings={"candidates": "all", "max_steps": 2, "folds": 2}, target=TARGET, shots=SHOTS)
     names = {candidate["name"] for candidate in model.report["candidates"]}
-    assert {"source", "mwr", "fine-tune+self-train", "average of fine-tune and linear-probe"} <= names
+    assert {"source", "mwr", "fine-tune+self-train", "linear-probe"} <= names
     assert sum(candidate["chosen"] for candidate in model.report["candidates"]) == 1
 
 
@@ -212,13 +213,13 @@ def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
 def test_rounds_of_labelling_do_not_pile_up_members(bert):
     model = fit(bert, settings={"max_steps": 2}, target=TARGET, shots=SHOTS[:4])
     again = acclimate.fit(shots=SHOTS[:8], from_model=model, settings={"max_steps": 2}, progress=False)
-    assert len(encoders_of(again)) == len(encoders_of(model)) == 2
+    assert len(encoders_of(again)) == len(encoders_of(model)) == 1
 
 
-def test_with_too_few_shots_every_candidate_is_in_the_average(bert):
-    settings = {"candidates": "fine-tune,mwr,self-train,linear-probe", "max_steps": 1, "warmup_steps": 1}
-    verdict = fit(bert, settings=settings, target=TARGET, shots=SHOTS[:4]).report["verdict"]
-    assert verdict["chosen"] == "average of fine-tune, mwr, self-train and linear-probe"
+def test_with_too_few_shots_every_candidate_on_the_network_is_in_the_average(bert, monkeypatch):
+    monkeypatch.setattr(auto, "CANDIDATES", [PooledProbe(name) for name in "abcd"])
+    verdict = fit(bert, settings={"tune": False}, shots=SHOTS[:4]).report["verdict"]
+    assert verdict["chosen"] == "average of source, a, b, c and d"
 
 
 def test_a_frozen_model_goes_on_as_a_probe(bert):

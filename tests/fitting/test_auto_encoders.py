@@ -1,19 +1,25 @@
 """`auto` as it runs by default: it races encoders on frozen states, and adapts their heads."""
 
+import csv
 import json
+import random
+import string
+import warnings
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
 import toys
 import transformers
-from models import baseline_of, encoders_of
+from models import baseline_of, encoders_of, run_file
 
 import acclimate
 from acclimate._encoders import encoder as encoders
 from acclimate._encoders.languages import knows_language
 from acclimate._encoders.store import open_store
 from acclimate._fitting import auto, race, shortlist, subsets
+from acclimate._heads.probe import Probe
 
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 220)
 SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)
@@ -50,6 +56,7 @@ def listed(bert, backbones, monkeypatch):
     names = (str(bert), str(backbones("distilbert")))
     monkeypatch.setattr(shortlist, "_ENGLISH", dict.fromkeys(("text", "pair", "word"), names))
     monkeypatch.setattr(shortlist, "DEFAULT_BACKBONE", names[0])
+    monkeypatch.setattr(shortlist, "_SMALL_E5", str(backbones("modernbert")))
     monkeypatch.setattr(shortlist, "MULTILINGUAL", str(backbones("roberta")))
     return names
 
@@ -71,7 +78,7 @@ def encoded(monkeypatch):
 def test_the_default_learns_each_task_reads_each_row_once_and_loads_again(listed, encoded, tmp_path, task):
     model = fit(**toys.data(task, "auto"), out=tmp_path / "m")
     assert set(encoded.values()) == {1}
-    assert {encoder.network.shape.tuning for encoder in encoders_of(model)} == {"frozen"}
+    assert [encoder.network.shape.tuning for encoder in encoders_of(model)] == ["frozen"]
     test = toys.examples(task, "target", 100, seed=2)
     assert model.evaluate(test)["f1" if task == "events" else "accuracy"] > 0.8
     assert acclimate.load(tmp_path / "m", device="cpu").predict(test) == model.predict(test)
@@ -81,7 +88,7 @@ def test_the_default_learns_each_task_reads_each_row_once_and_loads_again(listed
 def test_an_encoder_that_is_far_behind_reads_no_more_and_its_gap_is_no_part_of_the_verdict(
     bert, blind, encoded, monkeypatch
 ):
-    monkeypatch.setitem(race.FIRST_ROUND, "source", 60)
+    monkeypatch.setitem(race.RACED_ON, "source", 60)
     model = fit(backbone=[blind, bert], shots=SHOTS, settings=FROZEN)
     verdict = model.report["verdict"]
     assert backbones_of(model) == verdict["encoder"]["chosen"] == [str(bert)]
@@ -91,15 +98,15 @@ def test_an_encoder_that_is_far_behind_reads_no_more_and_its_gap_is_no_part_of_t
     assert verdict["outcome"] != "helped"
 
 
-def test_a_model_costs_at_most_two_passes_of_its_largest_encoder(backbones, monkeypatch):
-    names = [backbones(family) for family in ("bert", "distilbert", "roberta")]
-    monkeypatch.setattr(race, "_winner_is_doubtful", lambda probes: True)  # So that all three count alike.
-    assert len(backbones_of(fit(backbone=names, shots=SHOTS, settings=FROZEN))) == 2
+def test_of_three_encoders_the_one_that_agrees_best_on_the_target_wins(bert, backbones, blind, monkeypatch):
+    def flatter(probe):
+        probe = original(probe)
+        return replace(probe, loss=0.0) if probe.loss > 0.9 else probe  # As if pretrained on the source's corpus.
 
-
-def test_of_encoders_that_count_alike_the_best_on_the_source_is_the_winner(bert, blind, monkeypatch):
-    monkeypatch.setattr(race, "_winner_is_doubtful", lambda probes: True)
-    assert backbones_of(fit(backbone=[blind, bert], settings=FROZEN)) == [str(bert), blind]
+    original, names = Probe.cross_validated, [blind, bert, backbones("distilbert")]
+    monkeypatch.setattr(Probe, "cross_validated", flatter)
+    assert backbones_of(fit(backbone=names, settings=FROZEN)) == [blind]
+    assert backbones_of(fit(backbone=names, target=TARGET[:60], settings=FROZEN)) != [blind]
 
 
 def test_the_command_takes_several_backbones_and_tunes_only_the_winner(cli, bert, blind, tmp_path):
@@ -117,16 +124,15 @@ def test_the_command_takes_several_backbones_and_tunes_only_the_winner(cli, bert
         bert,
     )
     assert status == 0
-    assert "adapters" in {encoder.network.shape.tuning for encoder in encoders_of(acclimate.load(tmp_path / "m"))}
     assert f"Tuning {blind}" not in errors
     assert f"Tuning {bert}" in errors
 
 
-def test_weak_heads_bring_in_tuning(listed, monkeypatch):
-    monkeypatch.setattr("acclimate._fitting.start._WEAK_LOSS", 0)
-    model = fit(target=TARGET, settings={"step_share": 0.1})
+def test_only_an_encoder_that_is_not_known_to_serve_frozen_is_tuned(listed, blind, backbones):
+    assert not fit(backbone=listed[0], settings={"step_share": 0.1}).report["stages"]
+    model = fit(backbone=backbones("albert"), settings={"step_share": 0.1})
     assert {"warmup", "source"} <= {stage["name"] for stage in model.report["stages"]}
-    assert model.evaluate(TEST)["accuracy"] > 0.8
+    assert len(encoders_of(model)) == 1
 
 
 def test_a_prior_leaves_the_baseline_alone(bert):
@@ -200,19 +206,57 @@ def test_the_verdict_counts_repeats_once_and_allows_for_the_target_s_shares(bert
     assert f"an estimated {100 * verdict['score']:.1f} (" in model._repr_html_()
 
 
-def test_a_source_that_is_not_read_whole_is_named_and_a_far_larger_one_is_tuned_on(listed, monkeypatch):
-    for most, tuned in ((100, False), (50, True)):
-        monkeypatch.setitem(subsets._MOST, "source", (most, most))
-        report = fit(settings={"step_share": 0.1}).report
-        assert "learned from 100 of the 152 source examples" in report["verdict"]["notes"][-1]
-        assert any(stage["name"] == "warmup" for stage in report["stages"]) == tuned
+def test_reading_stops_once_more_of_the_source_no_longer_helps(listed, encoded, monkeypatch):
+    monkeypatch.setattr("acclimate._fitting.start._FIRST_READ", 200)
+    labels = random.Random(0).choices(["pos", "neg"], k=800)
+    noise = [
+        row | {"label": label} for row, label in zip(toys.examples("classify", "source", 800), labels, strict=True)
+    ]
+    model = fit(noise, backbone=listed[0], target=TARGET[:20], settings={"dev_share": 0})
+    assert "learned from 400 of the 800 source examples" in " ".join(model.report["verdict"]["notes"])
+    assert encoded.total() <= 420
+    rows = list(csv.DictReader(run_file(model, "weights.csv").splitlines()))
+    assert Counter((row["weight"], bool(row["alignment"])) for row in rows) == {("1", True): 400, ("0", False): 400}
+
+
+def test_a_budget_raises_the_caps_on_what_is_read(listed, monkeypatch):
+    monkeypatch.setitem(subsets._CAPS, "source", subsets._CAPS["source"]._replace(examples=100))
+    monkeypatch.setattr("acclimate._fitting.budget.seconds_per_token", lambda *args: 1e-6)
+    assert "learned from 100 of the 152 source examples" in fit().report["verdict"]["notes"][-1]
+    assert "learned from" not in " ".join(fit(budget=5).report["verdict"]["notes"])
+
+
+def test_a_short_budget_picks_the_smaller_encoder_on_any_machine(listed, monkeypatch):
+    monkeypatch.setattr(shortlist, "_TOKENS_PER_MINUTE", 1000)
+    for seconds in (1e-9, 1e-3):
+        monkeypatch.setattr("acclimate._fitting.budget.seconds_per_token", lambda *args, seconds=seconds: seconds)
+        assert backbones_of(fit(budget=1)) == [shortlist._SMALL_E5]
+    assert backbones_of(fit(budget=5))[0] in listed
+
+
+def test_the_length_comes_from_the_data_unless_it_is_given(tmp_path):
+    backbone = toys.save_backbone("bert", tmp_path, max_position_embeddings=200)
+    source, test = ([row | {"text": "the " * 140 + row["text"]} for row in rows] for rows in (SOURCE, SOURCE[:40]))
+    with warnings.catch_warnings(action="error"):
+        assert fit(source, backbone=backbone, settings=FROZEN).evaluate(test)["accuracy"] > 0.8
+    assert fit(source, backbone=backbone, settings=FROZEN | {"max_length": 128}).evaluate(test)["accuracy"] == 0.5
+
+
+def test_a_shot_that_the_source_holds_too_is_judged_by_models_that_have_not_learned_it(listed):
+    draw = random.Random(0)
+    texts = (" ".join(draw.sample(string.ascii_lowercase, 3)) for _ in range(30))
+    shots = [{"text": text, "label": draw.choice(["pos", "neg"])} for text in texts]
+    verdict = fit(SOURCE + [row | {"text": row["text"].upper()} for row in shots] * 5, shots=shots).report["verdict"]
+    clean = fit(shots=shots).report["verdict"]
+    assert (verdict["score"], verdict["gain"]) == (clean["score"], clean["gain"])
+    assert "150 texts of the source are also in the shots" in " ".join(verdict["notes"])
 
 
 def test_a_missing_encoder_is_a_warning_until_there_is_none(listed, monkeypatch, tmp_path):
     (missing := tmp_path / "empty").mkdir()
     monkeypatch.setitem(shortlist._ENGLISH, "text", (str(missing),))
     with pytest.warns(acclimate.AcclimateWarning, match="Going on without the encoder .*empty"):
-        assert backbones_of(fit(settings=FROZEN)) == [listed[0]]
+        assert backbones_of(fit(settings=FROZEN)) == [shortlist._SMALL_E5]
     with pytest.raises(acclimate.InputError, match="Cannot load the model"):
         fit(backbone=missing)
 
@@ -262,7 +306,7 @@ def test_a_class_that_the_shots_lack_is_kept_also_from_a_model_alone(listed):
     start = fit(source)
     for model in (fit(source, shots=SHOTS), fit(None, shots=SHOTS, from_model=start)):
         assert model.evaluate(others)["accuracy"] >= start.evaluate(others)["accuracy"] - 0.2 > 0.5
-        assert len(backbones_of(model)) <= 2
+        assert len(backbones_of(model)) == 1
 
 
 def test_going_on_from_a_default_model_unlearns_what_the_shots_contradict(listed):

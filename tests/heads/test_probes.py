@@ -44,8 +44,10 @@ def test_a_head_on_raw_states_gives_the_logits_of_its_probe(fitted):
     states, tagset = 3 + torch.randn(90, 7) * torch.arange(1, 8), tagset_for(build_task("classify", "abc"))
     labels = Labels(tagset, {"source": states[:, 2:5].argmax(-1)}, {"source": torch.ones(90)})
     start = Head(torch.randn(3, 7).numpy(), torch.randn(3).numpy()) if fitted else None
-    probe = Probe.build(tagset, {"source": states}, [(2, 0.0), (4, 1.0), (1, 0.5)], start)
-    probe = probe.cross_validated(labels.sample("source"))
+    probe = Probe.build(labels, {"source": states}, [(2, 0.0), (4, 1.0), (1, 0.5)], start)
+    probe = probe.cross_validated()
     assert probe.inverse_temperature != 1
-    expected = probe.logits(probe.source, "source")
-    torch.testing.assert_close(logits_of(probe.head(probe.source), states), expected, atol=1e-4, rtol=1e-4)
+    expected = probe.logits(probe.on_source, "source")
+    torch.testing.assert_close(
+        logits_of(probe.head(probe.on_source, torch.zeros(3)), states), expected, atol=1e-4, rtol=1e-4
+    )

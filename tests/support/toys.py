@@ -48,9 +48,9 @@ def _tokenizer(family):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, model_input_names=names, **_SPECIAL)
 
 
-def save_backbone(family, folder):
+def save_backbone(family, folder, **options):
     tokenizer = _tokenizer(family)
-    common = {"vocab_size": len(tokenizer), "pad_token_id": 1, "max_position_embeddings": 130}
+    common = {"vocab_size": len(tokenizer), "pad_token_id": 1, "max_position_embeddings": 130} | options
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
     own = {
         "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 32},
