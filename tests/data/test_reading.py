@@ -120,6 +120,13 @@ def test_an_example_is_not_taken_for_a_header_a_total_or_a_token(read, name, con
         ("a.csv", "text,label,label\na,b,c\n", "line 1: the header repeats a name"),
         ("a.csv", "id,label\n1,x\n", "no text column"),
         ("a.json", "[{}]", "no text column"),
+        (
+            "a.tsv",
+            "ok\tfirst\tsecond\n1\tIt was late.\tIt came too late.\n0\tIt was wet.\tIt was dry.\n",
+            "--pair-column",
+        ),
+        ("a.feather", b"ARROW1\0\0\xff\xff\xff\xff", "a Feather file"),
+        ("a.spacy", b"x\x9c\x03\0\0\0\0\x01", "a spaCy DocBin"),
         ("a.csv", "", "it is empty"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
         ("a.csv", "<html>\n<p>Not found</p>", "XML or HTML"),

@@ -30,7 +30,10 @@ def column(cells, name="label"):
         (["['a']", "[]", "['b']"], ["a", None, "b"]),
         (["[0, 1, 1]", "[1.0, 0.0, 0.0]", "[0 0 0]"], [["1", "2"], ["0"], []]),
         (["[urgent]", "(none)"], ["[urgent]", "(none)"]),
-        (["a#b", "b#c", "c#a"], [["a", "b"], ["b", "c"], ["c", "a"]]),
+        (["a#b", "b#c", "a", "b"], [["a", "b"], ["b", "c"], ["a"], ["b"]]),
+        (["a#b", "a", "b", "b#a", "Tier#1"], [["a", "b"], ["a"], ["b"], ["b", "a"], ["Tier#1"]]),
+        (["a; b", "b;a;", "a", "b"], [["a", "b"], ["b", "a"], ["a"], ["b"]]),
+        (["neutral", "-", "entailment"], ["neutral", None, "entailment"]),
         (["C#", "Go", "C##Go", "Go#C#"], [["C#"], ["Go"], ["C#", "Go"], ["Go", "C#"]]),
         (["4,7", "4", "7,12", "7"], [["4", "7"], ["4"], ["7", "12"], ["7"]]),
         (["a, b", "a", "b"], [["a", "b"], ["a"], ["b"]]),
@@ -47,6 +50,8 @@ def test_a_column_of_labels(convert, cells, expected):
         ["C#", "F#", "C"],
         ["Tools, general", "Tools, power", "Tools", "Paint"],
         ["Tools, general", "Tools, power", "Garden, general", "Garden, power"],
+        ["Tier#1", "Tier#2", "Desk#1", "Desk#2"],
+        ["+", "-", "0"],
         ["1,000", "2,000", "500"],
         ["1", "1,5", "2", "2,5", "5"],
         ["-1", "0", "1"],
@@ -72,6 +77,35 @@ def test_a_label_that_the_map_or_the_model_knows_stays_as_written(convert):
     assert gold(convert(column(["a,b", "a", "b"]), label_map={"a,b": "both"})) == ["both", "a", "b"]
     (example,) = read_labelled([{"text": "a", "label": -1}], ReadOptions(), role="data", known_labels=["-1", "1"])
     assert example.label == "-1"
+
+
+@pytest.mark.parametrize(("known", "given"), [("true", "True"), ("True", True), ("True", "TRUE"), ("-", "-")])
+def test_a_truth_value_or_a_dash_is_the_label_that_the_model_knows(known, given):
+    (example,) = read_labelled([{"text": "a", "label": given}], ReadOptions(), role="data", known_labels=[known, "x"])
+    assert example.label == known
+
+
+def test_the_label_map_finds_a_truth_value_however_it_is_spelt(convert):
+    assert gold(convert(column(["TRUE", "False"]), label_map={True: "yes", "false": "no"})) == ["yes", "no"]
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_sets_written_as_verify_asks_serve_as_shots(keyed):
+    cells = ["b; a", "none", "a", ""]
+    sheet = [{"key": f"v12ab34-{at}" * keyed, "text": f"row {at}", "label": cell} for at, cell in enumerate(cells)]
+    inputs = read_inputs({"shots": [sheet]}, options_by_role({}), task="classify", labels=["a", "b"], label_sets=True)
+    assert [sorted(example.labels) for example in inputs.examples["shots"]] == [["a", "b"], [], ["a"]]
+
+
+def test_spans_written_as_verify_asks_serve_as_shots(convert):
+    cells = ["[Zoë](Who); [left](Move)", "none", ""]
+    sheet = table(["key", "text", "label"], *([f"v12ab34-{at}", "Zoë left", cell] for at, cell in enumerate(cells)))
+    assert gold(convert({"verify.csv": sheet})) == [[("Zoë", "Who"), ("left", "Move")], [], None]
+
+
+def test_white_space_at_the_edge_of_a_span_is_trimmed(convert):
+    record = {"text": "So Zoë\xa0left", "events": [{"start": 2, "end": 7, "type": "Who"}]}
+    assert gold(convert({"a.jsonl": jsonl(record)})) == [[("Zoë", "Who")]]
 
 
 def test_the_label_map_renames_and_drops_within_a_set(convert):

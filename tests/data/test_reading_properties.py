@@ -19,7 +19,9 @@ from acclimate._data.reading import read_examples
 from acclimate._data.sentences import split_sentences
 from acclimate._data.writing import write_rows
 
-ANY = st.characters(codec="utf-8", exclude_characters="\0\ufeff") | st.sampled_from("\"',;\t\n\r =+-@.a\u2028\x85😀")
+# To chardet, a few bytes with a control code among them are a binary file.
+VISIBLE = st.characters(codec="utf-8", exclude_categories=["Cc"], exclude_characters="\ufeff")
+ANY = VISIBLE | st.sampled_from("\"',;\t\n\r =+-@.a\u2028\x85😀")
 TEXT = st.text(ANY, min_size=1).map(str.strip).filter(bool)
 ONE_LINE = TEXT.map(lambda text: re.sub("[\t\r\n]", " ", text))
 # What XML can hold.

@@ -1,15 +1,18 @@
 """Lists, DataFrames and datasets."""
 
+from contextvars import Context
+
 import datasets
 import pandas
 import pyarrow
 import pytest
 from samples import ROWS
 
-from acclimate import InputError
+from acclimate import AcclimateWarning, InputError
 from acclimate._data.inputs import options_by_role, read_inputs, split_sources
+from acclimate._data.keywords import ON_COMMAND_LINE, as_keywords, keyword_errors
 from acclimate._data.options import ReadOptions
-from acclimate._data.reading import read_examples
+from acclimate._data.reading import Reader, read_examples
 
 EVENTS = [{"text": "Zoë left", "events": [{"start": 4, "end": 8, "type": "Move"}]}, {"text": "No", "events": []}]
 CONTAINERS = {
@@ -47,6 +50,48 @@ def test_a_missing_value_does_not_change_the_others(dtype):
     frame = pandas.DataFrame({"id": column, "text": ["a", "b", None], "label": column})
     assert read(frame) == [{"id": 1, "text": "a", "label": "1"}, {"text": "b"}]
     assert read(frame["text"]) == [{"text": "a"}, {"text": "b"}]
+
+
+def test_a_series_is_read_as_its_frame_is():
+    frame = pandas.DataFrame({"text": ["Go. Now.", 10, None]}, index=[8, 2, 5])
+    column, whole = (list(Reader(data, ReadOptions(task="events")).entries()) for data in (frame["text"], frame))
+    assert column == whole
+    assert [entry.example.text for entry in column] == ["Go. Now.", "10", ""]
+
+
+@pytest.mark.parametrize("task", ["classify", "events"])
+def test_a_second_text_is_never_dropped_in_silence(task):
+    with pytest.raises(InputError, match="item 0: found two items"):
+        read([["Visit", "Oslo"]], task=task)
+    with pytest.warns(AcclimateWarning, match="'text_pair', which was left unread"):
+        read([{"text": "Visit", "text_pair": "Oslo"}], task=task)
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Pass --text-column.", "Pass read={'text_column': ...}."),
+        ("Or pass --format text to go on.", "Or pass read={'format': 'text'} to go on."),
+        ("Use --label-map 'shots:a b=c'.", "Use read={'shots:label_map': {'a b': 'c'}}."),
+        ("Use --label-map OLD=NEW, or --from.", "Use read={'label_map': {'OLD': 'NEW'}}, or `from_model`."),
+        (
+            "The model's 'a --task' in /x/--out needs --source-dev.",
+            "The model's 'a --task' in /x/--out needs `source_dev`.",
+        ),
+    ],
+)
+def test_a_flag_becomes_its_keyword(message, expected):
+    assert Context().run(as_keywords, message) == expected
+
+
+def test_an_error_names_the_flag_only_on_the_command_line():
+    def call(on_command_line):
+        ON_COMMAND_LINE.set(on_command_line)
+        keyword_errors()(read)(ROWS, label_column="mood")
+
+    for on_command_line, name in ((False, "Correct read={'label_column'"), (True, "Correct --label-column")):
+        with pytest.raises(InputError, match=name):
+            Context().run(call, on_command_line)
 
 
 def test_class_numbers_get_their_names(classed, tmp_path):

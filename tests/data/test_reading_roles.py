@@ -1,5 +1,7 @@
 """The inputs of one `fit`, and what it is told about them."""
 
+import json
+
 import pytest
 import samples
 from samples import CSV, ROWS
@@ -8,7 +10,7 @@ from acclimate import AcclimateWarning, InputError
 from acclimate._data.examples import Example, count_labels, fingerprint
 from acclimate._data.inputs import hold_out, options_by_role, read_inputs, split_sources
 from acclimate._data.options import ReadOptions
-from acclimate._data.reading import read_examples
+from acclimate._data.reading import Reader, read_examples, read_labelled
 
 DETECTED = options_by_role({})
 
@@ -41,6 +43,64 @@ def test_labels_that_differ_only_in_case_get_a_warning():
 def test_a_text_in_both_training_and_evaluation_data_gets_a_warning():
     with pytest.warns(AcclimateWarning, match="1 of 2 texts in the source-dev are also in the training data"):
         read_inputs({"source": [ROWS], "source-dev": [[ROWS[0], {"text": "a", "label": "pos"}]]}, DETECTED)
+
+
+def test_one_text_with_two_labels_gets_a_warning():
+    changed = ROWS[0] | {"label": "neg"}
+    for role, given in (("source", [[*ROWS, changed, ROWS[1]]]), ("shots", [ROWS, [changed]])):
+        with pytest.warns(AcclimateWarning, match=f"1 texts occur in the {role} with different labels.*The café"):
+            read_inputs({role: given}, DETECTED)
+
+
+@pytest.mark.filterwarnings("error")
+def test_as_many_labels_as_rows_get_a_warning():
+    rows = [{"text": f"row {at}", "label": f"ticket {at}"} for at in range(30)]
+    with pytest.warns(AcclimateWarning, match="30 rows of the source have 30 different labels"):
+        read_inputs({"source": [rows]}, DETECTED)
+    read_inputs({"source": [rows * 2], "shots": [rows]}, DETECTED)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_label_map_drops_a_label_of_the_model_and_reports_one_that_nothing_has():
+    model = {"task": "classify", "labels": ["mixed", "neg", "pos"]}
+    assert read_inputs({"shots": [ROWS]}, options_by_role({"label_map": {"mixed": ""}}), **model).dropped == ["mixed"]
+    with pytest.warns(AcclimateWarning, match="--label-map names 'Neg', but the labels are 'neg', 'pos'"):
+        read_inputs({"source": [ROWS]}, options_by_role({"label_map": {"Neg": ""}}))
+
+
+def test_evaluation_data_keeps_its_pick_weights(tmp_path):
+    path = samples.write(tmp_path, {"picks.csv": "text,label,pick_weight\na,x,0.5\nb,y,2\n"})
+    assert [example.pick_weight for example in read_labelled(path, ReadOptions(), role="data")] == [0.5, 2]
+
+
+def test_a_blank_line_keeps_its_place_among_the_rows_to_predict(tmp_path):
+    reader = Reader(samples.write(tmp_path, {"a.txt": "a\n\nb\n  \nc\n"}), ReadOptions(), labels=False)
+    assert [entry.example.text for entry in reader.entries()] == ["a", "", "b", "", "c"]
+
+
+def test_a_named_text_column_is_the_whole_input():
+    rows = [{"question": "a", "answer": "b"}]
+    with pytest.warns(AcclimateWarning, match="read 'question' alone. For pairs, add --pair-column 'answer'"):
+        assert read_examples(rows, ReadOptions(text_column="question")) == [Example("a")]
+    assert read_examples(rows, ReadOptions(text_column="question", task="match")) == [Example("a", "b")]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_later_input_is_read_by_the_columns_of_the_fit(tmp_path):
+    mail = [{"subject": "Late", "body": topic, "topic": topic, "label": "old"} for topic in "xy"]
+    options = options_by_role({"source:text_column": ["subject", "body"], "label_column": "topic"})
+    columns = json.loads(json.dumps(read_inputs({"source": [mail], "target": [["a"]]}, options).columns))
+    assert columns[-1] == {"text": ["subject", "body"], "pair": None, "label": "topic"}
+
+    def read(content, **given):
+        return read_examples(samples.write(tmp_path, {"a.csv": content}), ReadOptions(remembered=columns, **given))
+
+    assert read("Body,Subject,label,topic\nb,a,old,x\n") == [Example("a b", label="x")]
+    assert read("body,subject,label\nb,a,x\n", text_column="body") == [Example("b", label="x")]
+    assert read("review\na\n") == [Example("a")]
+    with pytest.warns(AcclimateWarning, match="fitted on the columns 'subject', 'body', but .* lacks 'subject'"):
+        assert read("body\nb\n") == [Example("b")]
+    assert read_inputs({"shots": [mail]}, options_by_role({}, columns)).columns == columns[::-1]
 
 
 def test_a_fitted_model_fixes_the_task_and_the_labels():

@@ -1,10 +1,14 @@
 """Labels as people write them in a spreadsheet."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from acclimate import InputError
 from acclimate._data.examples import Example
+from acclimate._data.options import ReadOptions
 from acclimate._verify.cells import FORMS
+from acclimate._verify.sheet import read_sheet, write_sheet
 
 TEXT = "They left; we opened  fire, then left [Ca2+] leftovers. See [it](here)."
 
@@ -88,3 +92,40 @@ def test_spans(cell, expected):
 def test_what_is_unclear_is_refused(field, cell, message):
     with pytest.raises(InputError, match=f"line 2: .*{message}"):
         read(field, cell, ["Move"])
+
+
+def verified(written, found, labels, **options):
+    """The labels that a sheet of the texts `written` gives, when it comes back with the texts `found`."""
+    sample = SimpleNamespace(texts=[SimpleNamespace(example=Example(text)) for text in written])
+    keys = [line.partition(",")[0] for line in write_sheet(sample).splitlines()[1:]]
+    rows = [{"key": key, "text": text, "label": label} for key, text, label in zip(keys, found, labels, strict=True)]
+    task = SimpleNamespace(field="label", labels=["a", "b"])
+    return {at: example.label for at, example in read_sheet(rows, ReadOptions(**options), sample, task).items()}
+
+
+@pytest.mark.parametrize(
+    ("written", "found"),
+    [
+        ("May 5", "05-May"),
+        ("3 pm", "15:00:00"),
+        ("true", "WAHR"),
+        ("-so slow", "#NAME?"),
+        ("a café", "a cafÃ©"),
+    ],
+)
+def test_a_text_that_a_spreadsheet_changed_is_known_by_its_key(written, found):
+    assert verified([written], [found], ["a"]) == {0: "a"}
+
+
+def test_every_bad_row_is_listed_at_once():
+    with pytest.raises(
+        InputError, match=r"3 rows to mend:\n.*item 0: the text.*\n.*item 1: the text.*\n.*item 3: .*'c'"
+    ):
+        verified(["May 5", "May 6", "x", "y"], ["May 6", "May 5", "x", "y"], "aaac")
+
+
+def test_the_label_map_renames_only_what_the_model_lacks():
+    assert verified("xyz", "xyz", ["good", "a", "junk"], label_map={"good": "a", "a": "b", "junk": ""}) == {
+        0: "a",
+        1: "a",
+    }

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from acclimate._data.examples import Example
+from acclimate._data.examples import Example, count_labels
 from acclimate._errors import listed, warn
 
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|(DIV/0|VALUE|REF|NUM|NULL|SPILL)!|NAME\?)")
+_FEWEST_LABELS = 20  # Fewer may well be classes with one example each.
 
 
 def warn_of_odd_labels(labels: Iterable[str]) -> None:
@@ -26,6 +27,26 @@ def warn_of_odd_labels(labels: Iterable[str]) -> None:
                 f"The labels {listed(group)} differ only in {difference}, and count as different classes. "
                 f"To join them, pass --label-map '{group[0]}={group[1]}'."
             )
+
+
+def warn_of_unique_labels(examples: list[Example], known: Collection[str], role: str) -> None:
+    new = [label for label in count_labels(examples) if label not in known]
+    if len(new) >= _FEWEST_LABELS and len(new) > len(examples) / 2 and examples[0].events is None:
+        warn(
+            f"The {len(examples):,} rows of the {role} have {len(new):,} different labels, such as "
+            f"{listed(new[:3])}. If those are ids or free text and not classes, name another with --label-column."
+        )
+
+
+def warn_of_conflicts(examples: list[Example], role: str) -> None:
+    answers = defaultdict(set)
+    for example in examples:
+        answers[example.text, example.text_pair].add((example.label, frozenset(example.labels or ()), example.events))
+    if texts := [text for (text, _), found in answers.items() if len(found) > 1]:
+        warn(
+            f"{len(texts):,} texts occur in the {role} with different labels, the first {texts[0][:60]!r}. "
+            "Each row is learned as it is, so keep the right one and remove the others."
+        )
 
 
 def warn_of_shared_texts(training: Iterable[Example], evaluation: list[Example], name: str) -> None:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from acclimate._data.options import Request
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, listed, warn
 
 # As `fold` spells them.
 _TEXT_NAMES = ("text", "sentence", "review", "content", "body")
@@ -25,6 +27,7 @@ _LABEL_NAMES = ("label", "goldlabel", "class", "category", "sentiment", "target"
 SENTENCE_NUMBERS = ("sentence #", "sentence#", "sentenceid", "sentenceidx", "sentid")  # Of a table with a token a row.
 _OTHER_NAMES = ("labels", "events", "tokens", "nertags", "annotationid", *SENTENCE_NUMBERS)
 _KNOWN_NAMES = {*_TEXT_NAMES, *_LABEL_NAMES, *(name for pair in _PAIR_NAMES for name in pair), *_OTHER_NAMES}
+_MOST_COLUMNS = 16_384  # As in Excel.
 _BOOKKEEPING = re.compile(r"id|idx|index|docid|domain|pickweight|column0|unnamed: 0|__indexlevel0__")
 
 
@@ -67,10 +70,33 @@ def asked_names(request: Request) -> set[str]:
 
 
 def known_names(cells: Iterable[str], request: Request) -> set[str]:
-    """The usual or requested column names among `cells`."""
-    asked = asked_names(request)
-    longest = max(map(len, asked), default=0) + 100  # Folding a whole document would be wasted work.
-    return {fold(cell) for cell in cells if len(cell) < longest} & (_KNOWN_NAMES | asked)
+    """The usual, requested or remembered column names among `cells`."""
+    fitted = (name for old in request.remembered for name in (*old["text"], old["pair"], old["label"]) if name)
+    known = {*_KNOWN_NAMES, *asked_names(request), *map(fold, fitted)}
+    longest = max(map(len, known)) + 100  # Folding a whole document would be wasted work.
+    return {fold(cell) for cell in islice(cells, _MOST_COLUMNS) if len(cell) < longest} & known
+
+
+def with_remembered(names: Sequence[str], request: Request, source: str) -> Request:
+    """The request, with the columns that the model was fitted on if the input has them and the user named no text."""
+    if request.text_columns:
+        return request
+    folded, lacking = set(map(fold, names)), None
+    for old in request.remembered:
+        wanted = [*old["text"], *filter(None, [old["pair"]])]
+        missing = [name for name in wanted if fold(name) not in folded]
+        if not missing:
+            labels = (item["label"] for item in request.remembered if item["text"] == old["text"] and item["label"])
+            label = next((label for label in labels if fold(label) in folded), None)
+            chosen = {"pair_column": old["pair"], "label_column": label}
+            kept = {key: value for key, value in chosen.items() if getattr(request, key) is None}
+            return replace(request, text_column=old["text"], **kept)
+        if len(missing) < len(wanted):
+            lacking = lacking or f"{listed(wanted)}, but {source} lacks {listed(missing)}"
+    # Bare texts and the picks of `suggest` hold the whole text under `text`.
+    if lacking and not folded <= {"text", "textpair"} and "pickweight" not in folded:
+        warn(f"The model was fitted on the columns {lacking}, so it may do worse. To choose, pass --text-column.")
+    return request
 
 
 def _chosen(names: Sequence[str], choice: str | int, kind: str, source: str) -> str:
@@ -100,7 +126,8 @@ def chosen_label(names: Sequence[str], request: Request, source: str) -> str | N
 
 
 def ambiguous(source: str, names: Iterable[str], kind: str) -> InputError:
-    return InputError(f"{source}: any of {listed(names)} could be the {kind}. Pass --{kind}-column.")
+    pairs = ", and for pairs of texts --pair-column too" if kind == "text" else ""
+    return InputError(f"{source}: any of {listed(names)} could be the {kind}. Pass --{kind}-column{pairs}.")
 
 
 def _detected(free: Sequence[str], candidates: Sequence[str], kind: str, source: str) -> str | None:
@@ -127,19 +154,29 @@ def has_usual_label(names: Iterable[str]) -> bool:
     return any(fold(name) in (*_LABEL_NAMES, "labels", "events") for name in names)
 
 
+def _paired(chosen: Columns, free: Sequence[str], request: Request, source: str) -> Columns:
+    """With the text and the pair that have usual names. A text that the user named is the whole input."""
+    folded = {fold(name): name for name in free}
+    for first, second in _PAIR_NAMES if request.task in (None, "match") else ():
+        has_first = fold(chosen.text) == first if chosen.text else first in folded
+        has_second = fold(chosen.pair) == second if chosen.pair else second in folded
+        if not (has_first and has_second):
+            continue
+        if chosen.text and not chosen.pair and request.task is None and second != "textpair":
+            if request.labels:
+                warn(f"{source}: read {chosen.text!r} alone. For pairs, add --pair-column {folded[second]!r}.")
+            break
+        return chosen._replace(text=chosen.text or folded[first], pair=chosen.pair or folded[second])
+    return chosen
+
+
 def named_columns(names: Sequence[str], request: Request, source: str) -> Columns:
     """The columns that the user named or that have a usual name. There may be no text among them."""
     chosen = chosen_columns(names, request, source)
-    text, pair, label, taken = chosen.text, chosen.pair, chosen.label, chosen.taken
+    taken = chosen.taken
     free = [name for name in names if name not in taken]
     folded = {fold(name): name for name in free}
-    if request.task in (None, "match"):
-        for first, second in _PAIR_NAMES:
-            has_first = fold(text) == first if text else first in folded
-            has_second = fold(pair) == second if pair else second in folded
-            if has_first and has_second:
-                text, pair = text or folded[first], pair or folded[second]
-                break
+    text, pair, label = _paired(chosen, free, request, source)[:3]
     text = text or _detected(free, _TEXT_NAMES, "text", source)
     events = folded.get("events") if request.labels and request.task in (None, "events") else None
     if request.labels and events is None and request.task != "events":

@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
@@ -17,7 +18,8 @@ from acclimate._data.limits import LONGEST_LINE, LONGEST_TEXT, check_expansion, 
 from acclimate._errors import InputError, listed, warn
 
 _HEAD_BYTES = 8192
-_EVIDENCE_BYTES = 200_000
+_DETECTED_BYTES = 2**24  # An English file may have its first accent many pages in.
+_NOT_ASCII = re.compile(r"[A-Za-z]{0,15}+[^\x00-\x7f]\S{0,15}")
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -69,32 +71,24 @@ class File:
             size += len(block)
             check_expansion(self.name, stream.tell(), size)
 
-    def _evidence(self) -> bytes:
-        """The first lines that are not plain ASCII. The others say nothing of the encoding, and may run for pages."""
-        found = bytearray()
-        with self.open() as stream:
-            while len(found) <= _EVIDENCE_BYTES and (line := stream.readline(_EVIDENCE_BYTES)):
-                if not line.isascii() or 0 in line:
-                    found += line
-        return bytes(found)
-
     def _detected_codec(self) -> str:
-        evidence = self._evidence()
+        with self.open() as stream:
+            content = stream.read(_DETECTED_BYTES + 1)  # One more tells chardet that a last character may be cut.
         # With the code pages of DOS and the old Mac to choose from, short Windows files are mistaken for them.
         era = chardet.EncodingEra.MODERN_WEB
-        codec = chardet.detect(evidence, encoding_era=era, max_bytes=_EVIDENCE_BYTES, compat_names=False)["encoding"]
+        codec = chardet.detect(content, encoding_era=era, max_bytes=_DETECTED_BYTES, compat_names=False)["encoding"]
         if codec is None:
             raise InputError(
                 f"{self.name} is a binary file, such as a picture or an archive, and not text, a workbook or Parquet. "
                 "Unpack it, or save the data as CSV or JSON Lines. If it is text, pass --encoding."
             )
         if not codec.startswith(("utf", "ascii")):
-            words = [word[:30] for word in evidence.decode(codec, "replace").split() if not word.isascii()]
+            words = (word[0] for word in _NOT_ASCII.finditer(content.decode(codec, "replace")))
             warn(
-                f"{self.name} is not Unicode. It was read as {codec.upper()}, which gives {listed(words[:3])}. "
+                f"{self.name} is not Unicode. It was read as {codec.upper()}, which gives {listed(islice(words, 3))}. "
                 "If that is wrong, pass --encoding."
             )
-        return codec
+        return "utf-8" if codec == "ascii" else codec
 
     def _named_codec(self, name: str) -> str:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from acclimate._data.cells import unpacked
-from acclimate._data.columns import Columns, ambiguous, chosen_columns, named_columns
+from acclimate._data.columns import Columns, ambiguous, chosen_columns, named_columns, with_remembered
 from acclimate._data.options import Request
 from acclimate._errors import InputError, listed, warn
 
@@ -107,7 +107,7 @@ def _texts_missing(columns: Columns, request: Request) -> int:
 def find_named(sample: Sample, request: Request, source: str) -> Columns:
     """Columns by name. A text under a name of the user's own is taken if nothing else could be one."""
     names = list(sample)
-    columns = named_columns(names, request, source)
+    columns = named_columns(names, with_remembered(names, request, source), source)
     missing = _texts_missing(columns, request)
     if not missing:
         return columns
@@ -117,6 +117,12 @@ def find_named(sample: Sample, request: Request, source: str) -> Columns:
     columns = _with_texts(columns, prose if columns.text is None else [], names, request, source)
     warn(f"{source}: no column has a usual name for text, so {listed(prose)} was read. To choose, pass --text-column.")
     return columns
+
+
+def one_column(request: Request, source: str, *, labelled: bool = False) -> Columns:
+    """The columns of a format that has none to choose from. A request for another is refused."""
+    find_named({"text": []}, request, source)
+    return Columns("text", label="label" if labelled and request.labels else None)
 
 
 def find_unnamed(sample: Sample, request: Request, source: str) -> Columns:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acclimate._data.checks import warn_of_odd_labels, warn_of_shared_texts
+from acclimate._data.checks import warn_of_conflicts, warn_of_odd_labels, warn_of_shared_texts, warn_of_unique_labels
 from acclimate._data.classes import check_other, extend_labels
 from acclimate._data.examples import Example, are_label_sets, count_labels, detect_task
 from acclimate._data.labels import as_label_set
-from acclimate._data.options import ReadOptions
+from acclimate._data.options import ColumnNames, ReadOptions
 from acclimate._data.reading import Data, Reader
 from acclimate._data.sentences import sentences_of
 from acclimate._errors import InputError, listed, warn
@@ -35,6 +35,8 @@ class Inputs:
     other: str | None = field(default=None, kw_only=True)  # The class for texts that fit no other.
     label_sets: bool = False  # A text may have several labels, or none.
     sources: list[Source] = field(default_factory=list, compare=False)  # In the order given.
+    columns: list[ColumnNames] = field(default_factory=list, compare=False)  # For `ReadOptions.remembered`.
+    dropped: list[str] = field(default_factory=list, compare=False)  # The model's labels that the label map drops.
 
     def source_of(self, example: Example) -> int:
         return next((at for at, source in enumerate(self.sources) if example.domain in source.domains), 0)
@@ -55,14 +57,14 @@ def _is_whole_input(item: object) -> bool:
     return isinstance(item, str | os.PathLike) or hasattr(item, "columns") or hasattr(item, "column_names")
 
 
-def options_by_role(read: Mapping[str, Any]) -> dict[str, ReadOptions]:
+def options_by_role(read: Mapping[str, Any], remembered: Sequence[ColumnNames] = ()) -> dict[str, ReadOptions]:
     """A key such as `target:text_column` holds for one role and wins over the plain key. Label maps are merged."""
     options = {}
     common = {key: value for key, value in read.items() if key.partition(":")[0] not in ROLES}
     for role in ROLES:
         own = {key.removeprefix(f"{role}:"): value for key, value in read.items() if key.startswith(f"{role}:")}
         label_map = {**common.get("label_map", {}), **own.get("label_map", {})}
-        options[role] = ReadOptions.parse(common | own | {"label_map": label_map})
+        options[role] = replace(ReadOptions.parse(common | own | {"label_map": label_map}), remembered=remembered)
     return options
 
 
@@ -73,17 +75,17 @@ def _name_source(data: Data, index: int) -> str:
 
 def _read_role(
     role: str, given: Sequence[Data], options: ReadOptions, task: str | None, known: Collection[str]
-) -> tuple[str, list[Example], list[str], list[Source]]:
-    """The task, the examples, the summaries and the sources. Each source is a domain, and so is each genre of one."""
+) -> tuple[str, list[Example], list[Reader], list[Source]]:
+    """The task, the examples, their readers and the sources. Each source is a domain, and so is each genre of one."""
     examples: list[Example] = []
-    summaries = []
+    readers = []
     domains: dict[tuple[int, str | None], int] = {}
     for index, data in enumerate(given):
         reading = replace(options, task=task or options.task, label_sets=are_label_sets(examples) or options.label_sets)
         known = known or count_labels(examples)
         reader = Reader(data, reading, role=role, labels=role != "target", known_labels=known)
         found = reader.examples(labelled=role != "target")
-        summaries.append(reader.summary(found))
+        readers.append(reader)
         task = task or options.task or detect_task(found)
         if task == "events" and any(part.format == "document" for part in reader.parts):
             found = [sentence for document in found for sentence in sentences_of(document)]
@@ -97,7 +99,7 @@ def _read_role(
         Source(_name_source(data, index), frozenset(domain for (owner, _), domain in domains.items() if owner == index))
         for index, data in enumerate(given if role == "source" else ())
     ]
-    return task, examples, summaries, sources
+    return task, examples, readers, sources
 
 
 def read_inputs(
@@ -113,31 +115,57 @@ def read_inputs(
     if task and (asked := {item.task for item in options.values()} - {None, task}):
         raise InputError(f"This model was fitted for the task {task!r}, not {listed(asked)}.")
     examples: dict[str, list[Example]] = {}
-    summaries, sources = [], []
+    readers: list[Reader] = []
+    sources = []
     for role in ROLES:
         if given.get(role):
             known = labels or count_labels(examples.get("source", []))
             own = options[role] if label_sets is None else replace(options[role], label_sets=label_sets)
-            task, examples[role], lines, named = _read_role(role, given[role], own, task, known)
+            task, examples[role], opened, named = _read_role(role, given[role], own, task, known)
             label_sets = are_label_sets(examples[role]) or label_sets
-            summaries += lines
+            readers += opened
             sources += named
     if label_sets:
         examples = {role: _as_label_sets(role, found) for role, found in examples.items()}
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
-    warn_of_odd_labels(label for found in (labels or (), *counts.values()) for label in found)
+    _warn_of_labels(examples, labels or ())
+    renames = {old: new for role in counts for old, new in options[role].renames.items()}
+    _warn_of_unused(renames, readers, labels or ())
+    dropped = [label for label in labels or () if renames.get(label) == ""]
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
         raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
     other = None if other is None else check_other(other, takes_one=task != "events" and not label_sets)
     if labels is None:
         labels = _labels_to_learn(task, counts, other)
     else:
-        old, labels = [label for label in labels if label != other], extend_labels("model", labels, counts, other)
+        old = [label for label in labels if label != other and label not in dropped]
+        labels = extend_labels("model", labels, counts, other)
         _check_against_model(old, counts, task)
+    summaries = [reader.summary for reader in readers]
+    # The target's columns come first, since later inputs are most like it.
+    columns = [names for reader in reversed(readers) for names in reader.column_names]
+    columns += next(iter(options.values())).remembered
+    columns = [names for at, names in enumerate(columns) if names not in columns[:at]]
+    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, columns, dropped, other=other)
+
+
+def _warn_of_labels(examples: Mapping[str, list[Example]], known: Collection[str]) -> None:
+    labelled = {role: found for role, found in examples.items() if role != "target"}
+    warn_of_odd_labels(label for found in (known, *map(count_labels, labelled.values())) for label in found)
+    for role, found in labelled.items():
+        warn_of_conflicts(found, role)
+        warn_of_unique_labels(found, known, role)
+        known = known or count_labels(found)
     if "source-dev" in examples:
         training = (example for role in ("source", "shots") for example in examples.get(role, []))
         warn_of_shared_texts(training, examples["source-dev"], "source-dev")
-    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, other=other)
+
+
+def _warn_of_unused(renames: Mapping[str, str], readers: Sequence[Reader], known: Collection[str]) -> None:
+    """Numbers may have named tags, and a name that the model has may have renamed one of its own labels."""
+    found = set(known).union(*(reader.labels_found for reader in readers))
+    if unused := [old for old, new in renames.items() if not (old in found or old.isdecimal() or new in known)]:
+        warn(f"--label-map names {listed(unused)}, but the labels are {listed(sorted(found), most=12)}.")
 
 
 def _as_label_sets(role: str, examples: list[Example]) -> list[Example]:

@@ -3,21 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from acclimate._data.examples import Example
+from acclimate._data.examples import Example, count_labels
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part
 from acclimate._data.values import parse_label, plain
 from acclimate._errors import InputError, listed, warn
 
 THRESHOLD = 0.5  # A text gets each label that scores higher. Fitting moves the best threshold here, by an offset.
-_SEPARATORS = {"#": re.compile(r"#(?=[^#])"), ",": re.compile(r",(?=\S)"), ", ": re.compile(r", ")}  # C# has one part.
+NONE = "none"  # What people write for a text to which no label applies.
+_SEPARATORS = tuple(map(re.compile, (r";", r"#(?=[^#])", r",(?=\S)", r", ")))  # C# has one part.
 _FRACTION = re.compile(r"[-+]?([0-9]*[.,][0-9]+(e-[0-9]+)?|[0-9]e-[0-9]+)")
 _HALF = re.compile(r"[0-9]+,[05]")  # A rating with a decimal comma.
 _FEWEST_SCORES = 8
-_MARKS = {None: None, "0": False, "0,0": False, "1": True, "1,0": True}  # As `parse_label` spells them.
+_MARKS = {None: None, "-": None, "0": False, "0,0": False, "1": True, "1,0": True}  # As `parse_label` spells them.
 
 
 def _as_mark(entry: Entry, name: str) -> str | None:
@@ -32,7 +33,7 @@ def _marked_columns(part: Part, names: list[str]) -> list[str]:
     filled: set[str] = set()
     for entry in part.entries():
         marks = {name: _as_mark(entry, name) for name in names}
-        filled.update(name for name, mark in marks.items() if mark)
+        filled.update(name for name, mark in marks.items() if mark not in (None, "-"))
         names = [name for name in names if marks[name] in _MARKS]
         if len(names) < 2:
             break
@@ -60,30 +61,26 @@ def with_marked_labels(part: Part, request: Request, source: str) -> Part:
     return part._replace(format=f"{part.format} with a 0/1 column for each label", entries=entries)
 
 
-def _parts_recur(joined: dict[str, list[str]], values: Collection[str], separator: str) -> bool:
-    """Whether most parts are also labels on their own or in other company. Names hold commas far more often than #."""
-    counts = Counter(part for parts in joined.values() for part in parts)
-    alone = sum(count for part, count in counts.items() if part in values)
-    recurring = sum(count for part, count in counts.items() if part in values or count > 1)
-    if separator == "," and (not alone or (len(joined) > 1 and all(map(_HALF.fullmatch, joined)))):
-        return False
-    return (alone if separator == ", " else recurring) > counts.total() / 2
-
-
 def _joined_labels(values: Collection[str], whole: Collection[str], name: str) -> dict[str, list[str]]:
-    """The parts of each value that is several labels. Those in `whole` are known to be one."""
-    for separator, pattern in _SEPARATORS.items():
-        split = {value: [parse_label(part, name) or "" for part in pattern.split(value)] for value in values}
-        joined = {
-            value: parts
-            for value, parts in split.items()
-            if len(set(parts)) == len(parts) > 1 and all(parts) and value not in whole
+    """The parts of each value that is several labels: most of them also stand alone. Those in `whole` are one."""
+    alone, found = {*values, *whole}, dict[str, list[str]]()
+    for separator in _SEPARATORS:
+        split = {
+            value: [parse_label(part, name) or "" for part in separator.split(value.removesuffix(";"))]
+            for value in values
+            if value not in whole and value not in found and separator.search(value)
         }
-        if _parts_recur(joined, {*values, *whole}, separator):
-            return joined
-        if doubtful := [value for value, parts in joined.items() if any(part in values for part in parts)]:
+        joined = {value: parts for value, parts in split.items() if len(set(parts)) == len(parts) and all(parts)}
+        counts = Counter(part for parts in joined.values() for part in parts)
+        ratings = len(joined) > 1 and all(map(_HALF.fullmatch, joined))
+        if sum(counts[part] for part in alone) > counts.total() / 2 and not ratings:
+            seen = alone.union(*(own for own in joined.values() if not alone.isdisjoint(own)))
+            found |= {value: own for value, own in joined.items() if not seen.isdisjoint(own)}
+            continue
+        recurring = {part for part, count in counts.items() if count > 1}
+        if doubtful := [value for value, own in joined.items() if alone & {*own} or recurring >= {*own}]:
             warn(f"{name}: {listed(doubtful, most=3)} counts as one label. To give a text several, write a JSON list.")
-    return {}
+    return found
 
 
 def _refuse_scores(labels: Iterable[str | None], name: str, column: str | None) -> None:
@@ -110,13 +107,39 @@ def _positions(examples: list[Example], name: str) -> list[Example]:
     ]
 
 
-def read_label_field(examples: list[Example], known: Collection[str], name: str, column: str | None) -> list[Example]:
-    """One file's examples, with joined labels split and withheld ones gone. `known` labels stay as written."""
+def relabel(example: Example, names: Mapping[str, str]) -> Example:
+    """With its labels renamed. An empty name drops the label, or the spans of that type."""
+    if not names:
+        return example
+    if example.events is not None:
+        renamed = {trigger._replace(type=names.get(trigger.type, trigger.type)) for trigger in example.events}
+        return replace(example, events=tuple(sorted(trigger for trigger in renamed if trigger.type)))
+    if example.labels is not None:
+        return replace(example, labels=tuple(filter(None, (names.get(label, label) for label in example.labels))))
+    return replace(example, label=example.label and (names.get(example.label, example.label) or None))
+
+
+def _respellings(values: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """Truth values take their known spelling, since each program has its own. A dash is a class only beside a plus."""
+    truths = {label.lower(): label for label in reversed([*known]) if label.lower() in ("true", "false")}
+    names = {value: truths[value.lower()] for value in values if value.lower() in truths and value not in known}
+    signed = "-" in known or any(value.startswith("+") for value in (*values, *known))
+    return names | ({"-": ""} if "-" in values and not signed else {})
+
+
+def read_label_field(examples: list[Example], request: Request, name: str, column: str | None) -> list[Example]:
+    """One file's examples, with joined labels split and withheld ones gone. Known labels stay as written."""
+    known = [*request.renames, *request.known_labels]
+    names = _respellings(count_labels(examples), known)
+    examples = [relabel(example, names) for example in examples]
     values = dict.fromkeys(example.label for example in examples if example.label is not None)
     if list(values) == ["-1"] and "-1" not in known:
         warn(f"{name}: every label is -1, which marks labels that are withheld, so it was read as unlabelled.")
         return [replace(example, label=None) for example in examples]
-    if joined := _joined_labels(values, known, name):
+    joined = _joined_labels(values, known, name)
+    if request.label_sets and request.known_labels:
+        joined |= {value: [] for value in values if value.lower() == NONE and value not in known}
+    if joined:
         return [
             replace(example, label=None, labels=tuple(joined[example.label])) if example.label in joined else example
             for example in examples

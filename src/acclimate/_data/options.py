@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from acclimate._data.examples import TASKS
+from acclimate._data.values import parse_label
 from acclimate._errors import InputError, listed
 
+ColumnNames = dict[str, Any]  # As JSON: {"text": ["subject", "body"], "pair": None, "label": "topic"}.
 _TASK_ALIASES = {"ner": "events", "spans": "events"}
 
 
@@ -20,6 +22,7 @@ class ReadOptions:
     label_column: str | int | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
     label_sets: bool | None = None  # Whether a text may have several labels, or none.
+    remembered: Sequence[ColumnNames] = ()  # The columns that a model was fitted on, the likeliest first.
 
     def __post_init__(self) -> None:
         if isinstance(self.task, str):
@@ -31,10 +34,16 @@ class ReadOptions:
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | None) -> Self:
-        names = [item.name for item in fields(cls)]
+        names = [item.name for item in fields(cls) if item.name != "remembered"]
         if unknown := [name for name in given or {} if name not in names]:
             raise InputError(f"Unknown reading option {listed(unknown)}. The options are {listed(names)}.")
         return cls(**given or {})
+
+    @property
+    def renames(self) -> dict[str, str]:
+        """The label map, spelt as a file's labels are read. An empty name drops the label."""
+        flag = "--label-map"
+        return {parse_label(old, flag) or "": parse_label(new, flag) or "" for old, new in self.label_map.items()}
 
     def for_model(self, task: str) -> Self:
         if self.task not in (None, task):

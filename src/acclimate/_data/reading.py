@@ -1,6 +1,7 @@
 """Examples from a file, a folder or Python objects."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -11,36 +12,27 @@ from typing import Any, TypeAlias
 from acclimate._data.examples import Example, count_labels
 from acclimate._data.formats.detection import open_path
 from acclimate._data.formats.frames import open_python
-from acclimate._data.labels import as_label_set, as_one_label, has_label_sets, read_label_field, with_marked_labels
-from acclimate._data.options import ReadOptions, Request
+from acclimate._data.labels import (
+    as_label_set,
+    as_one_label,
+    has_label_sets,
+    read_label_field,
+    relabel,
+    with_marked_labels,
+)
+from acclimate._data.options import ColumnNames, ReadOptions, Request
 from acclimate._data.parts import Entry, Part
-from acclimate._data.values import parse_label
 from acclimate._errors import InputError, listed, warn
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[str | tuple[str, str] | Mapping[str, Any]]
 _MOST_LABELS_SHOWN = 12
+_NUMBERED = re.compile(r"(column )?\d+")  # The names of columns with no header.
 _DROPPED = "having a class that the label map drops"
 _NAME_THE_COLUMN = "Name the column with --label-column"
 
 
 def describe(data: Data, role: str) -> str:
     return os.fspath(data) if isinstance(data, str | os.PathLike) else f"the {role}"
-
-
-def _relabel(example: Example, label_map: Mapping[str, str]) -> Example | None:
-    """Apply the label map. A dropped class takes its examples with it; a type, or one label of a set, does not."""
-    if not label_map:
-        return example
-    if example.events is not None:
-        renamed = {trigger._replace(type=label_map.get(trigger.type, trigger.type)) for trigger in example.events}
-        return replace(example, events=tuple(sorted(trigger for trigger in renamed if trigger.type)))
-    if example.labels is not None:
-        labels = (label_map.get(label, label) for label in example.labels)
-        return replace(example, labels=tuple(dict.fromkeys(filter(None, labels))))
-    if example.label is None:
-        return example
-    label = label_map.get(example.label, example.label)
-    return replace(example, label=label) if label else None
 
 
 def _refuse_label_sets(examples: Iterable[Example], notes: Iterable[tuple[str, str | None]]) -> None:
@@ -76,6 +68,10 @@ class Reader:
         self._on_disk = isinstance(data, str | os.PathLike)
         if len({part.columns.pair is None for part in self.parts if part.columns}) > 1:
             raise InputError(f"Some files in {self.name} hold pairs and some single texts. Pass --task, or part them.")
+        if options.task in ("classify", "events") and "text_pair" in self.names and not self._request.choices:
+            warn(f"{self.name} has 'text_pair', which was left unread: the task {options.task!r} reads one text.")
+        self.labels_found: set[str] = set()  # By `examples`, before the label map.
+        self.summary = ""  # One line on what `examples` read.
         self._rows = 0
         self._unread: list[str] = []  # The other columns of files that gave no label.
         self._skipped: Counter[str] = Counter()
@@ -84,6 +80,16 @@ class Reader:
     def names(self) -> list[str]:
         """The input's own columns or keys."""
         return list(dict.fromkeys(name for part in self.parts for name in part.names))
+
+    @property
+    def column_names(self) -> list[ColumnNames]:
+        """The named columns that were read, to be given to a later input as `ReadOptions.remembered`."""
+        found = {
+            (columns.texts, columns.pair, columns.label if columns.label in part.names else None): None
+            for part in self.parts
+            if (columns := part.columns) and all(n in part.names and not _NUMBERED.fullmatch(n) for n in columns.texts)
+        }
+        return [{"text": list(texts), "pair": pair, "label": label} for texts, pair, label in found]
 
     def _name_of(self, part: Part) -> str:
         return part.file.name if part.file else self.name
@@ -100,7 +106,7 @@ class Reader:
         rows = count()
         return (entry for part in self.parts for entry in self._entries_of(part, rows))
 
-    def _settled(self, known: Collection[str]) -> tuple[list[Example], list[tuple[str, str | None]], int]:
+    def _settled(self) -> tuple[list[Example], list[tuple[str, str | None]], int]:
         """Every row with its labels settled, each row's place and reason to skip, and the discontinuous triggers."""
         examples: list[Example] = []
         notes, discontinuous, rows = [], 0, count()
@@ -114,36 +120,36 @@ class Reader:
             if self._request.labels and part.columns:
                 if not any(example.labelled for example in own):
                     self._unread += part.columns.unread(part.names)
-                own = read_label_field(own, known, self._name_of(part), part.columns.label)
+                own = read_label_field(own, self._request, self._name_of(part), part.columns.label)
+            self.labels_found.update(count_labels(own))
             examples += own
         sets = self._request.label_sets or has_label_sets(examples)
         return list(map(as_label_set if sets else as_one_label, examples)), notes, discontinuous
 
-    def examples(self, *, labelled: bool = False, keep_empty: bool = False) -> list[Example]:
+    def examples(self, *, labelled: bool = False) -> list[Example]:
         """The rows that have text, and a label if `labelled`. The others are counted in a warning."""
-        label_map = {
-            parse_label(old, self.name) or "": parse_label(new, self.name) or ""
-            for old, new in self._request.label_map.items()
-        }
-        rows, notes, discontinuous = self._settled({*label_map, *self._request.known_labels})
+        rows, notes, discontinuous = self._settled()
+        renames = self._request.renames
         if labelled and self._request.label_sets is False:
             _refuse_label_sets(rows, notes)
         examples = []
         first_skipped: dict[str, str] = {}
         self._skipped.clear()
         for row, (place, reason) in zip(rows, notes, strict=True):
-            example = _relabel(row, label_map)
-            skip = None if keep_empty else reason or ("having no text" if row.empty else None)
-            if skip or example is None or (labelled and not example.labelled):
-                skip = skip or (_DROPPED if example is None else "having no label")
+            example = relabel(row, renames)
+            dropped = row.labelled and not example.labelled  # A class takes its examples with it.
+            skip = reason or ("having no text" if row.empty else None)
+            if skip or dropped or (labelled and not example.labelled):
+                skip = skip or (_DROPPED if dropped else "having no label")
                 self._skipped[skip] += 1
                 first_skipped.setdefault(skip, place)
             else:
-                examples.append(example)
+                examples.append(as_label_set(example) if example.labels else example)
         self._rows = len(rows)
-        if not examples and (self._rows or not keep_empty):
+        if not examples:
             raise self._nothing_found()
         self._warn_of_losses(first_skipped, discontinuous)
+        self.summary = self._summarise(examples)
         return examples
 
     def _warn_of_losses(self, first_skipped: Mapping[str, str], discontinuous: int) -> None:
@@ -175,9 +181,7 @@ class Reader:
             return InputError(f"Found no examples in {self.name}: every row is empty or dropped by the label map.")
         return InputError(f"Found no examples in {self.name}: it is empty. Check the path, or export the data again.")
 
-    def summary(self, examples: list[Example]) -> str:
-        """One line on what `examples()` read."""
-
+    def _summarise(self, examples: list[Example]) -> str:
         def distinct(values: Iterable[object]) -> str:
             return " or ".join(dict.fromkeys(str(value) for value in values if value))
 
@@ -198,12 +202,9 @@ class Reader:
         return f"{self._role}{named}: {'; '.join(filter(None, facts))}"
 
 
-def read_examples(
-    data: Data, options: ReadOptions, *, role: str = "data", labels: bool = True, keep_empty: bool = False
-) -> list[Example]:
+def read_examples(data: Data, options: ReadOptions, *, role: str = "data", labels: bool = True) -> list[Example]:
     """Read `data` whole. With `labels=False` its label fields are not even parsed."""
-    reader = Reader(data, options, role=role, labels=labels)
-    return reader.examples(keep_empty=keep_empty)
+    return Reader(data, options, role=role, labels=labels).examples()
 
 
 def read_labelled(data: Data, options: ReadOptions, *, role: str, known_labels: Collection[str] = ()) -> list[Example]:

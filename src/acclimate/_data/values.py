@@ -63,7 +63,7 @@ def parse_label(value: Any, place: str) -> str | None:
         label = str(float(label))
     if whole := _WITH_POINT.fullmatch(label):
         label = whole[1]
-    return None if label in ("", "-") else label
+    return label or None
 
 
 def parse_pick_weight(value: Any, place: str) -> float:
@@ -113,6 +113,8 @@ def parse_trigger(start: Any, end: Any, kind: Any, text: str, place: str) -> Tri
     label = parse_label(kind, place)
     if label is None:
         raise InputError(f"{place}: the event at {start} to {end} has no type. Give it one.")
+    if (words := text[start:end]).strip():  # A selection often takes in the space beside it.
+        start, end = end - len(words.lstrip()), start + len(words.rstrip())
     return Trigger(int(start), int(end), label)
 
 

@@ -23,7 +23,9 @@ from acclimate._verify.sample import Sample
 
 _KEY = "key"
 _LONGEST_CELL = 32_000  # Excel cuts a text a little after that.
-_NOT_IN_EVERY_ENCODING = re.compile(r"[^!->@-~]")  # With the question mark that stands in for such a character.
+_LONGEST_VALUE = 40  # Of a text that a spreadsheet may take for a date, a time or an amount.
+_NOT_IN_EVERY_ENCODING = re.compile(r"[^A-Za-z0-9]")
+_MOST_SHOWN = 50
 
 
 def _keys(sample: Sample) -> list[str]:
@@ -48,14 +50,19 @@ def _wording(example: Example) -> tuple[str, str]:
 
 
 def _survived(found: str, written: str) -> bool:
-    """Whether a spreadsheet may have made this of a text: cut it, read it as a number, date or truth value, or
-    saved it in an encoding that lacks some of its characters.
+    """Whether a spreadsheet may have made this of a text: cut it, read it as a number, date, truth value or formula,
+    or changed the characters that depend on an encoding.
     """
     if found.casefold() == written.casefold() or not any(map(str.isalpha, written)):
         return True
     if len(found) > _LONGEST_CELL // 2 and written.startswith(found[:-1]):
         return True
-    return "?" in found and _NOT_IN_EVERY_ENCODING.sub("", found) == _NOT_IN_EVERY_ENCODING.sub("", written)
+    if written.casefold() in ("true", "false") or (found.startswith("#") and written.startswith(tuple("=+-@"))):
+        return True
+    if all(len(text) <= _LONGEST_VALUE and any(map(str.isdigit, text)) for text in (found, written)):
+        return True
+    plain_found, plain_written = (_NOT_IN_EVERY_ENCODING.sub("", text) for text in (found, written))
+    return plain_found == plain_written and (bool(plain_written) or "?" in found)
 
 
 class _Finder:
@@ -72,7 +79,11 @@ class _Finder:
         if not key:
             return self._by_text.get(wording)
         at = self._by_key.get(key)
-        if at is not None and "text" in fields and not all(map(_survived, wording, self._wordings[at])):
+        if at is None or "text" not in fields or wording == self._wordings[at]:
+            return at
+        # Another row's text means that one column was sorted without the others.
+        moved = wording in self._by_text and any(map(str.isalpha, self._wordings[at][0]))
+        if moved or not all(map(_survived, wording, self._wordings[at])):
             raise InputError(
                 f"{entry.place}: the text is not the one that was drawn for the key {key}, which begins "
                 f"{self._texts[at].example.text[:60]!r}. Restore it or delete the row, and write only under 'label'."
@@ -99,37 +110,40 @@ def _rows(reader: Reader) -> Iterator[tuple[Entry, dict[str, Any]]]:
             yield entry, {fold(name): value for name, value in entry.fields.items()}
 
 
-def _refuse_strangers(name: str, places: Sequence[str], known: int) -> None:
-    if places and not known:
-        raise InputError(
-            f"{name} is not this model's verify.csv: none of its rows is in that sample. Each fit draws its own. "
-            "To score a model on any labelled file, use `acclimate evaluate`."
-        )
-    if places:
-        raise InputError(
-            f"{places[0]}: this row is not in the model's verify.csv ({len(places)} such rows in all). It was added "
-            "or edited, or it is another model's. Only the texts that were drawn can count, so restore or delete it."
-        )
+def _refuse(name: str, faults: Sequence[str]) -> None:
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        rest = [f"And {len(faults) - _MOST_SHOWN} more."] if len(faults) > _MOST_SHOWN else []
+        raise InputError("\n".join([f"{name} has {len(faults)} rows to mend:", *faults[:_MOST_SHOWN], *rest]))
 
 
 def read_sheet(data: Data, options: ReadOptions, sample: Sample, task: Task) -> dict[int, Example]:
-    """The labelled examples, by their place in the sample."""
-    if options.label_map:
-        raise InputError("verify takes no label map. Write the model's own labels in the column 'label'.")
+    """The labelled examples, by their place in the sample. Every row that is at fault is listed in one error."""
     # Whatever the task, the file is a table of texts, or of pairs.
     shape = "match" if any(text.example.text_pair is not None for text in sample.texts) else "classify"
-    reader = Reader(data, replace(options, task=shape, label_column=None), role="labelled sample", labels=False)
+    reading = replace(options, task=shape, label_column=None, remembered=())
+    reader = Reader(data, reading, role="labelled sample", labels=False)
     column, finder = _label_column(reader, options.label_column, task.field), _Finder(sample)
-    found: dict[int, tuple[Example, str]] = {}
-    strangers, known = [], 0
+    form, found = FORMS[task.field], dict[int, tuple[Example, str]]()
+    faults, strangers, known = [], 0, False
     for entry, fields in _rows(reader):
-        at, cell = finder.find(entry, fields), plain(fields.get(column))
-        known += at is not None
-        if at is None:
-            strangers += [entry.place] * bool(cell is not None and str(cell).strip())
-            continue
-        example = FORMS[task.field].read(cell, sample.texts[at].example, task.labels, entry.place)
-        if example and (first := found.setdefault(at, (example, entry.place)))[0] != example:
-            raise InputError(f"{entry.place}: this text has another label at {first[1]}. Keep one of the two.")
-    _refuse_strangers(reader.name, strangers, known)
+        try:
+            at, cell = finder.find(entry, fields), plain(fields.get(column))
+            known = known or at is not None
+            if at is not None:
+                example = form.read(cell, sample.texts[at].example, task.labels, entry.place, options.renames)
+                if example and (first := found.setdefault(at, (example, entry.place)))[0] != example:
+                    faults.append(f"{entry.place}: this text has another label at {first[1]}. Keep one of the two.")
+            elif cell is not None and str(cell).strip():
+                strangers += 1
+                faults.append(f"{entry.place}: this row is not in the model's verify.csv. Restore or delete it.")
+        except InputError as error:
+            faults.append(str(error))
+    if strangers == len(faults) > 0 and not known:
+        raise InputError(
+            f"{reader.name} is not this model's verify.csv: none of its rows is in that sample. Each fit draws its "
+            "own. To score a model on any labelled file, use `acclimate evaluate`."
+        )
+    _refuse(reader.name, faults)
     return {at: example for at, (example, _) in found.items()}

@@ -22,6 +22,7 @@ _TAG_HEADINGS = ("tag", "tags", "label", "labels", "ner", "event", "trigger")
 _NO_TAG = ("0", "o", "_", "-")  # In a file that has no O.
 _NO_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # CoNLL-U's ids for a contraction of the next words, and for an elided one.
 _CONLLU_WIDTH = 10
+_MOST_COLUMNS = 200  # So that a very long line of prose is not split into all its words.
 _COMMENT = re.compile(r"#\s*[\w .]+ = .*|# newdoc\b.*|#(begin|end) document.*")
 
 
@@ -36,8 +37,8 @@ def _cells(line: str, tabs: bool) -> list[str]:
     if not line.strip(" \t"):
         return []
     if tabs and "\t" in line:
-        return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t")]
-    return re.split(r" +", line.strip(" "))
+        return [cell.strip(" ") for cell in line.rstrip(" \t").split("\t", _MOST_COLUMNS)]
+    return re.split(r" +", line.strip(" "), maxsplit=_MOST_COLUMNS)
 
 
 def _is_heading(cells: list[str]) -> bool:
@@ -202,7 +203,7 @@ def open_conll(file: File, request: Request, *, in_folder: bool = False) -> Part
     tag, tag_of, where = _find_tags(file, shape, request)
     token = _token_column(shape, tag, request, file.name)
     tags = {tag_of(line.cells) for _, lines in _sentences(file, shape) for line in lines} if tag_of else set()
-    tagging = Tagging(tags, ("O", "_") if "O" in tags else ("O", *_NO_TAG))
+    tagging = Tagging(tags, ("O", "_", "-") if "O" in tags else ("O", *_NO_TAG))
     name = stem(file.path, file.suffix)
 
     def entries() -> Iterator[Entry]:

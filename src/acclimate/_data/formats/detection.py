@@ -18,6 +18,7 @@ from acclimate._data.formats import (
     markup,
     plain,
     standoff,
+    webanno,
     workbook,
 )
 from acclimate._data.options import Request
@@ -34,6 +35,7 @@ _READERS: dict[str, Callable[[File, Request], Part]] = {
     "text": plain.open_lines,
     "document": plain.open_document,
     "timeml": markup.open_timeml,
+    "webanno": webanno.open_webanno,
     "qa-pairs": markup.open_qa_pairs,
 }
 FORMATS = ("csv", "tsv", *_READERS, "conll", "brat", "bionlp", "ace")
@@ -56,7 +58,16 @@ def _format_by_start(file: File) -> str | None:
         return "parquet"
     if file.head.startswith(b"\xff\xff\xff\xff") and file.suffix == ".arrow":
         return "arrow"
+    if file.head.startswith((b"ARROW1\0", b"FEA1")):
+        raise InputError(f"{file.name} is a Feather file, which is not read. Save it with to_parquet or to_csv.")
+    if file.suffix == ".spacy":
+        raise InputError(
+            f"{file.name} is a spaCy DocBin, which is not read. For each doc, write a line of JSON with its 'text' "
+            "and its 'cats', or its 'entities' as [start_char, end_char, label]."
+        )
     start = file.start()
+    if start.startswith("#FORMAT=WebAnno TSV 3"):
+        return "webanno"
     if json_files.START.match(start):
         return "json"
     if start.lstrip().startswith("<") and "<TimeML" in start:

@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from acclimate._data.columns import Columns
 from acclimate._data.files import File, stem
 from acclimate._data.formats.plain import open_lines
-from acclimate._data.guessing import find_named
+from acclimate._data.guessing import one_column
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part, parse_fields
 from acclimate._errors import InputError, listed, warn
@@ -18,11 +17,6 @@ from acclimate._errors import InputError, listed, warn
 _TWIN = re.compile(r"(.*_)(text|labels)(\.txt(?:\.gz)?)")
 _FILES_TRIED = 5  # Of each class: one text may happen to look like a table.
 _SPLITS = {"train", "training", "dev", "val", "valid", "validation", "test", "testing"}
-
-
-def _columns(name: str, request: Request) -> Columns:
-    find_named({"text": []}, request, name)  # Refuses a request for another column.
-    return Columns("text", label="label" if request.labels else None)
 
 
 def twins(path: Path) -> tuple[Path, Path] | None:
@@ -38,7 +32,7 @@ def open_twins(text_path: Path, label_path: Path, request: Request) -> Part:
     texts, labels = File(text_path, request.encoding), File(label_path, request.encoding)
     if not request.labels:
         return open_lines(texts, request)
-    columns = _columns(texts.name, request)
+    columns = one_column(request, texts.name, labelled=True)
 
     def entries() -> Iterator[Entry]:
         for number, (text, label) in enumerate(zip_longest(texts.lines(), labels.lines()), start=1):
@@ -83,7 +77,7 @@ def open_class_folders(
     firsts = [path for files in classes.values() for path in files[:_FILES_TRIED]]
     if len(loose) * 2 >= len(paths) or sum(map(is_plain, firsts)) * 2 <= len(firsts):
         return None
-    columns = _columns(str(folder), request)
+    columns = one_column(request, str(folder), labelled=True)
     if any("\n" in File(path, request.encoding).start().strip() for path in firsts):
         warn(
             f"{folder} was read as a folder for each class, {listed((item.name for item in classes), most=3)}, "

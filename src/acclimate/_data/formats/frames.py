@@ -21,6 +21,8 @@ def _python_rows(data: Any, request: Request, name: str) -> Iterable[Any]:
         if len(set(data.columns)) < len(data.columns):
             raise InputError(f"{name} repeats a column name. Rename or drop one.")
         return data.to_dict("records")
+    if hasattr(data, "to_frame"):  # A Series is a table's column, whose cells may be numbers.
+        return (cell if isinstance(plain(cell), Mapping | list | tuple) else {"text": cell} for cell in data)
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         remedy = " Choose one split, as in data['train']." if hasattr(data, "column_names") else ""
         raise InputError(f"Expected a path or a list of examples as {name}, found {type(data).__name__}.{remedy}")
@@ -30,11 +32,16 @@ def _python_rows(data: Any, request: Request, name: str) -> Iterable[Any]:
     return data
 
 
-def _python_record(item: Any, place: str) -> Record:
+def _python_record(item: Any, request: Request, place: str) -> Record:
     item = unpaired(plain(item))
     if item is None or isinstance(item, str):
         return Record({"text": item}, place, running=True)
     if isinstance(item, tuple | list) and len(item) == 2:
+        if request.task not in (None, "match"):
+            raise InputError(
+                f"{place}: found two items, but the task {request.task!r} reads one text. Join them into one string, "
+                "or give a dict with 'text' or 'tokens'."
+            )
         return Record({"text": item[0], "text_pair": item[1]}, place)
     if not isinstance(item, Mapping):
         raise InputError(f"{place}: expected a text, a pair of texts or a dict, found {type(item).__name__}.")
@@ -43,5 +50,5 @@ def _python_record(item: Any, place: str) -> Record:
 
 def open_python(data: Any, request: Request, name: str) -> Part:
     rows = _python_rows(data, request, name)
-    records = [_python_record(item, f"{name}, item {index}") for index, item in enumerate(rows)]
+    records = [_python_record(item, request, f"{name}, item {index}") for index, item in enumerate(rows)]
     return open_records(type(data).__name__, lambda: iter(records), request, name)

@@ -1,4 +1,4 @@
-"""The JSON layouts that preprocessing scripts give event corpora."""
+"""The JSON layouts that preprocessing scripts give corpora of events and entities."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -38,6 +38,12 @@ def _oneie(fields: Fields, place: str, labels: bool) -> Iterator[Example]:
     yield _sentence(
         fields["tokens"], mentions, place, fields.get("sent_id", fields.get("wnd_id")), fields.get("doc_id")
     )
+
+
+def _gliner(fields: Fields, place: str, labels: bool) -> Iterator[Example]:
+    spans = _annotations(fields, "ner", labels)
+    mentions = spans and [Mention(first, last + 1, kind) for first, last, kind, *_ in spans]
+    yield _sentence(fields["tokenized_text"], mentions, place, fields.get("id"), None)
 
 
 def _dygie(fields: Fields, place: str, labels: bool) -> Iterator[Example]:
@@ -83,6 +89,7 @@ _LAYOUTS: dict[str, Callable[[Fields, str, bool], Iterator[Example]]] = {
     "OneIE": _oneie,
     "TextEE": _oneie,
     "DyGIE++": _dygie,
+    "GLiNER": _gliner,
     "MAVEN": _maven,
     "OmniEvent": _omnievent,
 }
@@ -98,6 +105,8 @@ def find_layout(fields: Fields) -> str | None:
         return "nlpcl"
     if "event_mentions" in fields:
         return "TextEE" if "wnd_id" in fields else "OneIE"
+    if "tokenized_text" in fields and "ner" in fields:
+        return "GLiNER"
     if "doc_key" in fields and "sentences" in fields:
         return "DyGIE++"
     if "content" in fields and _first_has(fields["content"], "tokens"):

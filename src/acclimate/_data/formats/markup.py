@@ -51,9 +51,9 @@ def _flatten(body: Element) -> tuple[str, list[tuple[int, int, Element]]]:
 
 
 def _timeml_trigger(text: str, start: int, end: int, event: Element, name: str) -> Trigger:
-    word = text[start:end]
-    place = f"{name}, event {event.get('eid', word[:40])}"
-    return parse_trigger(end - len(word.lstrip()), start + len(word.rstrip()), event.get("class"), text, place)
+    return parse_trigger(
+        start, end, event.get("class"), text, f"{name}, event {event.get('eid', text[start:end][:40])}"
+    )
 
 
 def open_timeml(file: File, request: Request) -> Part:

@@ -2,27 +2,20 @@
 
 from collections.abc import Iterator
 
-from acclimate._data.columns import Columns
 from acclimate._data.examples import Example
 from acclimate._data.files import File, stem
-from acclimate._data.guessing import find_named
+from acclimate._data.guessing import one_column
 from acclimate._data.options import Request
 from acclimate._data.parts import Entry, Part, parse_fields
 
 
-def _columns(file: File, request: Request) -> Columns:
-    """The one column, once the request is known to ask for no other."""
-    return find_named({"text": []}, request, file.name)
-
-
 def open_lines(file: File, request: Request) -> Part:
-    columns = _columns(file, request)
+    columns = one_column(request, file.name)
 
     def entries() -> Iterator[Entry]:
         for number, line in file.numbered():
-            if line.strip():
-                place = f"{file.name}, line {number}"
-                yield Entry(parse_fields({"text": line}, columns, request, place, number), place, running=True)
+            place = f"{file.name}, line {number}"
+            yield Entry(parse_fields({"text": line}, columns, request, place, number), place, running=True)
 
     return Part("text", entries, file, columns)
 
@@ -33,4 +26,4 @@ def open_document(file: File, request: Request) -> Part:
         text = text.strip() if request.task == "classify" else text
         yield Entry(Example(text, doc_id=stem(file.path, file.suffix), line=1), file.name, running=True)
 
-    return Part("document", entries, file, _columns(file, request))
+    return Part("document", entries, file, one_column(request, file.name))

@@ -9,9 +9,9 @@ from acclimate._data.files import File
 from acclimate._data.formats.layouts import find_layout, read_layout
 from acclimate._data.guessing import find_named, find_unnamed
 from acclimate._data.options import Request
-from acclimate._data.parts import Entry, Part, Record, Records, parse_fields, text_of
+from acclimate._data.parts import Entry, Part, Record, Records, parse_fields
 from acclimate._data.tools import find_tool
-from acclimate._data.tools.common import Tool
+from acclimate._data.tools.common import Tool, merged
 from acclimate._data.tools.spans import parse_spans
 from acclimate._data.values import plain
 from acclimate._errors import InputError
@@ -49,20 +49,23 @@ def open_export(kind: str, tool: Tool, records: Records, request: Request, name:
     sample: Sample = {}
     for count, record in enumerate(export.rows()):
         _add(sample, record, count)
-    task = request.task or ("events" if export.spans else None)
+    task = "events" if export.spans else request.task
     texts = replace(request, task=task, labels=False, label_column=None, text_column=export.text or request.text_column)
     free = {key: values for key, values in sample.items() if key not in (export.label, export.spans)}
     columns = find_named(free, texts, name)._replace(label=export.label)
     if export.spans and len(columns.texts) > 1:
         raise InputError(f"{name}: the offsets in {export.spans!r} count in one text. Pass --text-column once.")
 
-    def entries() -> Iterator[Entry]:
+    def answers() -> Iterator[Entry]:
         for fields, place, line, _ in export.rows():
             example = parse_fields(fields, columns, texts, place, line)
             if export.spans:
-                events = parse_spans(fields.get(export.spans), text_of(fields, columns, place), place)
+                events = parse_spans(fields.get(export.spans), example.text, place, utf16=export.utf16)
                 example = replace(example, events=events)
             yield Entry(example, place, fields)
+
+    def entries() -> Iterator[Entry]:
+        return merged(answers(), export.merge) if export.merge else answers()
 
     return Part(f"{kind} in the {tool.name} layout", entries, file, columns._replace(events=export.spans), list(sample))
 

@@ -2,10 +2,12 @@
 
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields
-from acclimate._data.tools import doccano, label_studio, prodigy, spacy, token_tables
+from acclimate._data.tools import argilla, doccano, label_studio, prodigy, spacy, token_tables, verify_sheet
 from acclimate._data.tools.common import Tool
 
 TOOLS = (
+    Tool("verify.csv", verify_sheet.recognises, verify_sheet.read),
+    Tool("Argilla", argilla.recognises, argilla.read),
     Tool("Label Studio", label_studio.is_task, label_studio.read_tasks),
     Tool("Label Studio", label_studio.is_row, label_studio.read_rows),
     Tool("Prodigy", prodigy.recognises, prodigy.read),

@@ -1,5 +1,6 @@
 """doccano's exports, and the file that it imports. Keys that it does not know pass through it as metadata."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,11 +9,12 @@ from acclimate._data.columns import chosen_label, usual_label
 from acclimate._data.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
-from acclimate._data.tools.common import Export, keys_of, may_hold_labels, wants_spans
+from acclimate._data.tools.common import Export, keys_of, may_hold_labels, wants_spans, with_field
 from acclimate._data.tools.spans import holds_spans
 from acclimate._errors import warn
 
 _GUESS = "model_guess"
+_JOINT = re.compile(r"#(?=[^#\d])")  # Between two labels in CSV. C# and Tier#1 are one.
 
 
 def _span_keys(fields: Fields, request: Request) -> list[str]:
@@ -24,8 +26,12 @@ def _span_keys(fields: Fields, request: Request) -> list[str]:
     return [key for key in keys if key in fields and holds_spans(fields[key])]
 
 
+def _is_table_row(fields: Fields) -> bool:
+    return "Comments" in fields and (keys := list(fields))[:2] == ["id", "text"] and keys[-2:] == ["label", "Comments"]
+
+
 def recognises(fields: Fields, request: Request) -> bool:
-    if _GUESS in fields or "annotation_approver" in fields:
+    if _GUESS in fields or "annotation_approver" in fields or _is_table_row(fields):
         return True
     if "Comments" in fields and isinstance(unpacked(fields["Comments"]), list):
         return "events" not in fields and any(key in fields for key in ("label", "cats", "entities"))
@@ -47,7 +53,7 @@ def _is_guess(fields: Fields) -> bool:
 def read(records: Records, request: Request, name: str) -> Export:
     keys = keys_of(records)
     text = "data" if "data" in keys and "text" not in keys and request.text_column is None else None
-    export = Export(lambda: _with_metadata(records), text=text)
+    export = Export(lambda: _with_metadata(records), text=text, utf16=True)
     if not request.labels:
         return export
     if all(_is_guess(record.fields) for record in export.rows()):
@@ -58,13 +64,26 @@ def read(records: Records, request: Request, name: str) -> Export:
         # With no span anywhere, empty lists still say that the texts have none.
         empty = label and not any(unpacked(record.fields.get(label)) for record in records())
         return export._replace(spans=next(iter(spans), label if empty else None))
-    return export._replace(label=None if label in spans else label)
+    if label is None or label in spans:
+        return export
+
+    def split(record: Record) -> Any:
+        cell = unpacked(record.fields.get(label))
+        whole = not isinstance(cell, str) or cell in request.known_labels or cell in request.label_map
+        return cell if whole or not _JOINT.search(cell) else _JOINT.split(cell)
+
+    return export._replace(rows=with_field(export.rows, label, split), label=label)
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
 
 
 def to_import(pick: Fields, guess: Prediction) -> dict[str, Any]:
     """doccano does not tell a guess from a checked label, so the guess also travels as metadata."""
     if "events" in guess:
-        label: list[Any] = [[event["start"], event["end"], event["type"]] for event in guess["events"]]
+        text, events = guess["text"], guess["events"]
+        label: list[Any] = [[_units(text[: at["start"]]), _units(text[: at["end"]]), at["type"]] for at in events]
     else:
         label = guess["labels"] if "labels" in guess else [guess["label"]]
     return {**pick, "label": label, _GUESS: label}

@@ -1,22 +1,25 @@
 """Label Studio's JSON, JSON-MIN and CSV exports, and the tasks that it imports."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from acclimate._data.cells import unpacked
-from acclimate._data.columns import ambiguous, chosen_label, known_names, named_columns
+from acclimate._data.columns import chosen_label, has_usual_label, known_names, named_columns
 from acclimate._data.examples import Prediction
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
-from acclimate._data.tools.common import Export, keys_of, objects, wants_spans, with_field
+from acclimate._data.tools.common import Export, by_vote, keys_of, objects
 from acclimate._data.tools.spans import holds_spans
 from acclimate._errors import InputError, listed, warn
 
-_OWN_COLUMNS = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
+_OWN_COLUMNS = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement", "history")
 _CLASS_TYPES = ("choices", "taxonomy", "rating")
 _CONTROL = "label"  # The name of the control in the projects that `labelling_config` sets up.
+_MOST_DISTINCT = 3  # A column with more values, all different, holds no classes.
+_LONGEST_CHOICE = 100
 
 
 def is_task(fields: Fields, request: Request) -> bool:
@@ -48,78 +51,50 @@ def _annotations(task: Record) -> list[list[Fields]]:
 
 def _classes(value: Any) -> Any:
     """A control's value as a label or a list of them. A path in a taxonomy is one label."""
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], Mapping):
-        value = value[0]
-    kind = next((kind for kind in _CLASS_TYPES if kind in value), None) if isinstance(value, Mapping) else None
+    item = value[0] if isinstance(value, list) and len(value) == 1 else value
+    kind = next((kind for kind in _CLASS_TYPES if kind in item), None) if isinstance(item, Mapping) else None
     if kind is None:
         return value
-    found = value[kind] if isinstance(value[kind], list) else [value[kind]]
-    return [" > ".join(map(str, item)) if isinstance(item, list) else item for item in found]
+    found = item[kind] if isinstance(item[kind], list) else [item[kind]]
+    return [" > ".join(map(str, label)) if isinstance(label, list) else label for label in found]
 
 
-def _kind(value: Fields) -> str:
-    if "start" in value:  # A choice may belong to a span, and not to the text.
-        return "spans" if "labels" in value else "other"
-    return "classes" if any(kind in value for kind in _CLASS_TYPES) else "other"
+def _answers(results: list[Fields], unread: set[str]) -> Fields:
+    """One annotation's labels or spans by control. Controls of other kinds are added to `unread`."""
+    found = defaultdict(list)
+    for result in results:
+        control, value = str(result.get("from_name")), result["value"]
+        if "start" in value and "labels" in value:
+            found[control].append({key: value.get(key) for key in ("start", "end", "labels", "text")})
+        elif "start" not in value and _holds_classes(value):  # A choice may belong to a span, and not to the text.
+            found[control] += _classes(value)
+        else:
+            unread.add(control)
+    return found
 
 
-def _control(classes: Sequence[str], spans: Sequence[str], request: Request, name: str) -> tuple[str | None, bool]:
-    """The control to read, and whether it marks spans."""
-    if chosen := chosen_label([*classes, *spans], request, name):
-        return chosen, chosen in spans
-    as_spans = wants_spans(classes, spans, request, name)
-    found = spans if as_spans else classes
-    if len(found) > 1:
-        raise ambiguous(name, found, "label")
-    return next(iter(found), None), as_spans
-
-
-def _answer(results: list[Fields], control: str, as_spans: bool) -> list[Any]:
-    values = [result["value"] for result in results if str(result.get("from_name")) == control]
-    if as_spans:
-        return [{key: value.get(key) for key in ("start", "end", "labels", "text")} for value in values]
-    return [label for value in values if _kind(value) == "classes" for label in _classes(value)]
-
-
-def _majority(answers: list[list[Any]]) -> list[Any] | None:
-    keys = [frozenset(map(repr, answer)) for answer in answers]
-    votes = Counter(keys)
-    return next((answer for answer, key in zip(answers, keys, strict=True) if votes[key] > len(keys) / 2), None)
-
-
-def _flat(task: Record, **more: Any) -> Record:
+def _flat(task: Record) -> Record:
     own = {"id": task.fields["id"]} if "id" in task.fields else {}
-    return task._replace(fields={**own, **task.fields["data"], **more})
+    return task._replace(fields={**own, **task.fields["data"]})
 
 
 def read_tasks(records: Records, request: Request, name: str) -> Export:
-    unlabelled = Export(lambda: (_flat(_as_task(record)) for record in records()))
+    unlabelled, unread = Export(lambda: (_flat(_as_task(record)) for record in records())), set[str]()
     if not request.labels:
         return unlabelled
-    tasks = [(task, _annotations(task)) for task in map(_as_task, records())]
-    controls: dict[str, dict[str, None]] = defaultdict(dict)
-    for result in (result for _, annotations in tasks for results in annotations for result in results):
-        controls[_kind(result["value"])][str(result.get("from_name"))] = None
-    control, as_spans = _control(list(controls["classes"]), list(controls["spans"]), request, name)
-    if control is None:
-        if unread := [item for found in controls.values() for item in found]:
-            warn(f"{name}: the annotations in {listed(unread)} were left unread, since they do not fit the task.")
-        if unread or not as_spans:
-            return unlabelled
-        control = _CONTROL  # Annotators found no span in any text.
-    answers = [_majority([_answer(results, control, as_spans) for results in annotations]) for _, annotations in tasks]
-    if split := [task for (task, done), answer in zip(tasks, answers, strict=True) if done and answer is None]:
-        warn(
-            f"The annotators of {len(split)} tasks disagree with no majority, the first at {split[0].place}. "
-            "Those are unlabelled. To settle one, mark an annotation as ground truth."
-        )
-    rows = [_flat(task, **{control: answer}) for (task, _), answer in zip(tasks, answers, strict=True)]
-    return Export(lambda: iter(rows), spans=control) if as_spans else Export(lambda: iter(rows), label=control)
+    tasks = [
+        (_flat(task), [_answers(results, unread) for results in _annotations(task)])
+        for task in map(_as_task, records())
+    ]
+    if unread and not any(answer for _, answers in tasks for answer in answers):
+        warn(f"{name}: the annotations in {listed(sorted(unread))} were left unread, since they do not fit the task.")
+        return unlabelled
+    return by_vote(tasks, [], request, name)
 
 
 def _holds_classes(value: Any) -> bool:
     found = unpacked(value)
-    return _classes(found) is not found and isinstance(_classes(found), list)
+    return _classes(found) is not found
 
 
 def is_row(fields: Fields, request: Request) -> bool:
@@ -130,36 +105,57 @@ def is_row(fields: Fields, request: Request) -> bool:
     return any(key in fields and _holds_classes(fields[key]) for key in keys)
 
 
-def _plain_controls(keys: Sequence[str], request: Request, name: str) -> list[str]:
-    """One choice is written bare, like the task's own data. Its column has a usual name, or is the only one left."""
-    columns = named_columns(keys, request, name)
-    left = [key for key in columns.unread(keys) if key not in _OWN_COLUMNS and not known_names([key], request)]
-    if columns.label is None:
-        return left if len(left) == 1 and columns.text else []
-    if left and columns.text and columns.label != _CONTROL:
-        warn(f"{name}: read {columns.label!r}. If the annotations are in {listed(left)}, pass --label-column.")
-    return [columns.label]
+def _is_filled(row: Record, key: str) -> bool:
+    return unpacked(row.fields.get(key)) not in (None, "")
+
+
+def _is_annotated(row: Record, controls: Sequence[str] = ()) -> bool:
+    return any(_is_filled(row, key) for key in (["annotation_id"] if "annotation_id" in row.fields else controls))
+
+
+def _plain_controls(rows: list[Record], keys: list[str], request: Request, name: str) -> list[str]:
+    """The columns that may hold one choice, which is written bare, like the data that was imported with the text."""
+    free = named_columns(keys, replace(request, labels=False), name).unread(keys)
+    left = [key for key in free if key not in _OWN_COLUMNS and not key.startswith("_data_")]
+    left = [key for key in left if has_usual_label([key]) or not known_names([key], replace(request, remembered=()))]
+    # JSON-MIN writes the controls between these two keys. CSV sorts its columns, and renames data like a control.
+    written = {key for row in rows for key in _between(list(row.fields), "id", "annotator")}
+    signs: list[Callable[[str], bool]] = [
+        lambda key: key in written or f"_data_{key}" in keys,
+        lambda key: not any(_is_filled(row, key) and not _is_annotated(row) for row in rows),
+        lambda key: not _is_unique([str(row.fields[key]) for row in rows if _is_filled(row, key)]),
+    ]
+    for sign in signs:
+        left = list(filter(sign, left)) or left
+    return left
+
+
+def _between(keys: list[str], first: str, last: str) -> list[str]:
+    return keys[keys.index(first) + 1 : keys.index(last)] if first in keys and last in keys else []
+
+
+def _is_unique(values: list[str]) -> bool:
+    return len(set(values)) == len(values) > _MOST_DISTINCT or any(len(value) > _LONGEST_CHOICE for value in values)
 
 
 def read_rows(records: Records, request: Request, name: str) -> Export:
     if not request.labels:
         return Export(records)
-    keys = keys_of(records)
-
-    def holding(test: Callable[[Any], bool]) -> Iterator[str]:
-        return (key for key in keys if any(test(record.fields.get(key)) for record in records()))
-
-    spans = list(holding(holds_spans))
-    others = [key for key in keys if key not in spans]
-    if control := chosen_label(keys, request, name):
-        as_spans = control in spans
+    rows, keys = list(records()), keys_of(records)
+    if chosen := chosen_label(keys, request, name):
+        controls, request = [chosen], replace(request, label_column=None)
     else:
-        bare = not spans or request.task in ("classify", "match")
-        classes = list(holding(_holds_classes)) or (_plain_controls(others, request, name) if bare else [])
-        control, as_spans = _control(classes, spans, request, name)
-    if control is None or as_spans:
-        return Export(records, spans=control)
-    return Export(with_field(records, control, lambda row: _classes(unpacked(row.fields.get(control)))), label=control)
+        spans = [key for key in keys if any(holds_spans(row.fields.get(key)) for row in rows)]
+        controls = [key for key in keys if any(_holds_classes(row.fields.get(key)) for row in rows)]
+        if not controls and (request.task in ("classify", "match") or not (spans or request.task)):
+            controls = _plain_controls(rows, [key for key in keys if key not in spans], request, name)
+        controls += spans
+
+    def answers(row: Record) -> list[Fields]:
+        answer = {key: _classes(unpacked(row.fields[key])) for key in controls if _is_filled(row, key)}
+        return [answer] if _is_annotated(row, controls) else []
+
+    return by_vote([(row, answers(row)) for row in rows], [], request, name)
 
 
 def to_import(pick: Fields, guess: Prediction) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from acclimate._data.cells import unpacked
 from acclimate._data.columns import chosen_label, usual_label
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
+from acclimate._data.tools import common
 from acclimate._data.tools.common import Export, keys_of, may_hold_labels, objects, wants_spans, with_field
 from acclimate._data.tools.spans import holds_spans
 from acclimate._data.values import plain
@@ -51,11 +52,25 @@ def read(records: Records, request: Request, name: str) -> Export:
         kept = [span for span in found if "answer" not in span or _is_accepted(span, record.place)]
         return kept if accepted(record) else None
 
-    def ticked(record: Record) -> Any:
+    def offered(record: Record) -> Any:
         # A set of annotations may mix yes-or-no questions with choices.
         values = (unpacked(record.fields.get(key)) for key in classes)
-        return next((value for value in values if value not in (None, "")), None) if accepted(record) else None
+        return next((value for value in values if value not in (None, "")), None)
 
     if wants_spans(classes, spans, request, name):
-        return Export(with_field(records, "spans", marked), spans="spans") if spans else Export(records)
-    return Export(with_field(records, classes[0], ticked), label=classes[0]) if classes else Export(records)
+        rows = with_field(records, "spans", marked)
+        return Export(rows, spans="spans", merge=common.union) if spans else Export(records)
+    if not classes:
+        return Export(records)
+    asked = {str(label) for label in map(offered, records()) if label is not None}
+    yes_or_no = "accept" not in classes and "answer" in keys and chosen != "answer"
+    no = common.negative(min(asked), request) if yes_or_no and len(asked) == 1 else None
+
+    def ticked(record: Record) -> Any:
+        if accepted(record):
+            return offered(record)
+        return no if _answer(record.fields) == "reject" else None
+
+    # Questions about different labels add up. Answers to the same question are votes.
+    merge = common.union if yes_or_no and len(asked) > 1 else common.majority
+    return Export(with_field(records, classes[0], ticked), label=classes[0], merge=merge)

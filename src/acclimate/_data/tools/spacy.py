@@ -7,7 +7,7 @@ from typing import Any
 from acclimate._data.cells import unpacked
 from acclimate._data.options import Request
 from acclimate._data.parts import Fields, Record, Records
-from acclimate._data.tools.common import Export, may_hold_labels, wants_spans, with_field
+from acclimate._data.tools.common import Export, may_hold_labels, negative, wants_spans, with_field
 from acclimate._data.tools.spans import holds_spans
 from acclimate._errors import InputError, warn
 
@@ -45,9 +45,9 @@ def _cats(record: Record) -> Mapping[str, Any]:
     return cats
 
 
-def _true_cats(record: Record) -> list[str] | None:
-    cats = _cats(record)
-    return [label for label, value in cats.items() if value and value >= 0.5] if cats else None
+def _true_cats(record: Record, no: str | None) -> list[str] | None:
+    known = {label: value for label, value in _cats(record).items() if value is not None}
+    return ([label for label, value in known.items() if value >= 0.5] or ([no] if no else [])) if known else None
 
 
 def read(records: Records, request: Request, name: str) -> Export:
@@ -61,4 +61,6 @@ def read(records: Records, request: Request, name: str) -> Export:
         return Export(records)
     if soft := next((row for row in records() if not set(_cats(row).values()) <= {0, 1, None}), None):
         warn(f"{soft.place}: 'cats' holds scores between 0 and 1. A label counts from 0.5.")
-    return Export(with_field(records, "cats", _true_cats), label="cats")
+    asked = {str(label) for record in records() for label in _cats(record)}
+    no = negative(min(asked), request) if len(asked) == 1 else None
+    return Export(with_field(records, "cats", lambda record: _true_cats(record, no)), label="cats")

@@ -1,13 +1,16 @@
 """Spans as labelling tools write them: triples, or objects whose keys differ from tool to tool."""
 
+import re
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any, NamedTuple
 
 from acclimate._data.cells import unpacked
 from acclimate._data.examples import Trigger
 from acclimate._data.values import offsets_differ, parse_trigger, plain
 from acclimate._errors import InputError
+
+_WORD = re.compile(r"[^\W\u0e00-\uffff]{2}")  # In a script that puts spaces between words.
 
 
 class _Span(NamedTuple):
@@ -60,14 +63,21 @@ def _from_utf16(spans: Sequence[_Span], text: str) -> list[_Span]:
     ]
 
 
-def _located(spans: list[_Span], text: str, place: str) -> list[_Span]:
+def _inside_words(spans: Sequence[_Span], text: str) -> int:
+    """How many edges cut a word or a character in two, or lie outside the text."""
+    edges = [edge for span in spans for edge in span[:2] if edge != 0]
+    return sum(type(edge) is not int or edge > len(text) or bool(_WORD.match(text, edge - 1)) for edge in edges)
+
+
+def _located(spans: list[_Span], text: str, place: str, *, utf16: bool) -> list[_Span]:
     """With offsets in code points. The spans' stated texts tell what they were counted in."""
-    for exactly in (True, False):
-        if all(span.fits(text, exactly=exactly) for span in spans):
-            return spans
-        shifted = _from_utf16(spans, text)
-        if all(span.fits(text, exactly=exactly) for span in shifted):
-            return shifted
+    shifted = _from_utf16(spans, text) if text and max(text) > "\uffff" else spans
+    # Spans that a script imported into the tool come back in code points.
+    if utf16 and _inside_words(shifted, text) <= _inside_words(spans, text):
+        spans, shifted = shifted, spans
+    for exactly, reading in product((True, False), (spans, shifted)):
+        if all(span.fits(text, exactly=exactly) for span in reading):
+            return reading
     # A model's spans, counted in Python, may stand beside an annotator's.
     mixed = [span if span.fits(text, exactly=False) else other for span, other in zip(spans, shifted, strict=True)]
     for span, chosen in zip(spans, mixed, strict=True):
@@ -77,7 +87,7 @@ def _located(spans: list[_Span], text: str, place: str) -> list[_Span]:
     return mixed
 
 
-def parse_spans(value: Any, text: str, place: str) -> tuple[Trigger, ...] | None:
+def parse_spans(value: Any, text: str, place: str, *, utf16: bool = False) -> tuple[Trigger, ...] | None:
     """Triggers in text order, each span and type once. An empty field is unlabelled."""
     items = unpacked(value)
     if items is None or (isinstance(items, str) and not items.strip()):
@@ -87,4 +97,5 @@ def parse_spans(value: Any, text: str, place: str) -> tuple[Trigger, ...] | None
         if not (found := _as_spans(item)):
             raise InputError(f"{place}: expected a span's start, end and type, found {item!r:.80}. Mend or remove it.")
         spans += found
-    return tuple(sorted({parse_trigger(*span[:3], text, place) for span in _located(spans, text, place)}))
+    located = _located(spans, text, place, utf16=utf16)
+    return tuple(sorted({parse_trigger(*span[:3], text, place) for span in located}))

@@ -16,6 +16,7 @@ from acclimate._data.values import parse_label, parse_text
 from acclimate._errors import InputError
 
 _LIST_KEYS = ("tags", "ner_tags", "labels")
+_NO_TAG = {None, "-"}
 # As `fold` spells them.
 _TOKEN_NAMES = ("word", "words", "token", "tokens")
 _TAG_NAMES = ("tag", "tags", "nertag", "nertags", "ner", "label", "labels")
@@ -121,7 +122,7 @@ def read_rows(records: Records, request: Request, name: str) -> Export:
             fields[token_key] = [parse_text(token, rows[0].place).strip() for token in fields[token_key]]
             if tag_key:
                 tags = [parse_label(row.fields.get(tag_key), row.place) for row in rows]
-                fields[tag_key] = [tag or "O" for tag in tags] if any(tags) else None
+                fields[tag_key] = ["O" if tag in _NO_TAG else tag for tag in tags] if set(tags) - _NO_TAG else None
             yield rows[0]._replace(fields=fields | ({} if doc_id is None else {"doc_id": doc_id}))
 
     return _joined(sentences, token_key, tag_key, request)
