@@ -127,6 +127,19 @@ EXPORTS = {
         ["a", "b", None, None],
     ),
     "Argilla: spans": (flat([([SPAN], "submitted")], [([], "submitted")], [([SPAN], "draft")]), [QUIT, [], None]),
+    "Argilla: version 1": (
+        rows(*({"annotation": "a", "annotation_agent": "me", "status": state} for state in ("Validated", "Discarded"))),
+        ["a", None],
+    ),
+    "Argilla: version 1, feedback": (
+        rows(
+            *(
+                {"a": [{"value": "b", "status": state}], "a-suggestion": "c", "external_id": None}
+                for state in ("draft", "submitted")
+            )
+        ),
+        [None, "b"],
+    ),
     "Argilla: nested": (nested(("completed", ["b", "a"]), ("pending", ["a"]), ("pending",)), [["b", "a"], None, None]),
     "spaCy: yes or no": (rows({"cats": {"a": 1}}, {"cats": {"a": 0}}, {"cats": {"a": None}}), ["a", "not a", None]),
     "spaCy: cats": (rows({"cats": {"a": 0.0, "b": 1.0}}, {"cats": {}}), ["b", None]),

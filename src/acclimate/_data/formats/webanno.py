@@ -39,7 +39,8 @@ def _feature(file: File, request: Request) -> tuple[int, str] | None:
 
 def _spans(text: str, tokens: list[Line], column: int, layer: str, name: str) -> tuple[Trigger, ...]:
     """Offsets count UTF-16 units from the start of the document. A span with no value is named for its layer."""
-    units, pieces = text.encode("utf-16-le"), defaultdict(list)
+    units = text.encode("utf-16-le")
+    pieces: dict[tuple[str, str | int], list[int]] = defaultdict(list)
     origin = int(tokens[0].cells[1].partition("-")[0]) - (len(text) - len(text.lstrip()))
     for number, cells in tokens:
         if len(cells) <= column:

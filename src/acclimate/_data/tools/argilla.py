@@ -19,7 +19,16 @@ def _is_nested(fields: Fields) -> bool:
 def recognises(fields: Fields, request: Request) -> bool:
     if "_server_id" in fields:
         return not isinstance(fields["_server_id"], list)  # A list is a whole column.
-    return _is_nested(fields) or ("status" in fields and any(key.endswith(_FLAT) for key in fields))
+    if "status" in fields and ("annotation_agent" in fields or any(key.endswith(_FLAT) for key in fields)):
+        return True
+    return _is_nested(fields) or ("external_id" in fields and bool(_questions(fields)))
+
+
+def _questions(fields: Fields) -> Fields:
+    """Those that hold a list of objects, one for each response. Argilla 1 has a column for each."""
+    if _is_nested(fields):
+        return fields["responses"]
+    return {key: value for key, value in fields.items() if f"{key}-suggestion" in fields}
 
 
 def _listed(value: Any) -> list[Any]:
@@ -30,8 +39,10 @@ def _listed(value: Any) -> list[Any]:
 def _responses(record: Record) -> Iterator[tuple[str, Any, Any]]:
     """The question, the value and the status of each, where the export has it."""
     fields = record.fields
-    for question, given in fields["responses"].items() if _is_nested(fields) else ():
+    for question, given in _questions(fields).items():
         yield from ((question, item.get("value"), item.get("status")) for item in objects(given, record.place))
+    if "annotation_agent" in fields and fields.get("status") == "Validated":  # Argilla 1's older datasets.
+        yield "annotation", unpacked(fields.get("annotation")), "submitted"
     for key in (key for key in fields if key.endswith(_FLAT)):
         states = iter(_listed(fields.get(f"{key}.status")))
         yield from ((key.removesuffix(_FLAT), value, next(states, None)) for value in _listed(fields[key]))
