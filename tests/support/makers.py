@@ -11,8 +11,9 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import acclimate
-from acclimate._data.inputs import options_by_role, read_inputs
-from acclimate._fitting.validation import plan_job
+from acclimate._fitting.recipe import Recipe
+from acclimate._runtime.predictor import Predictor
+from acclimate._runtime.tasks import build_task
 from acclimate._storage.model_folder import Contents
 
 _ACTIVATIONS = ("torch.nn.modules.activation.Tanh", "torch.nn.modules.linear.Identity")
@@ -97,12 +98,18 @@ def unigram_encoder(backbone, folder):
     return folder
 
 
-def builder(backbone, task, method="source-only", **options):
-    inputs = read_inputs({role: [rows] for role, rows in toys.data(task, method).items()}, options_by_role({}))
-    return Builder(plan_job(inputs, method, backbone=backbone, device="cpu", **options), inputs)
+def member(backbone, task, method="source-only", **options):
+    """Built as `fit` would, and not trained. `options` are those of `plan_job`."""
+    return Recipe(toys.problem(backbone, task, method, **options)).learners[0].member()
+
+
+def predictor_of(member, task="classify"):
+    """Of one member with the toy data's labels."""
+    return Predictor(build_task(task, sorted(toys.TRIGGERS if task == "events" else toys.CUES)), [member])
 
 
 def model_of(member, task="classify"):
     """A model of one member that was only built."""
-    description = {"task": task, "labels": member.task.labels, "method": "source-only", "seed": 0}
-    return acclimate.Model(Contents(description | {"settings": {}, "inputs": {}}, [member], [], {}))
+    predictor = predictor_of(member, task)
+    description = {"task": task, "labels": predictor.task.labels, "method": "source-only", "seed": 0}
+    return acclimate.Model(Contents(description | {"settings": {}, "inputs": {}}, predictor, [], {}))

@@ -117,12 +117,17 @@ def write_jsonl(path, rows):
     return path
 
 
+def problem(backbone, task, method="source-only", *, device="cpu", **options):
+    """The toy data that `method` needs, as a run sees it. `options` are those of `plan_job`."""
+    inputs = read_inputs({role: [rows] for role, rows in data(task, method).items()}, options_by_role({}))
+    return Problem.of(plan_job(inputs, method, backbone=backbone, device=device, **options), inputs)
+
+
 def set_up(backbone, task, method, *, dtype=torch.float32, architecture=None, device="cpu", **settings):
     """A loop and the method's stages, with every trainable weight moved off its start so that no gradient is zero."""
-    inputs = read_inputs({role: [rows] for role, rows in data(task, method).items()}, options_by_role({}))
     settings = {"adapter_size": 4, "dropout": True, **settings}
-    job = plan_job(inputs, method, backbone=backbone, architecture=architecture, settings=settings, device=device)
-    context = Recipe(Problem.of(job, inputs)).context
+    posed = problem(backbone, task, method, architecture=architecture, settings=settings, device=device)
+    job, context = posed.job, Recipe(posed).context
     context.network.to(dtype).train()
     torch.manual_seed(0)  # Or the point would depend on what building a run happens to draw.
     with torch.no_grad():
