@@ -18,8 +18,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from acclimate._fitting.pool import count_unseen
-from acclimate._inference.ensemble import predict
 
 from acclimate._bench.grid import Run, plan_runs
 from acclimate._bench.setup import Setup
@@ -27,9 +25,10 @@ from acclimate._bench.suites.shifts import read_with_labels
 from acclimate._bench.tables.text import markdown_table
 from acclimate._evaluation.choice import choose_metric
 from acclimate._evaluation.metrics import ACCURACY, Array, Metric
+from acclimate._evaluation.scoring import Scoring
 from acclimate._fitting import run as fitting
+from acclimate._fitting.verify_sample import count_unseen
 from acclimate._runtime.examples import Example
-from acclimate._runtime.tasks import task_type
 from acclimate._seeds import sample
 from acclimate._verify.estimate import estimate
 from acclimate._verify.sample import SIZE, Pool, Pooled, number_groups
@@ -57,9 +56,9 @@ def fit_domain(run: Run, data: Path, stage_cache: Path) -> Domain:
     unseen = count_unseen(sample(target, len(target), run.job.seed, "probe"), len(target), labelled, ())
     pool = contents.report["verify"]["pool"]
     examples = [example for example, _ in unseen[:pool]] + cell.tests["target"].examples
-    texts = list(map(Pooled, examples, *(predict(own, examples)[0] for own in (contents.members, contents.baseline))))
+    texts = list(map(Pooled, examples, *(own.predict(examples) for own in (contents.predictor, contents.baseline))))
     name = cell.name + ", no shots" * ("shots" not in run.inputs.examples)
-    return Domain(name, texts, pool, contents.members[0].task.scoring.metric)
+    return Domain(name, texts, pool, cell.scoring.metric)
 
 
 def simulate_domain(percent: int) -> Domain:
@@ -111,7 +110,7 @@ def skewed(domain: Domain) -> Domain | None:
         return None
     rare, common = ([text for text in domain.texts if text.example.label == label] for label in labels)
     rare = random.Random(0).sample(rare, min(len(rare), round(len(common) * RARE_SHARE / (1 - RARE_SHARE))))
-    metric = choose_metric("macro-f1", task_type("classify", label_sets=False).scoring, labels)
+    metric = choose_metric("macro-f1", Scoring(), labels)
     return domain._replace(texts=common + rare, metric=metric)
 
 

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModel, DataCollatorWithPadding, PrinterCallback, Trainer, TrainingArguments
 
-from acclimate._encoders.passes import predict_logits
 from acclimate._meta import trainable
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Context
@@ -42,7 +41,7 @@ def _trainer(model: Classifier, context: Context, folder: str, **options: object
     quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True, "dataloader_pin_memory": False}
     on_cpu = context.network.device.type == "cpu"
     arguments = TrainingArguments(folder, num_train_epochs=1, use_cpu=on_cpu, **quiet, **options)
-    trainer = Trainer(model, arguments, DataCollatorWithPadding(context.task.tokenizer), rows)
+    trainer = Trainer(model, arguments, DataCollatorWithPadding(context.encoder.tokenizer.pretrained), rows)
     trainer.remove_callback(PrinterCallback)
     return trainer
 
@@ -64,8 +63,7 @@ def useful_flops(context: Context, *, training: bool) -> float:
 
 def epoch_rows(workload: Workload, tuning: str, rows: int) -> Iterator[str]:
     """Neither side's time includes loading, tokenising, scoring or saving."""
-    builder = workload.builder("classify", "source-only", rows, tuning=tuning)
-    context, settings = builder.learners[0].context, builder.job.settings
+    context, settings = workload.set_up("classify", "source-only", rows, tuning=tuning)
     network, model = context.network, Classifier(workload.backbone, context.network).to(workload.device)
     if len({sum(value.numel() for value in trainable(side).values()) for side in (network, model)}) > 1:
         raise SystemExit("The two sides train different parameters.")
@@ -81,7 +79,7 @@ def epoch_rows(workload: Workload, tuning: str, rows: int) -> Iterator[str]:
         options = {"Trainer, defaults": {}, "Trainer, grouped by length": best}
         trainer = _trainer(model, context, folder)
         padded = trainer.data_collator(trainer.train_dataset[:8]).to(workload.device)
-        logits = predict_logits(network, context.task, context.rows["source"][:8])
+        logits = context.encoder.logits(context.rows["source"][:8])
         require_same("Trainer", logits, model(**padded)["logits"].detach().cpu())
         peers = {
             name: lambda _, own=own: _trainer(model, context, folder, **own).train() for name, own in options.items()

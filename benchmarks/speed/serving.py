@@ -59,8 +59,8 @@ def serving_rows(workload: Workload, count: int) -> Iterator[str]:
     sides = {"predict": model, "predict, adapters": usual, "ONNX int8": served}
     contenders = {name: lambda _, side=side: side.predict(texts) for name, side in sides.items()}
     seconds = take_turns(contenders | {"peer": tries[best]}, workload.rounds, workload.device)
-    member = usual._contents.members[0]
-    context = Context(member.network, member.task, {"source": member.task.encode(held_out[:count])})
+    encoder = usual._contents.predictor.members[0].encoder
+    context = Context(encoder, usual._task, {"source": encoder.preprocessor.rows(held_out[:count])})
     share = useful_flops(context, training=False) / median(seconds["predict, adapters"]) / matmul_rate(workload.device)
     notes = {"predict": "", "predict, adapters": f"{share:.0%} of the matmul rate", "ONNX int8": note}
     for name in sides:

@@ -5,13 +5,15 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from acclimate._fitting.builder import Builder
 
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs
+from acclimate._fitting.problem import Problem
+from acclimate._fitting.recipe import Recipe
 from acclimate._fitting.validation import plan_job
 from acclimate._meta import trainable
 from acclimate._methods import get_method
-from acclimate._methods.stage import Drawn, Stage
+from acclimate._methods.settings import Settings
+from acclimate._methods.stage import Context, Drawn, Stage
 from acclimate._training.loop import Loop
 from acclimate._training.sampling import Sampler
 
@@ -39,20 +41,19 @@ class Workload:
         thinned = {role: found[:: max(1, len(found) // rows)][:rows] for role, found in whole.examples.items()}
         return Inputs(whole.task, whole.labels, thinned)
 
-    def builder(self, task: str, method: str, rows: int = _ROWS, **settings: object) -> Builder:
+    def set_up(self, task: str, method: str, rows: int = _ROWS, **settings: object) -> tuple[Context, Settings]:
         """With the trainable weights off their start, where a head of zeros would give the encoder no gradient."""
         inputs, settings = self.inputs(task, rows), {"dev_share": 0, "precision": "float32", **settings}
         job = plan_job(inputs, method, backbone=self.backbone, settings=settings, device=str(self.device))
-        builder = Builder(job, inputs)
-        for name, value in trainable(builder.learners[0].context.network).items():
+        context = Recipe(Problem.of(job, inputs)).context
+        for name, value in trainable(context.network).items():
             if not name.startswith("encoder."):
                 value.data += 0.02 * torch.randn_like(value)
-        return builder
+        return context, job.settings
 
     def stage(self, task: str, method: str, **settings: object) -> Stage:
-        builder = self.builder(task, method, warmup_steps=0, **settings)
-        context = builder.learners[0].context
-        stage = next(stage for stage in get_method(method).recipe(builder.job.settings, context) if stage.steps)
+        context, parsed = self.set_up(task, method, warmup_steps=0, **settings)
+        stage = next(stage for stage in get_method(method).recipe(parsed, context) if stage.steps)
         Loop(context, seed=0).begin(stage)
         context.network.train()
         return stage

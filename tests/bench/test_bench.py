@@ -14,8 +14,10 @@ from acclimate._bench import estimate, grid, running
 from acclimate._bench.grid import plan_runs
 from acclimate._bench.results import ResultStore
 from acclimate._bench.setup import Setup
-from acclimate._fitting import builder as building
+from acclimate._data.inputs import options_by_role, read_inputs
+from acclimate._fitting import learners
 from acclimate._fitting import run as fitting
+from acclimate._fitting.problem import Problem
 from acclimate._runtime.examples import count_labels
 from acclimate._seeds import hash_code
 from acclimate._training.loop import Loop
@@ -149,7 +151,7 @@ def test_the_key_follows_the_data_and_the_settings_that_concern_a_run(plan, data
 
 def test_neither_a_run_nor_a_stage_is_reused_after_the_code_has_changed(bench, trained, monkeypatch):
     for code in ("one", "one", "two"):
-        for module in (grid, building):
+        for module in (grid, learners):
             monkeypatch.setattr(module, "hash_code", lambda code=code: code)
         assert bench("--methods", "source-only", "--no-tables")[0] == 0
     assert trained == ["warmup", "source"] * 2
@@ -167,8 +169,10 @@ def test_only_code_that_can_change_a_result_is_hashed(tmp_path, name, counts):
 
 
 def test_auto_is_compared_with_its_own_baseline_with_and_without_shots(cli, data, bert, tmp_path):
-    # A setting of tuning makes the baseline the tuned source model, which source-only is too.
-    flags = f"--backbone {bert} --set step_share=0.1 --set tuning=adapters --methods source-only,auto,auto:no-shots"
+    # With this candidate alone the baseline is the tuned source model, which source-only is too.
+    flags = (
+        f"--backbone {bert} --set step_share=0.1 --set candidates=self-train --methods source-only,auto,auto:no-shots"
+    )
     status, out, _ = cli("bench", "shifts", "--data", data, "--out", tmp_path / "out", *flags.split())
     source, shots, none = ResultStore(tmp_path / "out").all()
     assert (status, "shots" in shots["sizes"], "shots" in none["sizes"]) == (0, True, False)
@@ -210,6 +214,16 @@ def test_a_shift_that_cannot_be_read_is_left_out(plan, data, capsys):
     toys.write_jsonl(data / "two" / "test.jsonl", [{"text": "the soup", "label": "other"}])
     assert [run.cell.name for run in plan("source-only")] == ["one"]
     assert "test.jsonl has the labels 'other'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("files", [1, 2])
+def test_each_source_file_is_one_source_as_it_is_for_fit(plan, data, files):
+    (data / "one" / "source.jsonl").unlink()
+    rows = [row | {"genre": "ab"[at % 3 == 0]} for at, row in enumerate(toys.examples("classify", "source", 24))]
+    paths = [toys.write_jsonl(data / "one" / f"source.{at}.jsonl", rows) for at in range(files)]
+    (run,) = plan("auto")
+    assert run.inputs.sources == read_inputs({"source": paths}, options_by_role({})).sources
+    assert [len(source.domains) for source in run.inputs.sources] == [2] * files
 
 
 def test_set_does_not_undo_an_ablation(plan):
@@ -263,13 +277,13 @@ def test_bad_flags_are_refused_before_anything_is_written(bench, tmp_path, flags
 
 
 def test_a_dry_run_charges_a_shared_stage_once_and_loads_one_model(plan, monkeypatch, trained):
-    built, builder = [], estimate.Builder
-    monkeypatch.setattr(estimate, "Builder", lambda *given: built.append(1) or builder(*given))
+    built = []
+    monkeypatch.setattr(estimate, "make_plan", lambda problem: built.append(1) or fitting.make_plan(problem))
     monkeypatch.setattr(estimate, "seconds_per_token", lambda *_: 1.0)
     first, second = runs = plan("msp-da", "msp-da:no-pl", max_steps="1", warmup_steps="100")
     seconds = estimate.estimate(runs, set())
     assert (built, trained) == ([1], [])
-    context = builder(first.job, first.inputs).learners[0].context
+    context = fitting.make_plan(Problem.of(first.job, first.inputs)).context
     assert seconds[first.key] - seconds[second.key] == pytest.approx(100 * context.tokens("source", 16))
     assert estimate.estimate(runs, {second.key}) == {first.key: pytest.approx(seconds[second.key])}
 

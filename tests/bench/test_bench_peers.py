@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import toys
 import transformers
-from acclimate._fitting.builder import Builder
 from sklearn.linear_model import LogisticRegression
 
 from acclimate._bench import running, tables
@@ -65,8 +64,7 @@ def plain_embeddings(folder, texts):
 
 
 def embed(run, backbone, examples):
-    encoder = embeddings.build_encoder(Builder(run.job, run.inputs), str(backbone))
-    return embeddings.embed(encoder, encoder.task.encode(examples))
+    return embeddings.embed(embeddings.frozen_encoder(run.job, run.inputs, str(backbone)), examples)
 
 
 def test_the_frozen_features_are_those_of_plain_transformers(plan, bert, tmp_path):

@@ -2,13 +2,14 @@
 
 import gzip
 import json
+from dataclasses import replace
 from itertools import product
 
 import pytest
 import samples
 import toys
 
-from acclimate._bench.grid import plan_runs
+from acclimate._bench.grid import EVERY_RUN, plan_runs
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites import SUITES, ace05, fdu_mtl, mwr
 from acclimate._bench.suites.pairs import read_pairs
@@ -185,6 +186,18 @@ def test_every_system_of_the_papers_can_be_planned(ace, reviews, pairs, scale):
         epochs = {"shots-only": None, "mwr": 1, "mwr@bi-encoder": 1, "rtl@siamese-lstm": None}
         assert {system: jobs["mwr", system].settings.epochs for system in epochs} == epochs
         assert [jobs["fdu-mtl", system].settings.epochs for system in ("daea", "bert-masker")] == [None, 1]
+
+
+@pytest.mark.parametrize(("name", "cell"), [("ace05", "bc"), ("fdu-mtl", "MR"), ("mwr", "wikiqa-to-trecqa-50")])
+def test_auto_runs_as_it_does_by_default(ace, reviews, pairs, name, cell):
+    (run,) = plan_runs({"ace05": ace, "fdu-mtl": reviews, "mwr": pairs}[name], Setup(name), ["auto"], [cell])
+    assert replace(run.job, shared_stages=None) == plan_job(run.inputs, "auto", settings=EVERY_RUN)
+
+
+def test_each_other_domain_of_fdu_is_a_source(reviews):
+    inputs = plan_runs(reviews, Setup("fdu-mtl"), ["auto"], ["MR"])[0].inputs
+    names = {(row.text.split()[0], inputs.sources[inputs.source_of(row)].name) for row in inputs.examples["source"]}
+    assert names == {(domain, domain) for domain in fdu_mtl.DOMAINS[1:]}
 
 
 def test_a_thousand_shots_get_fewer_passes(pairs, monkeypatch):

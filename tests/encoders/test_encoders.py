@@ -1,6 +1,5 @@
 """Reading an encoder as its makers say."""
 
-import json
 import shutil
 
 import makers
@@ -8,27 +7,32 @@ import pytest
 import torch
 import toys
 import transformers
-from acclimate._fitting.builder import NetworkSpec
 from safetensors.torch import load_file
 
 import acclimate
 from acclimate._encoders.classifiers import CLASSIFIERS
-from acclimate._encoders.passes import unit_features
 from acclimate._encoders.sentence_files import SentenceFiles
 from acclimate._errors import AcclimateWarning
+from acclimate._fitting.encoders import EncoderSpec, build_encoder
 from acclimate._runtime.examples import Example
+from acclimate._runtime.predictor import Member
 
 TEXTS, OTHERS = ["the soup was great", "our log"], ["fine", "the build was poor"]
 PAIRS = [Example(*pair) for pair in zip(TEXTS, OTHERS, strict=True)]
 CLS = {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}
 
 
-def member_on(backbone, task, **options):
-    return makers.builder(backbone, task, **options).learners[0].member
+def encoder_on(backbone, task, **options):
+    return makers.member(backbone, task, **options).encoder
 
 
-def features(member, examples=PAIRS):
-    return unit_features(member.network, member.task, member.task.encode(examples))
+def frozen_on(backbone, task, layers=None, **options):
+    problem = toys.problem(backbone, task, **options)
+    return build_encoder(problem.job, problem.inputs, EncoderSpec(str(backbone), "cross-encoder", "frozen", layers))
+
+
+def features(encoder, examples=PAIRS):
+    return encoder.features(encoder.preprocessor.rows(examples))
 
 
 @torch.no_grad()
@@ -43,17 +47,18 @@ def test_prompt_pooling_and_dense_layers_are_the_makers(bert, tmp_path, pooling)
     states = library_output(transformers.AutoModel, folder, [f"menu - {text}" for text in TEXTS])[0][:, 0]
     first, second = (load_file(folder / f"{at}_Dense/model.safetensors") for at in (2, 3))
     expected = torch.tanh(states @ first["linear.weight"].T + first["linear.bias"]) @ second["linear.weight"].T
-    torch.testing.assert_close(features(member_on(folder, "classify")), expected)
-    both = features(member_on(folder, "match", architecture="bi-encoder"), [Example(text, text) for text in TEXTS])
+    torch.testing.assert_close(features(encoder_on(folder, "classify")), expected)
+    both = features(encoder_on(folder, "match", architecture="bi-encoder"), [Example(text, text) for text in TEXTS])
     torch.testing.assert_close(both[:, :16], expected.repeat(1, 2))
 
 
 def test_words_and_joined_pairs_take_the_prompt_alone(bert, tmp_path):
     folder = makers.sentence_encoder(bert, tmp_path / "b", CLS, (12,), "menu ")
     for task in ("events", "match"):
-        member = member_on(folder, task)
-        assert (member.network.shape.pooling, member.network.shape.projection) == ("mean", ())
-        assert member.task.tokenizer.decode(member.task.encode(PAIRS)[0].views[0].ids).startswith("[CLS] menu the")
+        encoder = encoder_on(folder, task)
+        assert (encoder.network.shape.pooling, encoder.network.shape.projection) == ("mean", ())
+        (row, _) = encoder.preprocessor.rows(PAIRS)
+        assert encoder.tokenizer.pretrained.decode(row.views[0].ids).startswith("[CLS] menu the")
 
 
 @pytest.mark.parametrize(
@@ -68,13 +73,13 @@ def test_words_and_joined_pairs_take_the_prompt_alone(bert, tmp_path):
 )
 def test_settings_win(bert, tmp_path, options, expected):
     folder = makers.sentence_encoder(bert, tmp_path / "b", CLS, (12,), "menu ")
-    shape = member_on(folder, "classify", **options).network.shape
+    shape = encoder_on(folder, "classify", **options).network.shape
     assert (shape.pooling, shape.prompt, len(shape.projection)) == expected
 
 
 def test_a_prompt_that_leaves_no_room_is_refused(bert):
     with pytest.raises(acclimate.InputError, match="takes 8 of the 10 tokens"):
-        member_on(bert, "events", settings={"prompt": "the " * 6, "max_length": 10})
+        encoder_on(bert, "events", settings={"prompt": "the " * 6, "max_length": 10})
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_the_e5_family_is_known_by_name(tmp_path, name, prompt):
 
 def test_mean_pooling_and_normalize_change_nothing(bert, tmp_path):
     folder = makers.sentence_encoder(bert, tmp_path / "b")
-    assert member_on(folder, "classify").network.fingerprint() == member_on(bert, "classify").network.fingerprint()
+    assert encoder_on(folder, "classify").network.fingerprint() == encoder_on(bert, "classify").network.fingerprint()
 
 
 @pytest.mark.parametrize(
@@ -114,7 +119,7 @@ def test_what_cannot_be_followed_gets_a_warning(bert, tmp_path, options, damage,
     elif damage:
         (folder / damage[0]).rename(folder / "2_Dense/pytorch_model.bin")
     with pytest.warns(AcclimateWarning, match=cause):
-        shape = member_on(folder, "classify").network.shape
+        shape = encoder_on(folder, "classify").network.shape
     assert (shape.pooling, shape.projection) == ("mean", ())
 
 
@@ -123,23 +128,22 @@ def test_a_cross_encoder_s_own_logits_are_features(backbones, tmp_path, family):
     folder = makers.cross_encoder(backbones(family), tmp_path / "b")
     expected = library_output(transformers.AutoModelForSequenceClassification, folder, TEXTS, OTHERS)
     expected = torch.cat([expected.hidden_states[-1][:, 0], expected.logits], dim=1)
-    builder = makers.builder(folder, "match")
-    for learner in (builder.learners[0], builder.build(NetworkSpec(str(folder), "cross-encoder", "frozen"), "probe")):
-        assert [width for width, _ in learner.member.network.feature_blocks] == [32, 3]
-        torch.testing.assert_close(features(learner.member), expected, atol=1e-4, rtol=0)
+    for encoder in (encoder_on(folder, "match"), frozen_on(folder, "match")):
+        assert [width for width, _ in encoder.network.feature_blocks] == [32, 3]
+        torch.testing.assert_close(features(encoder), expected, atol=1e-4, rtol=0)
 
 
 def test_the_own_score_is_only_for_a_whole_cross_encoder_on_pairs(backbones, tmp_path):
     folder = makers.cross_encoder(backbones("bert"), tmp_path / "b", outputs=1)
-    members = [
-        member_on(folder, "classify"),
-        member_on(folder, "match", architecture="bi-encoder"),
-        member_on(folder, "match", settings={"pooling": "first"}),
-        makers.builder(folder, "match").build(NetworkSpec(str(folder), "cross-encoder", "frozen", 1), "cut").member,
+    encoders = [
+        encoder_on(folder, "classify"),
+        encoder_on(folder, "match", architecture="bi-encoder"),
+        encoder_on(folder, "match", settings={"pooling": "first"}),
+        frozen_on(folder, "match", layers=1),
     ]
-    assert [member.network.shape.own_head for member in members] == [()] * 4
+    assert [encoder.network.shape.own_head for encoder in encoders] == [()] * 4
     with pytest.warns(AcclimateWarning, match="own score is not used"):
-        member_on(makers.cross_encoder(backbones("modernbert"), tmp_path / "c"), "match")
+        encoder_on(makers.cross_encoder(backbones("modernbert"), tmp_path / "c"), "match")
 
 
 @pytest.mark.parametrize("method", ["source-only", "msp-da", "mwr"])
@@ -149,44 +153,43 @@ def test_training_leaves_the_own_head_as_it_is(bert, tmp_path, method):
     model = acclimate.fit(
         **toys.data("match", method), method=method, backbone=folder, settings=settings, progress=False
     )
-    network = model._contents.members[0].network
+    (member,) = model._contents.predictor.members
+    network = member.encoder.network
     assert torch.equal(network.own_head[2].weight, load_file(folder / "model.safetensors")["classifier.weight"])
-    assert network.last_layer.weight[:, 32:].all()
+    assert member.head.weight[:, 32:].all()
     assert network.adapters[0].up.weight.any()
 
 
 @pytest.mark.parametrize("family", [*toys.FAMILIES, "albert", "deberta-v2", "mpnet"])
 def test_a_cut_encoder_runs_and_saves_only_its_first_layers(backbones, tmp_path, family):
     folder = backbones(family)
-    builder = makers.builder(folder, "classify", settings={"pooling": "first"})
-    spec = NetworkSpec(str(folder), "cross-encoder", "frozen", 1)
-    member = builder.build(spec, "cut").member
-    assert (NetworkSpec.of(member), member.network.layer_count) == (spec, 1)
-    assert builder.build(spec._replace(layers=2), "whole").member.network.shape.layers is None
+    cut, whole = (frozen_on(folder, "classify", layers, settings={"pooling": "first"}) for layers in (1, 2))
+    assert (cut.network.shape.layers, cut.network.layer_count, whole.network.shape.layers) == (1, 1, None)
     expected = library_output(transformers.AutoModel, folder, TEXTS).hidden_states[1][:, 0]
-    torch.testing.assert_close(features(member), expected)
-    makers.model_of(member).save(tmp_path / "m")
-    torch.testing.assert_close(features(acclimate.load(tmp_path / "m")._contents.members[0]), expected)
+    torch.testing.assert_close(features(cut), expected)
+    makers.model_of(Member(cut, cut.head)).save(tmp_path / "m")
+    (loaded,) = acclimate.load(tmp_path / "m")._contents.predictor.members
+    torch.testing.assert_close(features(loaded.encoder), expected)
 
 
 @pytest.mark.parametrize(
-    ("task", "make", "version"),
+    ("task", "make"),
     [
-        ("classify", lambda *places: makers.sentence_encoder(*places, CLS), 1),
-        ("classify", lambda *places: makers.sentence_encoder(*places, prompt="menu "), 2),
-        ("classify", lambda *places: makers.sentence_encoder(*places, widths=(12, 8)), 2),
-        ("match", makers.cross_encoder, 2),
-        ("events", makers.unigram_encoder, 2),
+        ("classify", lambda *places: makers.sentence_encoder(*places, CLS)),
+        ("classify", lambda *places: makers.sentence_encoder(*places, prompt="menu ")),
+        ("classify", lambda *places: makers.sentence_encoder(*places, widths=(12, 8))),
+        ("match", makers.cross_encoder),
+        ("events", makers.unigram_encoder),
     ],
 )
-def test_a_folder_has_the_oldest_format_that_holds_it_and_goes_on_alike(bert, tmp_path, task, make, version):
+def test_a_folder_holds_the_makers_way_of_reading_and_goes_on_alike(bert, tmp_path, task, make):
     folder, rows = make(bert, tmp_path / "b"), toys.examples(task, "source", 24)
     options = {"settings": {"max_steps": 3, "explain": False}, "progress": False}
     model = acclimate.fit(rows, method="source-only", backbone=folder, out=tmp_path / "m", **options)
     shutil.rmtree(folder)
-    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == version
     later = acclimate.fit(shots=rows, method="fine-tune", from_model=tmp_path / "m", **options)
-    (member,) = model._contents.members
-    for other in (acclimate.load(tmp_path / "m"), later):
-        assert other._contents.members[0].network.shape == member.network.shape
-    torch.testing.assert_close(acclimate.load(tmp_path / "m")._contents.members[0].logits(PAIRS), member.logits(PAIRS))
+    first, loaded, tuned = (
+        own._contents.predictor.members[0] for own in (model, acclimate.load(tmp_path / "m"), later)
+    )
+    assert first.encoder.network.shape == loaded.encoder.network.shape == tuned.encoder.network.shape
+    torch.testing.assert_close(makers.logits(loaded, PAIRS), makers.logits(first, PAIRS))

@@ -3,11 +3,10 @@
 import pytest
 import torch
 import toys
-from acclimate._inference import units as inference
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import acclimate
-from acclimate._encoders import packing, transformer
+from acclimate._encoders import packing, passes, transformer
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
 from acclimate._methods.stage import mean_loss_gradient
@@ -86,9 +85,9 @@ def test_a_layout_that_does_not_fit_is_noticed(bert, monkeypatch):
 
 def test_predictions_do_not_depend_on_how_rows_are_grouped(bert, monkeypatch):
     context = toys.set_up(bert, "events", "source-only")[0].context
-    together = inference.predict_logits(context.network, context.task, context.rows["source"][:30])
-    monkeypatch.setitem(inference._TOKENS_AT_ONCE, "cpu", 1)
-    alone = inference.predict_logits(context.network, context.task, context.rows["source"][:30])
+    together = context.encoder.logits(context.rows["source"][:30])
+    monkeypatch.setitem(passes._TOKENS_AT_ONCE, "cpu", 1)
+    alone = context.encoder.logits(context.rows["source"][:30])
     torch.testing.assert_close(alone, together)
 
 

@@ -80,13 +80,13 @@ def hub(bert, tmp_path, monkeypatch):
 
 
 def member_on(name, task="classify", **options):
-    return makers.builder(name, task, **options).learners[0].member
+    return makers.member(name, task, **options)
 
 
 def reading(name):
-    member = member_on(name)
-    shape = member.network.shape
-    return shape.pooling, shape.prompt, shape.max_length, member.task.tokenizer.tokenize("The SOUP")
+    encoder = member_on(name).encoder
+    shape = encoder.network.shape
+    return shape.pooling, shape.prompt, shape.max_length, encoder.tokenizer.pretrained.tokenize("The SOUP")
 
 
 MAKERS = ("first", "menu ", 16, ["the", "soup"])
@@ -205,7 +205,7 @@ def test_the_makers_length_goes_with_their_pooling(bert, tmp_path):
     folder = cased_encoder(bert, tmp_path / "b", do_lower_case=False, max_seq_length=16)
     assert reading(folder) == ("first", "menu ", 16, ["[UNK]", "[UNK]"])
     for task, settings, length in [("classify", {"max_length": 12}, 12), ("classify", {"pooling": "first"}, 128)]:
-        assert member_on(folder, task, settings=settings).network.shape.max_length == length
+        assert member_on(folder, task, settings=settings).encoder.network.shape.max_length == length
     makers.write_json(folder / "sentence_bert_config.json", {"max_seq_length": "long"})
     with pytest.warns(AcclimateWarning, match="max_seq_length.*cannot be read"):
         assert reading(folder)[2] == 128

@@ -5,7 +5,6 @@ import torch
 import toys
 
 from acclimate._encoders import packing
-from acclimate._encoders.passes import predict_logits
 from acclimate._meta import align, trainable
 from acclimate._methods.common.alignment import loss_parts
 
@@ -26,7 +25,7 @@ def test_no_activation_reaches_onednn(backbones, capfd, family):
     def work():
         found = align(network, loss_parts(network, context.collate(rows)), trainable(network), "forward")
         found.gradient(torch.ones_like(found.terms))
-        predict_logits(network, context.task, rows)
+        context.encoder.logits(rows)
 
     assert onednn_activations(capfd, lambda: torch.nn.functional.gelu(torch.ones(3, 5))), "the log shows nothing"
     assert not onednn_activations(capfd, work)

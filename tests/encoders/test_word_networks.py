@@ -46,7 +46,7 @@ def test_a_score_depends_on_neither_batch_mates_nor_padding(bert, name, pooling)
     context = set_up(bert, name, pooling=pooling)
     network, rows = context.network.eval(), context.rows["source"][:6]
     # A file's tokenizer adds no separators, and gives an empty text one unknown word.
-    for ids in ([context.task.blank_id], [9]):
+    for ids in ([context.encoder.tokenizer.mask_id], [9]):
         rows.append(replace(rows[0], views=(Tokens(ids), *rows[0].views[1:])))
         rows.append(replace(rows[0], views=(Tokens(ids),) * len(rows[0].views)))
     batch = collate(rows, 11, network.device, cheap_padding=True)  # A real word, so a zero vector hides no leak.

@@ -126,7 +126,7 @@ def test_a_model_holds_its_frozen_vectors_and_names_their_file(tmp_path, tuning)
     path.unlink()
     loaded = acclimate.load(tmp_path / "m", device="cpu")
     assert loaded.predict(pairs) == model.predict(pairs)
-    assert torch.equal(loaded._contents.members[0].network.encoder.weight, table)
+    assert torch.equal(loaded._contents.predictor.members[0].encoder.network.encoder.weight, table)
     later = fit(from_model=loaded, architecture=None)
     manifest = (tmp_path / "m/acclimate.json").read_text()
     assert json.loads(manifest)["word_vectors"] == later._contents.description["word_vectors"] == {"file": "toy.txt"}
@@ -135,7 +135,7 @@ def test_a_model_holds_its_frozen_vectors_and_names_their_file(tmp_path, tuning)
 
 def test_without_a_file_the_backbone_s_embeddings_stand_in_and_are_kept(bert, tmp_path, monkeypatch):
     backbone, pairs = shutil.copytree(bert, tmp_path / "bert"), toys.examples("match", "target", 8)
-    monkeypatch.setattr("acclimate._fitting.builder.find_revision", lambda name: "0" * 40)  # As if from the hub.
+    monkeypatch.setattr("acclimate._fitting.encoders.find_revision", lambda name: "0" * 40)  # As if from the hub.
     with pytest.warns(acclimate.AcclimateWarning) as caught:
         model = fit(backbone=backbone, out=tmp_path / "m")
     assert sum("stand in for GloVe" in str(item.message) for item in caught) == 1

@@ -6,10 +6,10 @@ import toys
 from torch import nn
 
 from acclimate import AcclimateWarning
+from acclimate._encoders import batch as batching
 from acclimate._meta import align, choose_path, dot, gradient, trainable
 from acclimate._meta.terms import NoFastRuleError
 from acclimate._methods.common.alignment import loss_parts, pick_path
-from acclimate._runtime.tasks import batch as batching
 
 EXACT = {"rtol": 1e-8, "atol": 1e-10}
 

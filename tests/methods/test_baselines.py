@@ -14,6 +14,7 @@ from acclimate._meta import gradient, trainable
 from acclimate._methods.baselines import daa, rtl
 from acclimate._methods.baselines.adversarial import join_domains
 from acclimate._methods.stage import mean_loss_gradient
+from acclimate._runtime.examples import Example
 from acclimate._training.sampling import Sampler
 
 
@@ -75,7 +76,7 @@ def test_focal_descends_the_focal_loss(bert):
 def test_class_balanced_follows_the_effective_number_of_each_type(bert):
     context, stage, _ = begun(bert, "class-balanced", "events", overlap=0.99)
     batch = context.collate(context.rows["source"])
-    weights, groups = stage.weigh(None, batch, 0), context.task.groups(batch.labels)
+    weights, groups = stage.weigh(None, batch, 0), context.tagset.groups(batch.labels)
     effective = torch.tensor([sum(0.99**at for at in range(count)) for count in groups.bincount()]).double()
     assert weights.mean() == pytest.approx(1)
     torch.testing.assert_close(weights / weights[0], effective[groups[0]] / effective[groups], rtol=1e-5, atol=0)
@@ -153,7 +154,7 @@ def test_the_masker_hides_whole_tokens_but_no_special_one_and_the_shared_path_ca
     torch.testing.assert_close(paths.masks, hidden.double())
     assert 0 < hidden.sum() < (view.ids > 3).sum()
     assert (view.ids[hidden] > 3).all()
-    blanked = view._replace(ids=view.ids.masked_fill(hidden, context.task.blank_id))
+    blanked = view._replace(ids=view.ids.masked_fill(hidden, context.encoder.tokenizer.mask_id))
     torch.testing.assert_close(paths.shared, chunk.pool(network.tokens(blanked), view, "mean"))
     assert torch.autograd.grad(paths.shared.square().sum(), network.scorer[0].weight)[0].any()
 
@@ -162,13 +163,13 @@ def test_the_masker_learns_to_hide_the_words_that_tell_the_domain(bert, tmp_path
     settings = {"warmup_steps": 0, "max_steps": 100, "learning_rate": 5e-3, "explain": False}
     data = toys.data("classify", "bert-masker")
     acclimate.fit(**data, method="bert-masker", backbone=bert, settings=settings, progress=False, out=tmp_path / "m")
-    member = acclimate.load(tmp_path / "m", device="cpu")._contents.members[0]
+    encoder = acclimate.load(tmp_path / "m", device="cpu")._contents.predictor.members[0].encoder
     own = set(toys.FILLER["source"]) ^ set(toys.FILLER["target"])
-    rows = member.task.encode([acclimate._data.examples.Example(row["text"]) for rows in data.values() for row in rows])
-    chunks = member.network.collate(member.task, rows).chunks
+    rows = encoder.preprocessor.rows([Example(row["text"]) for rows in data.values() for row in rows])
+    chunks = encoder.network.collate(rows).chunks
     ids = torch.cat([chunk.views[0].ids.flatten() for chunk in chunks])
-    masks = torch.cat([member.network.paths(chunk).masks.flatten() for chunk in chunks])
-    telling = torch.isin(ids, torch.tensor(member.task.tokenizer.convert_tokens_to_ids(sorted(own))))
+    masks = torch.cat([encoder.network.paths(chunk).masks.flatten() for chunk in chunks])
+    telling = torch.isin(ids, torch.tensor(encoder.tokenizer.pretrained.convert_tokens_to_ids(sorted(own))))
     assert masks[telling].mean() > masks[~telling & (ids > 3)].mean() + 0.2
 
 

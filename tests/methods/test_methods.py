@@ -16,6 +16,11 @@ FEWER_CASES += [(method, (get_method(method).tasks * 3)[at % 3]) for at, method 
 QUICK = {"warmup_steps": 4, "max_steps": 4}
 
 
+def weights_of(model):
+    (member,) = model._contents.predictor.members
+    return member.encoder.with_head(member.head).network.fingerprint()
+
+
 def test_the_suite_finds_every_method_and_task():
     assert {method for method, _ in FEWER_CASES} == set(REGISTRY)
     assert len(CASES) >= 60
@@ -47,7 +52,7 @@ def test_what_claims_any_network_trains_each(bert, method, architecture):
         settings |= {"shot_epochs": 0} if method == "rtl" else {}
         model = fit(bert, method, "match", settings, architecture=architecture)
         assert model.history[-1]["stage"] == method
-        return model._contents.members[0].network.fingerprint()
+        return weights_of(model)
 
     assert fingerprint(1) != fingerprint(3)
 
@@ -89,8 +94,7 @@ def test_the_paper_preset_runs(bert, method, task):
 def test_the_target_s_text_is_read_and_never_its_labels(bert, tmp_path, method, task):
     def run(name, rows):
         model = fit(bert, method, task, QUICK, target=toys.write_jsonl(tmp_path / f"{name}.jsonl", rows))
-        contents = model._contents
-        return contents.members[0].network.fingerprint(), contents.history, contents.description, contents.report
+        return weights_of(model), model.history, model._contents.description, model.report
 
     target = toys.examples(task, "target", 40)
     nonsense = {"events": [{"start": 9, "end": 2}]} if task == "events" else {"label": ["not", "a", "label"]}

@@ -4,15 +4,19 @@ import pytest
 import torch
 import toys
 
-from acclimate._encoders.passes import predict_logits
+from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._heads.shares import match_shares
-from acclimate._heads.tagsets import SourceSample
+from acclimate._heads.tagsets import SourceSample, tagset_for
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
 from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
 from acclimate._methods.msp_da.pacing import Pacing, normalise, split_at_age
+from acclimate._methods.stage import Context
+from acclimate._methods.task_defaults import defaults_for
+from acclimate._runtime.tasks import build_task
 
 T, F = True, False
+CLASSES, SPANS = build_task("classify", ["a", "b"]), build_task("events", ["a", "b"])
 
 
 def test_f_v_is_zero_from_the_age_up_and_below_one_before():
@@ -95,12 +99,16 @@ def test_weights_have_a_mean_of_one_over_the_easy_units_of_each_domain():
 def test_the_shares_lie_between_the_prediction_and_the_source(bert, monkeypatch, pull, predicted, share):
     context = toys.set_up(bert, "classify", "msp-da", dev_share=0)[0].context
     logits = torch.tensor([[9.0, 0]] * predicted + [[0, 9]] * (20 - predicted))
-    monkeypatch.setattr("acclimate._methods.msp_da.balance.predict_logits", lambda *args: logits)
+    monkeypatch.setattr(NetworkEncoder, "logits", lambda *args: logits)
     target = context.rows["target"][:20]
     sample = sure_sample(10)
     assert build_balance(context, target, pull, sample).shares[0].item() == pytest.approx(share)
     told = replace(context, target_prior=(0.2, 0.8))
     assert build_balance(told, target, pull, sample).shares[0].item() == pytest.approx(0.2)
+
+
+def likely_shares(task, logits, source, sample):
+    return tagset_for(task).likely_shares(logits, source, sample, defaults_for(task).usual_drift)
 
 
 def sure_sample(first):
@@ -109,14 +117,13 @@ def sure_sample(first):
 
 
 @pytest.mark.parametrize(("first", "share"), [(18, 0.5), (12, 0.8), (8, 0.9)])
-def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(bert, first, share):
-    task = toys.set_up(bert, "classify", "msp-da")[0].context.task
+def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(first, share):
     logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
-    assert task.likely_shares(logits, torch.ones(2) / 2, sure_sample(first))[0].item() == pytest.approx(share)
+    assert likely_shares(CLASSES, logits, torch.ones(2) / 2, sure_sample(first))[0].item() == pytest.approx(share)
 
 
-def word_logits(task, found, doubted):
-    logits = torch.full((100, task.tag_count), -20.0)
+def word_logits(found, doubted):
+    logits = torch.full((100, SPANS.tag_count), -20.0)
     logits[:, 0] = 0
     logits[:found, 1], logits[found : found + doubted, 1] = 5, -2
     return logits
@@ -134,11 +141,10 @@ def word_logits(task, found, doubted):
         (4, 40, 40, 0.04),
     ],
 )
-def test_doubt_beyond_the_source_s_raises_the_rate_of_triggers(bert, found, doubted, doubted_in_source, rate):
-    task = toys.set_up(bert, "events", "msp-da")[0].context.task
+def test_doubt_beyond_the_source_s_raises_the_rate_of_triggers(found, doubted, doubted_in_source, rate):
     source = torch.tensor([0.96, 0.03, 0.01])
-    sample = SourceSample(word_logits(task, 4, doubted_in_source), source)
-    assert task.likely_shares(word_logits(task, found, doubted), source, sample).tolist() == pytest.approx(
+    sample = SourceSample(word_logits(4, doubted_in_source), source)
+    assert likely_shares(SPANS, word_logits(found, doubted), source, sample).tolist() == pytest.approx(
         [1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6
     )
 
@@ -146,12 +152,12 @@ def test_doubt_beyond_the_source_s_raises_the_rate_of_triggers(bert, found, doub
 def test_the_trained_model_is_held_to_the_shares_of_its_pseudo_labels(bert):
     context = toys.set_up(bert, "classify", "msp-da")[0].context
     target = context.rows["target"]
-    context.network.rescale(20, torch.zeros(2))
-    context.network.rescale(1, -predict_logits(context.network, context.task, target).mean(0))
-    logits = predict_logits(context.network, context.task, target)
+    context.network.set_head(context.encoder.head.scaled(20))
+    context.network.shift(-context.encoder.logits(target).mean(0))
+    logits = context.encoder.logits(target)
     assert (logits.argmax(-1) == 0).float().mean().item() < 0.7
     hold_shares(context, target, Balance(torch.eye(2), torch.tensor([0.8, 0.2]), logits))
-    won = predict_logits(context.network, context.task, target).argmax(-1) == 0
+    won = context.encoder.logits(target).argmax(-1) == 0
     assert won.float().mean().item() == pytest.approx(0.8, abs=0.04)
 
 
@@ -161,8 +167,8 @@ def test_pseudo_labels_come_from_the_text_with_nothing_hidden(bert):
     context = loop.context
     rows = {"source": context.rows["source"][:6], "target": context.rows["target"][:8]}
     batch, clean = stage.draw_batch(rows)
-    assert any(context.task.blank_id in row.views[0].ids for row in batch.rows)
-    by_example = {row.example: predict_logits(context.network, context.task, [row])[0] for row in rows["target"]}
+    assert any(context.encoder.tokenizer.mask_id in row.views[0].ids for row in batch.rows)
+    by_example = {row.example: context.encoder.logits([row])[0] for row in rows["target"]}
     expected = [by_example[row.example] for row in batch.rows if row.labels[0] < 0]
     torch.testing.assert_close(clean, torch.stack(expected))
 
@@ -173,7 +179,7 @@ def test_on_frozen_states_no_row_is_encoded_twice_and_the_head_learns_the_same(b
         loop, (_, stage, *_) = toys.set_up(bert, task, method, tuning="frozen", max_steps=20, dropout=False)
         network, encoded = loop.context.network, []
         if not kept:
-            monkeypatch.setattr("acclimate._methods.stage.with_states", lambda network, task, batch: batch)
+            monkeypatch.setattr(Context, "collate", lambda self, rows: self.network.collate(rows))
         features = network.features
         network.features = lambda chunk: encoded.append(len(chunk.labels)) or features(chunk)
         before = network.last_layer.weight.detach().clone()

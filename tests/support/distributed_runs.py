@@ -8,10 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
+import makers
 import toys
 from torch import distributed
 
 import acclimate
+from acclimate._runtime.examples import Example
 from acclimate._training.loop import Loop
 from acclimate._training.stopping import Timer
 
@@ -35,9 +37,10 @@ def fit(name, backbone, **options):
     settings = {key: value for key, value in (own if "tune" in own else QUICK | own).items() if key in known}
     data = {role: rows for role, rows in toys.data(task, method).items() if not name.endswith(f"no-{role}")}
     model = acclimate.fit(**data, method=method, backbone=backbone, settings=settings, device="cpu", **options)
-    examples = [acclimate._data.examples.Example(row["text"], row.get("text_pair")) for row in data["source"][:20]]
+    examples = [Example(row["text"], row.get("text_pair")) for row in data["source"][:20]]
+    members = model._contents.predictor.members
     return {
-        "logits": [(item.network.shape.tuning, item.logits(examples).tolist()) for item in model._contents.members],
+        "logits": [(item.encoder.network.shape.tuning, makers.logits(item, examples).tolist()) for item in members],
         "history": model.history,
         "chosen": model.report.get("verdict", {}).get("chosen"),
     }

@@ -11,8 +11,11 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import acclimate
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._fitting.recipe import Recipe
+from acclimate._runtime.encoder import build_preprocessor
 from acclimate._runtime.predictor import Predictor
+from acclimate._runtime.preprocessing import InputSpec
 from acclimate._runtime.tasks import build_task
 from acclimate._storage.model_folder import Contents
 
@@ -96,6 +99,16 @@ def unigram_encoder(backbone, folder):
     shutil.copytree(backbone, folder)
     unigram_tokenizer().save_pretrained(folder)
     return folder
+
+
+def preprocessor(task, tokenizer, max_length, **options):
+    """On a transformers tokenizer. `options` are the other fields of `InputSpec`."""
+    spec = InputSpec(max_length=max_length, **options)
+    return build_preprocessor(build_task(task, []), TransformersTokenizer(tokenizer), spec)
+
+
+def logits(member, examples):
+    return torch.from_numpy(member.encoder.encode(examples, member.head).values)
 
 
 def member(backbone, task, method="source-only", **options):

@@ -8,12 +8,12 @@ import toys
 
 import acclimate
 from acclimate._data.inputs import options_by_role, read_inputs
+from acclimate._encoders import batch as batching
 from acclimate._fitting.run import run
 from acclimate._fitting.validation import plan_job
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.stage import Stream, mean_loss_gradient
 from acclimate._runtime.rows import Row
-from acclimate._runtime.tasks import batch as batching
 from acclimate._training.monitor import Monitor
 from acclimate._training.sampling import Sampler
 

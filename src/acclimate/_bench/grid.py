@@ -10,13 +10,12 @@ from acclimate._bench.setup import Setup
 from acclimate._bench.suites import get_suite
 from acclimate._bench.suites.base import Cell, LeftOutError, Suite, roles_for
 from acclimate._bench.systems import System, get_system
-from acclimate._data.inputs import Inputs, Source
+from acclimate._data.inputs import Inputs
 from acclimate._errors import InputError, listed, warn
 from acclimate._evaluation.choice import choose_metric
 from acclimate._fitting.validation import plan_job
 from acclimate._methods import get_method
-from acclimate._methods.settings import TUNING_SETTINGS
-from acclimate._runtime.examples import UNITS, Example
+from acclimate._runtime.examples import UNITS
 from acclimate._seeds import digest, hash_code
 from acclimate._terminal import say
 from acclimate._version import __version__
@@ -105,11 +104,6 @@ def _plan_job(
     )
 
 
-def _sources(examples: Sequence[Example]) -> list[Source]:
-    """Each domain is a source of its own, as if it came in a file of its own."""
-    return [Source(f"source {at + 1}", frozenset([at])) for at in sorted({example.domain for example in examples})]
-
-
 def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | None = None, **protocol: object) -> Run:
     """`protocol` holds the suite's settings. --set wins over them, but cannot undo what defines a variant."""
     roles = {role: rows for role, rows in roles_for(cell, seed).items() if system.trains_on(role)}
@@ -118,7 +112,7 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
         cell.labels,
         {role: rows.examples for role, rows in roles.items()},
         label_sets=cell.label_sets,
-        sources=_sources(roles["source"].examples) if "source" in roles else [],
+        sources=cell.sources if "source" in roles else [],
         other=cell.other,
     )
     metric = choose_metric(setup.metric, cell.scoring, cell.labels)
@@ -149,9 +143,8 @@ def plan_run(setup: Setup, cell: Cell, system: System, seed: int, device: str | 
 
 
 def _protocol(suite: Suite, cell: Cell, system: System) -> dict[str, object]:
-    """The suite's settings. `auto` runs as it does by default, so it takes none of those that say how to tune."""
-    settings = {} if system.peer else suite.settings(cell, system)
-    return {name: value for name, value in settings.items() if system.method != "auto" or name not in TUNING_SETTINGS}
+    """The suite's settings are for its backbone. A system that chooses its own runs as it does by default."""
+    return {} if system.peer or suite.setup.chooses_backbone(system.method) else suite.settings(cell, system)
 
 
 def plan_runs(

@@ -1,6 +1,7 @@
 """MSP-DA's event detection: from bn+nw to bc, cts and wl of ACE-05, or on event shifts that stand in for them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -67,7 +68,8 @@ class Ace05(Suite):
             shift = read_shift(name, shifts[name], self.setup)
             if shift.task != "events" or "target" not in shift.roles:
                 raise LeftOutError("it is not a shift of events with a target")
-            return self._cell(name, shift.roles["source"].examples, shift.roles["target"], shift.tests["target"])
+            cell = self._cell(name, shift.roles["source"].examples, shift.roles["target"], shift.tests["target"])
+            return replace(cell, sources=shift.sources)
         source = [sentence for sentence in self._sentences if sentence.genre in _SOURCES]
         if not source:
             raise InputError(f"Found no document of bn or nw, which are the source, in {self.data}.")

@@ -12,6 +12,7 @@ from acclimate._bench.setup import Setup
 from acclimate._bench.systems import System
 from acclimate._data.files import File
 from acclimate._data.hashes import fingerprint
+from acclimate._data.inputs import Source
 from acclimate._errors import InputError
 from acclimate._evaluation.scoring import Scoring, scoring_for
 from acclimate._runtime.examples import Example, are_label_sets
@@ -46,6 +47,7 @@ class Cell:
     facts: Mapping[str, object] = field(default_factory=dict)  # Stored with each result, for the tables' notes.
     shots_per_class: int | None = None  # If set, the role "shots" is a pool from which each seed draws its own.
     other: str | None = field(default=None, kw_only=True)  # Among the labels.
+    sources: list[Source] = field(default_factory=list, kw_only=True)  # As `fit` would see them, if there are several.
 
     @property
     def label_sets(self) -> bool:

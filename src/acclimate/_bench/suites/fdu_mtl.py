@@ -9,6 +9,7 @@ from pathlib import Path
 from acclimate._bench.setup import Setup
 from acclimate._bench.suites.base import Cell, Rows, Suite, find_files, missing_corpus, read_lines, unexpected
 from acclimate._bench.systems import System
+from acclimate._data.inputs import Source
 from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
 
@@ -112,13 +113,14 @@ class FduMtl(Suite):
         source = [review for index, domain in enumerate(others) for review in self._source(domain, index, unseen)]
         target = list(islice(unseen(self._reviews(name, "unlabel")), SMALL_UNLABELLED if self.setup.small else None))
         test = list(_TestFilter(())(self._reviews(name, "test")))
-        roles = {"source": Rows(source), "target": Rows(target)}
-        return Cell(name, "classify", _LABELS, roles, {"target": Rows(test)}, {"dropped": unseen.dropped})
+        roles, facts = {"source": Rows(source), "target": Rows(target)}, {"dropped": unseen.dropped}
+        sources = [Source(domain, frozenset([index])) for index, domain in enumerate(others)]
+        return Cell(name, "classify", _LABELS, roles, {"target": Rows(test)}, facts, sources=sources)
 
     def systems(self, cell: Cell) -> Sequence[str]:
         return SYSTEMS
 
     def settings(self, cell: Cell, system: System) -> dict[str, object]:
-        if not self.setup.small or self.setup.chooses_backbone(system.method):  # Frozen encoders are quick enough.
+        if not self.setup.small:
             return {}
         return {"max_length": SMALL_LENGTH} if system.reads_word_vectors else {"max_length": SMALL_LENGTH, "epochs": 1}

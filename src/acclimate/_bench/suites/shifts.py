@@ -83,7 +83,7 @@ def read_shift(name: str, folder: Path, setup: Setup) -> Cell:
     if setup.skew and "target" in examples:
         examples["target"] = skew_classes(read_with_labels(folder, "target", task, labels), labels, setup.skew)
     roles = {role: unlabelled(found) if role == "target" else Rows(found) for role, found in examples.items()}
-    return Cell(name, task, labels, roles, {"target": Rows(test)}, other=inputs.other)
+    return Cell(name, task, labels, roles, {"target": Rows(test)}, other=inputs.other, sources=inputs.sources)
 
 
 class Shifts(Suite):

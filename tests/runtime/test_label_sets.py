@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 import toys
-from acclimate._tasks.label_sets import LabelSetTask
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, precision_recall_curve, precision_recall_fscore_support
@@ -20,14 +19,16 @@ import acclimate
 from acclimate import InputError
 from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._heads.logistic import solve
-from acclimate._heads.tagsets import best_cut
+from acclimate._heads.tags import unit_losses
+from acclimate._heads.tagsets import best_cut, tagset_for
 from acclimate._methods import REGISTRY, get_method
+from acclimate._runtime.tasks import LabelSetTask
 
 CUES = {"attack": "hit", "good": "great", "move": "left"}
 LABELS = list(CUES)
 ABLE = [name for name in REGISTRY if get_method(name).label_sets]
 QUICK = {"learning_rate": 2e-3, "tuning": "full", "batch_size": 16, "explain": False}
-TASK = LabelSetTask(LABELS, None, 8, "cross-encoder")
+TAGSET = tagset_for(LabelSetTask("classify", LABELS))
 
 
 def examples(domain, count, seed=0):
@@ -78,7 +79,7 @@ def test_the_threshold_has_the_best_f1_of_all(decimals):
 def test_a_head_is_a_weighted_logistic_regression_for_each_label():
     tags = torch.tensor(marks(SOURCE))
     features = tags + torch.randn(tags.shape, generator=torch.Generator().manual_seed(0))
-    weights = TASK.balance(tags)
+    weights = TAGSET.balance(tags)
     assert (weights * tags).sum(0).tolist() == pytest.approx([len(tags) / 2] * 3, rel=0.05)
     found, _ = solve(features, torch.zeros(tags.shape), tags, 1.0, weights)
     for own, column, weight in zip(found, tags.T, weights.T, strict=True):
@@ -87,10 +88,10 @@ def test_a_head_is_a_weighted_logistic_regression_for_each_label():
 
 def test_doubtful_pseudo_labels_are_left_open_and_cost_nothing():
     logits = torch.tensor([[3.0], [2.0], [1.0], [0.5], [-0.5], [-1.0], [-2.0]])
-    tags = TASK.pseudo_labels(logits, 0.5)
+    tags = TAGSET.pseudo_labels(logits, 0.5)
     assert tags.flatten().tolist() == [1, 1, -1, -1, -1, -1, 0]
     expected = -torch.tensor([3.0, 2.0, 99, 99, 99, 99, 2.0]).sigmoid().log()
-    assert torch.allclose(TASK.losses(logits, tags), expected)
+    assert torch.allclose(unit_losses(logits, tags), expected)
 
 
 def test_one_input_with_sets_makes_sets_of_all():

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from acclimate._meta import heads
+from acclimate._heads import alignment
 
 
 @pytest.fixture
@@ -16,18 +16,20 @@ def units():
 
 def test_the_step_minimises_the_weighted_loss(units):
     features, truths, weights = units
-    direction = heads.newton_step(*units).direction.requires_grad_()
+    direction = alignment.newton_step(*units).direction.requires_grad_()
     errors = (features @ direction[:-1] + direction[-1] - truths).square().sum(1)
-    penalty = heads._PENALTY * direction[:-1].square().sum() + heads._BIAS_PENALTY * direction[-1].square().sum()
+    penalty = (
+        alignment._PENALTY * direction[:-1].square().sum() + alignment._BIAS_PENALTY * direction[-1].square().sum()
+    )
     (gradient,) = torch.autograd.grad(errors @ weights + penalty, direction)
     assert gradient.abs().max() < 1e-9
 
 
 def test_held_out_logits_are_those_of_a_step_without_the_unit(units):
     features, truths, weights = units
-    steps = (heads.newton_step(features, truths, weights * (torch.arange(12) != at)) for at in range(12))
+    steps = (alignment.newton_step(features, truths, weights * (torch.arange(12) != at)) for at in range(12))
     expected = torch.stack([step.logits(own) for step, own in zip(steps, features, strict=True)])
-    torch.testing.assert_close(heads.newton_step(*units).held_out, expected)
+    torch.testing.assert_close(alignment.newton_step(*units).held_out, expected)
 
 
 def test_the_slope_is_how_fast_the_loss_falls_along_a_step(units):
@@ -41,5 +43,5 @@ def test_the_slope_is_how_fast_the_loss_falls_along_a_step(units):
         ]
         return float(losses[0] - losses[1])
 
-    assert heads.slope(logits, truths, weights) == pytest.approx(fall(logits) / fall(truths), rel=1e-5)
-    assert heads.cosine(5 - 2 * truths, truths, weights) == pytest.approx(-1)
+    assert alignment.slope(logits, truths, weights) == pytest.approx(fall(logits) / fall(truths), rel=1e-5)
+    assert alignment.cosine(5 - 2 * truths, truths, weights) == pytest.approx(-1)

@@ -1,5 +1,4 @@
-import json
-
+import makers
 import pytest
 import torch
 import toys
@@ -8,7 +7,6 @@ import acclimate
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._errors import InputError
 from acclimate._runtime.examples import Example
-from acclimate._runtime.tasks import build_task
 
 LONG = " ".join(row["text"] for row in toys.examples("classify", "source", 400))
 
@@ -18,22 +16,22 @@ LONG = " ".join(row["text"] for row in toys.examples("classify", "source", 400))
 def test_a_clipped_text_has_the_tokens_of_the_whole(backbones, family, side):
     tokenizer = load_tokenizer(str(backbones(family)))
     tokenizer.truncation_side = side
-    texts, pairs = (build_task(name, ["a"], tokenizer, 16, "cross-encoder") for name in ("classify", "match"))
+    texts, pairs = (makers.preprocessor(name, tokenizer, 16) for name in ("classify", "match"))
     for text in (LONG, " " * 3000 + LONG, "x" * 3000 + " soup", "soup"):
-        (row,) = texts.encode([Example(text)])
+        (row,) = texts.rows([Example(text)])
         assert row.views[0].ids == tokenizer(text, truncation=True, max_length=16)["input_ids"]
     for pair in ((LONG, "soup"), (LONG, LONG[:900]), (LONG[:900], LONG)):
-        (row,) = pairs.encode([Example(*pair)])
+        (row,) = pairs.rows([Example(*pair)])
         assert row.cut
         assert row.views[0].ids == tokenizer(*pair, truncation=True, max_length=16)["input_ids"]
 
 
 @pytest.mark.parametrize("windows", [1, 3])
 def test_what_is_not_read_is_not_tokenised(bert, windows):
-    task = build_task("classify", ["a"], load_tokenizer(str(bert)), 16, "cross-encoder", windows=windows)
-    sizes, tokenize = [], task.tokenize
-    task.tokenize = lambda texts, **options: sizes.extend(map(len, texts)) or tokenize(texts, **options)
-    (row,) = task.encode([Example(LONG * 100)])
+    reader = makers.preprocessor("classify", load_tokenizer(str(bert)), 16, windows=windows)
+    sizes, encode = [], reader.tokenizer.encode
+    reader.tokenizer.encode = lambda texts, **options: sizes.extend(map(len, texts)) or encode(texts, **options)
+    (row,) = reader.rows([Example(LONG * 100)])
     assert (row.cut, len(row.later)) == (True, windows - 1)
     assert max(sizes) < 5000
 
@@ -42,9 +40,10 @@ def test_windows_are_pooled_and_saved(bert, tmp_path):
     arguments = {"method": "linear-probe", "backbone": bert, "progress": False}
     arguments["settings"] = {"windows": 3, "max_length": 8, "prompt": "the ", "explain": False}
     acclimate.fit(toys.examples("classify", "source", 40), out=tmp_path / "m", **arguments)
-    assert json.loads((tmp_path / "m" / "acclimate.json").read_text())["format_version"] == 2
     model, parts = acclimate.load(tmp_path / "m"), ["the soup was our menu", "great fine"]
-    first, second, whole = model._contents.members[0].logits([*map(Example, [*parts, " ".join(parts)])])
+    first, second, whole = makers.logits(
+        model._contents.predictor.members[0], [*map(Example, [*parts, " ".join(parts)])]
+    )
     torch.testing.assert_close(whole, (8 * first + 5 * second) / 13, atol=1e-3, rtol=1e-3)
     with pytest.raises(InputError, match="windows is for single texts"):
         acclimate.fit(toys.examples("match", "source", 8), **arguments)

@@ -1,5 +1,9 @@
+import subprocess
+import sys
 from itertools import combinations, pairwise
 
+import makers
+import numpy as np
 import pytest
 import torch
 import toys
@@ -14,6 +18,7 @@ from acclimate._runtime.tasks import build_task
 from acclimate._runtime.words import group_tags, split_windows, split_words
 
 TYPES = ["Attack", "Move"]
+SPANS = build_task("events", TYPES)
 PIECES = st.one_of(
     st.text(max_size=6), st.sampled_from([" ", " hit ", "\u200b", "\u00ad", "é", "中文", "x" * 60, "[SEP]"])
 )
@@ -25,15 +30,21 @@ def tokenizer(request, backbones):
     return load_tokenizer(str(backbones(request.param)))
 
 
-def make(task, tokenizer, max_length=16, architecture="cross-encoder", **options):
-    return build_task(task, TYPES, tokenizer, max_length, architecture, **options)
+def rows_of(task, tokenizer, max_length, *examples, **options):
+    return makers.preprocessor(task, tokenizer, max_length, **options).rows(examples)
 
 
-def round_trip(task, example):
-    """The triggers of a model that predicts the gold tags."""
-    tags = torch.tensor([tag for row in task.encode([example]) for tag in row.labels], dtype=int)
-    events = task.decode(example, torch.eye(task.tag_count)[tags])["events"]
+def round_trip(example, rows):
+    """The triggers of a model that predicts the gold tag for each unit of the rows."""
+    tags = SPANS.tags([example])
+    assert sum(len(row.labels) for row in rows) == len(tags)
+    events = SPANS.decode(example, np.eye(SPANS.tag_count)[tags])["events"]
     return tuple(Trigger(event["start"], event["end"], event["type"]) for event in events)
+
+
+def test_predicting_needs_no_torch():
+    code = "import sys, acclimate._runtime.predictor; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 @given(TEXTS)
@@ -52,9 +63,10 @@ def test_triggers_survive_encoding_and_windows(tokenizer, text, rng, max_length,
         if rng.random() < 0.5:
             triggers.append(Trigger(words[at][0], words[last][1], rng.choice(TYPES)))
         at = last + 1
-    task, example = make("events", tokenizer, max_length, whole_sentences=whole), Example(text, events=tuple(triggers))
-    assert round_trip(task, example) == example.events
-    for row in task.encode([example]):
+    example = Example(text, events=tuple(triggers))
+    rows = rows_of("events", tokenizer, max_length, example, whole_sentences=whole)
+    assert round_trip(example, rows) == example.events
+    for row in rows:
         assert row.length <= max_length
         assert list(row.positions) == sorted(row.positions if whole else set(row.positions))
         assert 0 < row.positions[0] <= row.positions[-1] < row.length - 1
@@ -62,13 +74,13 @@ def test_triggers_survive_encoding_and_windows(tokenizer, text, rng, max_length,
 
 def test_each_word_points_at_its_own_first_token(tokenizer):
     words = ["the", *toys.FILLER["source"] * 3]
-    rows = make("events", tokenizer, 10).encode([Example(" ".join(words))])
+    rows = rows_of("events", tokenizer, 10, Example(" ".join(words)))
     assert len(rows) > 2
     assert [tokenizer.decode(row.views[0].ids[at]).strip() for row in rows for at in row.positions] == words
 
 
 def test_a_sentence_is_one_row_with_the_tokenizer_s_own_ids(tokenizer):
-    (row,) = make("events", tokenizer, 64).encode([Example("the server was hit, zebra left.")])
+    (row,) = rows_of("events", tokenizer, 64, Example("the server was hit, zebra left."))
     assert list(row.views[0].ids) == tokenizer("the server was hit, zebra left.")["input_ids"]
 
 
@@ -76,7 +88,7 @@ def test_a_word_with_no_subword_is_still_a_unit(bert):
     tokenizer = load_tokenizer(str(bert))
     assert tokenizer.tokenize("\u200b") == []
     example = Example("the \u200b hit", events=(Trigger(4, 5, "Move"), Trigger(6, 9, "Attack")))
-    assert round_trip(make("events", tokenizer), example) == example.events
+    assert round_trip(example, rows_of("events", tokenizer, 16, example)) == example.events
 
 
 @given(st.lists(st.integers(1, 4), max_size=60), st.integers(8, 20))
@@ -98,9 +110,9 @@ def test_adjacent_triggers_stay_apart_and_a_stray_inside_tag_begins_one():
 
 def test_unreachable_triggers_are_counted(tokenizer):
     triggers = (Trigger(0, 11, "Attack"), Trigger(7, 11, "Move"), Trigger(14, 18, "Move"))
-    task, example = make("events", tokenizer), Example("opened fire unwent", events=triggers)
-    assert task.count_unreachable([example]) == 2
-    assert round_trip(task, example) == triggers[:1]
+    example = Example("opened fire unwent", events=triggers)
+    assert SPANS.count_unreachable([example]) == 2
+    assert round_trip(example, rows_of("events", tokenizer, 16, example)) == triggers[:1]
 
 
 def test_events_score_by_exact_span_and_type():
@@ -116,13 +128,13 @@ def test_labels_score_by_accuracy_and_macro_f1():
 
 
 def test_only_texts_past_the_limit_count_as_cut(tokenizer):
-    rows = make("classify", tokenizer, 8).encode([Example(" ".join(["the"] * count)) for count in (5, 6, 7)])
+    rows = rows_of("classify", tokenizer, 8, *(Example(" ".join(["the"] * count)) for count in (5, 6, 7)))
     assert [(row.length, row.cut) for row in rows] == [(7, False), (8, False), (8, True)]
 
 
 def test_a_joined_pair_splits_into_its_two_texts(tokenizer):
-    task = make("match", tokenizer, 32)
-    (chunk,) = collate(task.encode([Example("the [SEP] soup", "our log")]), task.pad_id, torch.device("cpu")).chunks
+    rows = rows_of("match", tokenizer, 32, Example("the [SEP] soup", "our log"))
+    (chunk,) = collate(rows, tokenizer.pad_token_id, torch.device("cpu")).chunks
     first, second = (half.ids[half.mask.bool()].tolist() for half in chunk.views[0].halves())
     assert first.count(tokenizer.sep_token_id) == 1
     assert tokenizer.decode(first[-2]).strip() == "soup"

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import makers
 import pytest
 import torch
@@ -8,7 +10,6 @@ import acclimate
 from acclimate._encoders.backbone import load_tokenizer
 from acclimate._runtime.examples import Example
 from acclimate._runtime.offsets import Token, place_words
-from acclimate._runtime.tasks import build_task
 from acclimate._runtime.words import split_words
 
 PLAIN = [" ", "  ", "\n", " hit ", "soup", "don't", "é", "军队袭击了城市", "中文", "x" * 40, "."]
@@ -23,8 +24,9 @@ def tokenizer(request, backbones):
 
 
 def encode(tokenizer, text, max_length=4096, prompt=""):
-    task = build_task("events", ["Attack"], tokenizer, max_length, "cross-encoder", prompt=prompt, whole_sentences=True)
-    return task.encode([Example(text)])
+    return makers.preprocessor("events", tokenizer, max_length, prompt=prompt, whole_sentences=True).rows(
+        [Example(text)]
+    )
 
 
 def read_tokens(tokenizer, rows):
@@ -86,9 +88,9 @@ def test_each_token_is_looked_at_a_bounded_number_of_times():
 @pytest.mark.parametrize("texts", [["军队袭击"], ["军队袭击了城市", "the soup hit", "中文"], ["军队军队军队了 hit"]])
 def test_packed_layers_give_words_that_share_a_token_its_state(bert, tmp_path, texts):
     """The last has as many words as the row has tokens, which must not pass for reading each token once."""
-    member = makers.builder(makers.unigram_encoder(bert, tmp_path / "b"), "events").learners[0].member
-    network = member.network.eval()
-    (chunk,) = network.collate(member.task, member.task.encode([Example(text) for text in texts])).chunks
+    encoder = makers.member(makers.unigram_encoder(bert, tmp_path / "b"), "events").encoder
+    network = encoder.network
+    (chunk,) = network.collate(encoder.preprocessor.rows([Example(text) for text in texts])).chunks
     assert network.packs
     packed = network.features(chunk)
     network.packs = False
@@ -113,7 +115,7 @@ def test_msp_da_s_fast_path_follows_the_reference_when_words_share_tokens(bert, 
 
 
 def test_a_trigger_whose_words_share_a_token_comes_out_whole(bert, tmp_path):
-    member = makers.builder(makers.unigram_encoder(bert, tmp_path / "b"), "events").learners[0].member
-    member.network.rescale(0, torch.tensor([0.0, 9, 0, 0, 0]))  # Every token begins an attack.
+    member = makers.member(makers.unigram_encoder(bert, tmp_path / "b"), "events")
+    member = replace(member, head=member.head.scaled(0).shifted([0, 9, 0, 0, 0]))  # Every token begins an attack.
     (row,) = makers.model_of(member, "events").predict(["军队袭击了"])
     assert [(event["start"], event["end"]) for event in row["events"]] == [(0, 2), (2, 4), (4, 5)]

@@ -1,14 +1,19 @@
 import csv
 import json
+from dataclasses import replace
 
+import makers
 import numpy as np
 import pytest
 import toys
 
 import acclimate
 from acclimate._evaluation.suggest import draw_systematically, inclusion_probabilities
+from acclimate._runtime.encoder import Head
+from acclimate._runtime.examples import Example
+from acclimate._runtime.predictor import Calibration
 
-SETTINGS = {"warmup_steps": 40, "learning_rate": 5e-3}
+SETTINGS = {"tune": False}
 
 
 def fit(bert, task="classify", **arguments):
@@ -67,6 +72,24 @@ def test_doubtful_texts_are_picked_more_often_and_weigh_less(bert):
     weights = [[pick["pick_weight"] for pick in picks if (pick["text"] in mixed) == side] for side in (True, False)]
     assert len(weights[0]) >= 4  # Random picks would hold about 2.
     assert np.mean(weights[0]) < 1 < np.mean(weights[1])
+
+
+@pytest.mark.parametrize("calibration", [None, Calibration(0.3, (2.0, 0.0))])
+def test_doubt_is_that_of_the_model_s_own_predictions(bert, calibration):
+    """The members disagree, so the mean of their logits is far from the mean of their probabilities."""
+    texts = list(dict.fromkeys(row["text"] for row in toys.examples("classify", "target", 40)))
+    member, rng = makers.member(bert, "classify"), np.random.default_rng(0)
+    centre = member.encoder.encode(list(map(Example, texts))).values.mean(0)
+    heads = [Head(weight, -weight @ centre) for weight in rng.standard_normal((2, 2, 32), np.float32)]
+    contents = makers.model_of(member)._contents
+    members = [replace(member, head=head) for head in heads]
+    predictor = replace(contents.predictor, members=members, adds_logits=True, calibration=calibration)
+    model = acclimate.Model(replace(contents, predictor=predictor))
+    doubts = np.array([1 - row["score"] for row in model.predict(texts)])
+    expected = dict(zip(texts, 10 / len(texts) / inclusion_probabilities(doubts, 10), strict=True))
+    found = {pick["text"]: pick["pick_weight"] for pick in model.suggest(texts, 10)}
+    assert found == pytest.approx({text: expected[text] for text in found}, abs=1e-3)
+    assert np.ptp(list(found.values())) > 0.3
 
 
 def test_repeats_and_shots_already_learned_are_not_picked(bert):
