@@ -1,0 +1,158 @@
+"""Engines: the forward pass of a transformer that is not being trained, in float32, bfloat16 or int8."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
+from itertools import chain, groupby
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from acclimate._encoders.backbone import find_blocks
+from acclimate._encoders.layers import gelu
+from acclimate._encoders.network import Network
+from acclimate._encoders.packing import Block
+from acclimate._encoders.products import TILE, Product, convolved_product, in_tiles, int8_product, plain_product
+from acclimate._encoders.transformer import Pass, TransformerNetwork
+from acclimate._errors import InputError
+from acclimate._tasks.batch import View
+
+ENGINES = ("float32", "bfloat16", "int8")
+_PACKED_ON = ("cpu",)  # A GPU prefers one padded call of attention to a call for each length.
+_MOST_TOKENS = 2048  # That go through a block's last layers at once, so that their activations stay in the cache.
+
+
+def _has_onednn(device: torch.device) -> bool:
+    is_x86 = torch.cpu.get_capabilities()["architecture"] == "x86_64"
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
+def choose_engine(name: str, device: torch.device) -> str:
+    """`auto` is bfloat16 where the hardware computes in it. It is never int8, which changes too many labels."""
+    if name not in ("auto", *ENGINES):
+        raise InputError(f"Unknown engine {name!r}. Use auto, {', '.join(ENGINES)}.")
+    if name == "int8" and not _has_onednn(device):
+        raise InputError("The engine int8 needs an x86 CPU as the device. Use auto, float32 or bfloat16.")
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = _has_onednn(device) and torch.cpu.get_capabilities()["avx512_bf16"]
+    return "bfloat16" if native else "float32"
+
+
+def _round_up(states: Tensor) -> Tensor:
+    """oneDNN compiles and keeps a kernel for each count of tokens, so spare ones make the counts few."""
+    spare = -len(states) % (8 if len(states) < 64 else 32)
+    return functional.pad(states, (0, 0, 0, spare)) if spare and states.is_cpu else states
+
+
+def _as_linear(product: Product, states: Tensor) -> Tensor:
+    flat = states.reshape(-1, states.shape[-1]).contiguous()
+    return product(_round_up(flat))[: len(flat)].unflatten(0, states.shape[:-1])
+
+
+def _attend(projected: Tensor, heads: int, lengths: tuple[int, ...]) -> Tensor:
+    """[tokens, 3 * width] to [tokens, width]. Neighbouring rows of one length go together, so none needs padding."""
+    mixed, start = projected.new_zeros(len(projected), projected.shape[1] // 3), 0
+    for length, rows in groupby(lengths):
+        count = len(list(rows))
+        own = slice(start, start := start + count * length)
+        parts = projected[own].view(count, length, 3, heads, -1).permute(2, 0, 3, 1, 4)
+        mixed[own].view(count, length, heads, -1).copy_(functional.scaled_dot_product_attention(*parts).transpose(1, 2))
+    return mixed
+
+
+class _PreparedBlock:
+    """A block on packed tokens, with one product for query, key and value."""
+
+    def __init__(self, block: Block, prepare: Callable[..., Product], tile: int) -> None:
+        self.block, self.tile = block, tile
+        self.project = prepare(*block.projections)
+        self.mix, self.widen, self.narrow = map(prepare, (block.mix, block.widen, block.narrow))
+
+    def __call__(self, states: Tensor, lengths: tuple[int, ...], kept: Tensor | None) -> Tensor:
+        """After attention it goes on with the `kept` tokens alone."""
+        mixed = _attend(self.project(states), self.block.heads, lengths)
+        if kept is not None:
+            states, mixed = _round_up(states[kept]), _round_up(mixed[kept])
+        return in_tiles(self._after_attention, self.tile, states, mixed)
+
+    def _after_attention(self, states: Tensor, mixed: Tensor) -> Tensor:
+        states = self.block.first_norm(states + self.mix(mixed))
+        return self.block.last_norm(states + self.narrow(gelu(self.widen(states))))
+
+
+def _sample_inputs(network: TransformerNetwork, layers: list[nn.Linear]) -> dict[nn.Module, Tensor]:
+    """Each layer's input [tokens, inputs] for fixed tokens. No user's text may shape an engine."""
+    found: dict[nn.Module, Tensor] = {}
+
+    def record(layer: nn.Module, inputs: tuple[Tensor]) -> None:
+        found.setdefault(layer, inputs[0].flatten(0, -2).clone())
+
+    size = network.encoder.config.vocab_size
+    ids = torch.randint(size, (8, min(16, network.shape.max_length)), generator=torch.Generator().manual_seed(0))
+    hooks = [layer.register_forward_pre_hook(record) for layer in layers]
+    network.tokens(View(ids, torch.ones_like(ids), None, None))
+    for hook in hooks:
+        hook.remove()
+    return found
+
+
+class _EngineNetwork(TransformerNetwork):
+    """It takes over `network`'s modules. Their float32 parameters stay, beside the products that stand in for them."""
+
+    @torch.no_grad()
+    def __init__(self, network: TransformerNetwork, engine: str) -> None:
+        vars(self).update(vars(network))
+        self.engine, blocks = engine, find_blocks(self.encoder)
+        layers = [layer for layer in blocks.modules() if type(layer) is nn.Linear]
+        samples = _sample_inputs(network, layers) if engine == "int8" else {}
+
+        # Only AMD has SSE4a. Elsewhere MKL picks its best kernels.
+        convolves = engine == "float32" and _has_onednn(self.device) and torch.cpu.get_capabilities()["sse4a"]
+
+        def prepare(*fused: nn.Linear) -> Product:
+            weight = torch.cat([layer.weight for layer in fused]) if fused[1:] else fused[0].weight
+            bias = weight.new_zeros(len(weight)) if fused[0].bias is None else torch.cat([one.bias for one in fused])
+            if fused[0] in samples:
+                return int8_product(weight, bias, samples[fused[0]])
+            if engine == "bfloat16":
+                return plain_product(weight.bfloat16(), bias.bfloat16())
+            return (convolved_product if convolves else plain_product)(weight, bias)
+
+        self.prepared: list[_PreparedBlock] = []
+        if self._layout and self.packs and self.device.type in _PACKED_ON:
+            tile = TILE if convolves else _MOST_TOKENS
+            self.prepared = [_PreparedBlock(self._layout(block), prepare, tile) for block in blocks]
+        else:
+            for layer in layers:
+                vars(layer)["forward"] = partial(_as_linear, prepare(layer))
+
+    @torch.no_grad()
+    def tokens(self, view: View, run: Pass | None = None) -> Tensor:
+        run = run or Pass()
+        if not self.prepared or view.real is None or run.keeps_layers:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.engine == "bfloat16"):
+                return super().tokens(view, run).float()
+        embedded = self.encoder.get_submodule("embeddings")(**self._inputs(view, run)).flatten(0, 1)
+        states = _round_up(embedded[view.real])
+        kept = None if run.read is None else torch.searchsorted(view.real, run.read)
+        for block in self.prepared:
+            states = self._adapt(block(states, view.lengths, kept if block is self.prepared[-1] else None), run)[0]
+        places = view.real if run.read is None else run.read
+        return embedded.index_copy_(0, places, states[: len(places)]).unflatten(0, view.ids.shape)
+
+
+def with_engine(network: Network, name: str) -> Network:
+    """A copy for inference that shares every parameter. It must be made again if the encoder is tuned or moved.
+
+    A network that is no plain transformer is returned as it is, and computes in float32.
+    """
+    engine = choose_engine(name, network.device)
+    if type(network) is not TransformerNetwork or (engine == "float32" and network.device.type != "cpu"):
+        return network
+    shared = {id(value): value for value in chain(network.parameters(), network.buffers())}
+    return _EngineNetwork(deepcopy(network, shared).eval(), engine)
