@@ -94,12 +94,12 @@ def start_peer(name: str, python: str) -> Iterator[Encode]:
 
 def own_engines(options: argparse.Namespace, texts: list[str]) -> tuple[dict[str, Encode], int, int]:
     """Each engine that suits this CPU, the texts' count of tokens, and the linear layers' operations for each token."""
-    from acclimate._data.examples import Example
     from acclimate._encoders.architectures import build_network
     from acclimate._encoders.backbone import load_encoder, load_tokenizer
     from acclimate._encoders.engines import choose_engine, with_engine
     from acclimate._encoders.network import Shape
-    from acclimate._inference.units import map_units
+    from acclimate._encoders.passes import map_units
+    from acclimate._runtime.examples import Example
 
     shape = Shape("cross-encoder", "frozen", 0, "mean", False, (), MAX_LENGTH, prompt=PROMPT, unit_length=True)
     task = shape.build_task("classify", ["no", "yes"], load_tokenizer(options.encoder))

@@ -8,8 +8,8 @@ import toys
 
 from acclimate._encoders import engines, products
 from acclimate._encoders.engines import ENGINES, choose_engine, with_engine
+from acclimate._encoders.passes import map_units
 from acclimate._errors import InputError
-from acclimate._inference.units import map_units
 
 CPU = torch.device("cpu")
 TOLERANCE = {"float32": 1e-5, "bfloat16": 0.02, "int8": 0.05}

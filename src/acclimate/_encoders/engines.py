@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._encoders.backbone import find_blocks
+from acclimate._encoders.batch import View
 from acclimate._encoders.layers import gelu
 from acclimate._encoders.network import Network
 from acclimate._encoders.packing import Block
 from acclimate._encoders.products import TILE, Product, convolved_product, in_tiles, int8_product, plain_product
 from acclimate._encoders.transformer import Pass, TransformerNetwork
 from acclimate._errors import InputError
-from acclimate._tasks.batch import View
 
 ENGINES = ("float32", "bfloat16", "int8")
 _PACKED_ON = ("cpu",)  # A GPU prefers one padded call of attention to a call for each length.
