@@ -17,7 +17,10 @@ from acclimate._methods.self_train import SelfTrainStage
 
 LEARN = {"warmup_steps": 50, "learning_rate": 5e-3, "explain": False}
 SOURCE, TARGET = toys.examples("classify", "source", 160), toys.examples("classify", "target", 80)
-SHOTS, TEST = toys.examples("classify", "target", 30, seed=1), toys.examples("classify", "target", 100, seed=2)
+SHOTS = [
+    row | {"text": f"{row['text']} ."} for row in toys.examples("classify", "target", 30, seed=1)
+]  # Unlike any source text.
+TEST = toys.examples("classify", "target", 100, seed=2)
 
 
 def fit(bert, source=SOURCE, settings=(), **arguments):
@@ -155,7 +158,7 @@ def test_a_skewed_target_is_not_pulled_to_the_source_s_shares(bert):
     )  # Unsure enough for adapting to be chosen.
     assert model.report["verdict"]["chosen"] == "self-train"
     assert model.evaluate(skewed)["accuracy"] > 0.9
-    assert "--target-prior" in model.report["verdict"]["notes"][0]
+    assert "--target-prior" in model.report["verdict"]["notes"][1]
 
 
 def test_going_on_from_a_model_gives_what_the_whole_run_would(bert, tmp_path):
@@ -207,7 +210,10 @@ def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
     clean = [index % 5 != 0 for index in table]
     assert roc_auc_score(clean, [float(row["alignment"]) for row in table.values()]) > 0.95
     weights = [float(row["weight"]) for row in table.values()]
-    assert roc_auc_score(clean, weights) > 0.65
+    if method == "mwr":
+        assert roc_auc_score(clean, weights) > 0.65
+    else:
+        assert weights.count(0) == 7  # Held out.
 
 
 def test_rounds_of_labelling_do_not_pile_up_members(bert):

@@ -6,6 +6,7 @@ That last layer serves training. A model predicts with its member's `Head`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._encoders.backbone import hash_weights
+from acclimate._encoders.engines import choose_engine, with_engine
 from acclimate._encoders.network import Network
 from acclimate._encoders.passes import map_units
 from acclimate._encoders.states import StateCache
@@ -39,6 +41,7 @@ class NetworkEncoder:
     backbone: str
     revision: str | None  # None for a backbone that came from a folder.
     cache: StateCache | None = None  # Only while nothing below the network's head changes.
+    engine: str | None = None  # Likewise. With none, the network itself runs, as in training.
 
     @classmethod
     def build(
@@ -63,11 +66,20 @@ class NetworkEncoder:
         shape = {name: value for name, value in asdict(network.shape).items() if name not in _NOT_IN_STATES}
         parts = (part for part in network.children() if part is not network.head)
         weights = [self.revision if published and part is network.encoder else hash_weights(part) for part in parts]
-        return digest(_STATES_VERSION, network.device.type, shape, weights)
+        return digest(_STATES_VERSION, network.device.type, self.engine, shape, weights)
 
     def cached(self) -> Self:
         """A copy that encodes each row once, in this run and in later ones."""
         return self if self.cache else replace(self, cache=StateCache(self.key, open_store()))
+
+    def on_engine(self, name: str | None) -> Self:
+        """A copy with no cache. `name` may be `auto`."""
+        return replace(self, cache=None, engine=name and choose_engine(name, self.network.device))
+
+    @cached_property
+    def _runner(self) -> Network:
+        """Made at the first text that is not cached, since that takes a moment and some memory."""
+        return with_engine(self.network, self.engine) if self.engine else self.network
 
     @property
     def head(self) -> Head:
@@ -80,13 +92,13 @@ class NetworkEncoder:
         network = self.network.fork()
         network.head[-1] = nn.utils.skip_init(nn.Linear, *head.weight.shape[::-1]).to(network.last_layer.weight)
         network.set_head(head)
-        return replace(self, network=network)
+        return replace(self, network=network, cache=None, engine=None)
 
     def features(self, rows: Sequence[Row], *, hold: bool = True) -> Tensor:
         """[units, features] on the CPU: what the network's head reads, before any hidden layers that it has."""
 
         def encode(some: Sequence[Row]) -> Tensor:
-            return map_units(self.network, some, self.network.features)
+            return map_units(self._runner, some, self._runner.features)
 
         return self.cache.get(rows, encode, self.network.processes, hold=hold) if self.cache else encode(rows)
 
@@ -97,7 +109,7 @@ class NetworkEncoder:
             return layers(network.last_layer.weight.new_empty(0, network.feature_count)).cpu()
         if self.cache:
             return layers(self.features(rows, hold=hold).to(network.last_layer.weight)).cpu()
-        return map_units(network, rows, lambda chunk: layers(network.features(chunk)))
+        return map_units(self._runner, rows, lambda chunk: layers(self._runner.features(chunk)))
 
     def states(self, rows: Sequence[Row], *, hold: bool = True) -> Tensor:
         """[units, features] on the CPU: what a linear head reads."""
@@ -117,3 +129,9 @@ class NetworkEncoder:
 
 NetworkMember: TypeAlias = Member[NetworkEncoder]
 NetworkPredictor: TypeAlias = Predictor[NetworkEncoder]
+
+
+def on_engine(predictor: NetworkPredictor, name: str) -> NetworkPredictor:
+    return replace(
+        predictor, members=[replace(item, encoder=item.encoder.on_engine(name)) for item in predictor.members]
+    )

@@ -96,7 +96,7 @@ class Auto:
         yield from shorter if asks_to_tune(problem) else (option | {"tune": False} for option in (first, *shorter))
 
     def _tuning_work(self, problem: Problem) -> float:
-        settings, context = problem.job.settings, replace(self.context, encoder=replace(self.encoders[0], cache=None))
+        settings, context = problem.job.settings, replace(self.context, encoder=self.encoders[0].on_engine(None))
         work = sum(stage.work(context) for stage in source_recipe(settings, context))
         work += sum(
             item.work(settings, context) for item in self._candidates if isinstance(item, Tuned) and item.suits(problem)

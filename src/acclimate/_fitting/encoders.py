@@ -122,7 +122,8 @@ def build_encoder(job: Job, inputs: Inputs, spec: EncoderSpec) -> NetworkEncoder
 def for_job(encoder: NetworkEncoder, job: Job) -> NetworkEncoder:
     """A copy of a fitted model's encoder, so that the caller's model stays as it is."""
     network = encoder.network
-    return replace(encoder, network=_set_up(network.fork() if network.device == job.device else deepcopy(network), job))
+    network = _set_up(network.fork() if network.device == job.device else deepcopy(network), job)
+    return replace(encoder, network=network).on_engine(job.engine)
 
 
 def warn_of_backbone(job: Job, encoder: NetworkEncoder) -> None:

@@ -32,6 +32,7 @@ class Job:
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
     backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
+    engine: str = "float32"  # That runs the networks which are not being trained.
     names_architecture: bool = False
     chose_length: bool = False  # The setting max_length came from the data, and not from the user.
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.

@@ -51,7 +51,7 @@ def _learner(problem: Problem, encoder: NetworkEncoder, name: str | None, *, add
         return {f"source_dev_{metric}": value for metric, value in scores.items()}
 
     only_head_learns = encoder.frozen and job.settings.tuning == "frozen"
-    context = context_for(problem, encoder.cached() if only_head_learns else replace(encoder, cache=None))
+    context = context_for(problem, encoder.cached() if only_head_learns else encoder)
     key = digest(hash_code(), job.seed, job.device.type, encoder.network.fingerprint())
     lineage, evaluate = (Lineage((name,), key), dict) if name else (Lineage((), key), log_scores)
     learner = Learner(

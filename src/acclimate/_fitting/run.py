@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from acclimate._data.hashes import text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
 from acclimate._encoders.backbone import hash_weights
-from acclimate._encoders.encoder import NetworkPredictor
+from acclimate._encoders.encoder import NetworkPredictor, on_engine
 from acclimate._errors import InputError, listed
 from acclimate._fitting.auto import Auto
 from acclimate._fitting.budget import plan_budget
@@ -106,11 +105,7 @@ def _for_use(predictor: NetworkPredictor, job: Job) -> NetworkPredictor:
     """Each process predicts for itself. Only runs that share their stages go on caching, for the test set's sake."""
     for member in predictor.members:
         member.encoder.network.processes = ONE_PROCESS
-    if job.stage_cache:
-        return predictor
-    return replace(
-        predictor, members=[replace(item, encoder=replace(item.encoder, cache=None)) for item in predictor.members]
-    )
+    return predictor if job.stage_cache else on_engine(predictor, job.engine)
 
 
 def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began: float) -> Contents:

@@ -77,7 +77,11 @@ def build_frozen(job: Job, inputs: Inputs, backbone: str, architecture: str | No
         _WORD_LAYERS.get(backbone) if unit == "word" else None,
         unit == "text" or architecture == "bi-encoder",
     )
-    return build_encoder(job, inputs, EncoderSpec(backbone, architecture, "frozen", layers, unit_length)).cached()
+    return (
+        build_encoder(job, inputs, EncoderSpec(backbone, architecture, "frozen", layers, unit_length))
+        .on_engine(job.engine)
+        .cached()
+    )
 
 
 def _is_short_of_time(problem: Problem) -> bool:

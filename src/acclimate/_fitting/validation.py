@@ -172,7 +172,9 @@ def plan_job(
     word_vectors: str | os.PathLike[str] | None = None,
     processes: ProcessGroup = ONE_PROCESS,
     metric: str | None = None,
+    engine: str = "auto",
 ) -> "Job":
+    from acclimate._encoders.engines import choose_engine
     from acclimate._fitting.job import Job
     from acclimate._runtime.tasks import build_task
     from acclimate._training.devices import pick_device
@@ -200,7 +202,7 @@ def plan_job(
         os.fspath(backbone or (PAPER_BACKBONE if preset else DEFAULT_BACKBONE)),
         architecture,
         int(seed),
-        pick_device(device),
+        chosen_device := pick_device(device),
         progress,
         start,
         _check_prior(target_prior, inputs, task) if target_prior else None,
@@ -208,6 +210,7 @@ def plan_job(
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,
         backbones=named,
+        engine=choose_engine(engine, chosen_device),
         chose_length=chose_length,
         names_architecture=names_architecture,
         metric=_check_metric(metric, task, method, start),
