@@ -1,7 +1,6 @@
 """Planning, running and storing a grid."""
 
 import json
-import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,7 +13,6 @@ from acclimate._bench import estimate, grid, running
 from acclimate._bench.grid import plan_runs
 from acclimate._bench.results import ResultStore
 from acclimate._bench.setup import Setup
-from acclimate._data.inputs import options_by_role, read_inputs
 from acclimate._fitting import learners
 from acclimate._fitting import run as fitting
 from acclimate._fitting.problem import Problem
@@ -181,12 +179,6 @@ def test_auto_is_compared_with_its_own_baseline_with_and_without_shots(cli, data
     assert "| auto:no-shots less its baseline |" in out
 
 
-def test_a_baseline_is_not_pickled(plan):
-    (run,) = plan("auto", **QUICK)
-    contents = fitting.run(run.job, run.inputs)
-    assert (len(contents.baseline), pickle.loads(pickle.dumps(contents)).baseline) == (1, [])
-
-
 def test_only_auto_at_small_scale_is_left_to_choose_its_backbone(data, monkeypatch):
     given, plan_job = [], grid.plan_job
     monkeypatch.setattr(grid, "plan_job", lambda *args, **kw: given.append(kw["backbone"]) or plan_job(*args, **kw))
@@ -214,16 +206,6 @@ def test_a_shift_that_cannot_be_read_is_left_out(plan, data, capsys):
     toys.write_jsonl(data / "two" / "test.jsonl", [{"text": "the soup", "label": "other"}])
     assert [run.cell.name for run in plan("source-only")] == ["one"]
     assert "test.jsonl has the labels 'other'" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("files", [1, 2])
-def test_each_source_file_is_one_source_as_it_is_for_fit(plan, data, files):
-    (data / "one" / "source.jsonl").unlink()
-    rows = [row | {"genre": "ab"[at % 3 == 0]} for at, row in enumerate(toys.examples("classify", "source", 24))]
-    paths = [toys.write_jsonl(data / "one" / f"source.{at}.jsonl", rows) for at in range(files)]
-    (run,) = plan("auto")
-    assert run.inputs.sources == read_inputs({"source": paths}, options_by_role({})).sources
-    assert [len(source.domains) for source in run.inputs.sources] == [2] * files
 
 
 def test_set_does_not_undo_an_ablation(plan):

@@ -194,6 +194,15 @@ def test_auto_runs_as_it_does_by_default(ace, reviews, pairs, name, cell):
     assert replace(run.job, shared_stages=None) == plan_job(run.inputs, "auto", settings=EVERY_RUN)
 
 
+@pytest.mark.parametrize("name", ["shifts", "ace05"])
+def test_a_shift_s_sources_are_its_inputs_and_not_their_genres(tmp_path, name):
+    for place, number in product(("source.a/bn", "source.a/nw", "source.b/nw", "target/bc", "test/wl"), range(3)):
+        stem = f"{place}/{number}"
+        samples.write(tmp_path, {f"{stem}.sgm": samples.SGM, f"{stem}.apf.xml": samples.apf((21, 28, "resigned"))})
+    (run,) = plan_runs(tmp_path, Setup(name), ["auto"])
+    assert run.inputs.sources == [("source.a", {0, 1}), ("source.b", {2})]
+
+
 def test_each_other_domain_of_fdu_is_a_source(reviews):
     inputs = plan_runs(reviews, Setup("fdu-mtl"), ["auto"], ["MR"])[0].inputs
     names = {(row.text.split()[0], inputs.sources[inputs.source_of(row)].name) for row in inputs.examples["source"]}

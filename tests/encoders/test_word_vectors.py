@@ -10,7 +10,7 @@ import toys
 
 import acclimate
 from acclimate._encoders.baselines.glove import read_glove
-from acclimate._encoders.baselines.word_vectors import load_word_vectors
+from acclimate._encoders.baselines.word_vectors import borrow_word_vectors, load_word_vectors
 
 QUICK = {"max_steps": 3, "explain": False}
 ROWS = "the 1 2 3\ncat -1 0.5 2e-1\n"
@@ -136,6 +136,9 @@ def test_a_model_holds_its_frozen_vectors_and_names_their_file(tmp_path, tuning)
 def test_without_a_file_the_backbone_s_embeddings_stand_in_and_are_kept(bert, tmp_path, monkeypatch):
     backbone, pairs = shutil.copytree(bert, tmp_path / "bert"), toys.examples("match", "target", 8)
     monkeypatch.setattr("acclimate._fitting.encoders.find_revision", lambda name: "0" * 40)  # As if from the hub.
+    monkeypatch.setattr(
+        "acclimate._fitting.encoders.borrow_word_vectors", lambda name, _: borrow_word_vectors(name, None)
+    )
     with pytest.warns(acclimate.AcclimateWarning) as caught:
         model = fit(backbone=backbone, out=tmp_path / "m")
     assert sum("stand in for GloVe" in str(item.message) for item in caught) == 1

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from acclimate._evaluation.folds import deal, weigh
+from acclimate._evaluation.folds import evidence_weights, make_folds
 from acclimate._evaluation.gain import Evidence, estimate_gain, estimate_score, pick
 from acclimate._evaluation.groups import find_distinct, find_groups
 from acclimate._evaluation.metrics import ACCURACY
@@ -110,12 +110,12 @@ def test_the_least_error_wins_among_those_that_do_not_trail_the_baseline(hits, e
 
 def test_folds_share_out_each_class_and_keep_repeats_together():
     shots = [Example(f"text {index}", label="ab"[index % 4 == 0]) for index in range(24)]
-    folds = deal(shots, range(24), 3, seed=0)
+    folds = make_folds(shots, range(24), 3, seed=0)
     assert sorted(index for fold in folds for index in fold) == list(range(24))
     assert [sum(shots[index].label == "b" for index in fold) for fold in folds] == [2, 2, 2]
-    assert all({index % 24 for index in fold} <= set(fold) for fold in deal(shots * 2, range(48), 3, seed=0))
+    assert all({index % 24 for index in fold} <= set(fold) for fold in make_folds(shots * 2, range(48), 3, seed=0))
 
 
 def test_a_prior_gives_each_class_its_share_of_the_weight():
     shots = [Example("x", label="a", pick_weight=3), Example("y", label="a"), Example("z", label="b")]
-    assert weigh(shots, {"a": 0.2, "b": 0.8}) / 3 == pytest.approx([0.15, 0.05, 0.8])
+    assert evidence_weights(shots, {"a": 0.2, "b": 0.8}) / 3 == pytest.approx([0.15, 0.05, 0.8])

@@ -71,7 +71,7 @@ def test_every_encoder_learns_and_loads_again(backbones, tmp_path, family, tunin
 @pytest.mark.parametrize(("method", "task"), FEWER_CASES)
 def test_the_seed_decides_the_predictions(bert, method, task):
     def run(seed):
-        model = fit(bert, method, task, QUICK | {"dropout": True}, seed=seed)
+        model = fit(bert, method, task, QUICK | {"dropout": True, "explain": False}, seed=seed)
         return model.predict(toys.examples(task, "target", 8)), model.history
 
     first = run(3)
@@ -82,7 +82,7 @@ def test_the_seed_decides_the_predictions(bert, method, task):
 
 @pytest.mark.parametrize(("method", "task"), [case for case in FEWER_CASES if get_method(case[0]).paper])
 def test_the_paper_preset_runs(bert, method, task):
-    model = fit(bert, method, task, {"warmup_steps": 1, "max_steps": 2}, preset="paper")
+    model = fit(bert, method, task, {"warmup_steps": 1, "max_steps": 2, "explain": False}, preset="paper")
     settings = model._contents.description["settings"]
     assert {name: settings[name] for name in ("batch_size", "pooling", "tuning")}.items() <= get_method(
         method

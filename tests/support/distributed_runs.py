@@ -25,7 +25,7 @@ CASES = {
     "msp-da": ("msp-da", "classify", {"batch_size": 3}),  # Often one hard row, which leaves a process idle.
     "msp-da-events": ("msp-da", "events", {"order": 2, "split": "random"}),
     "target-mlm": ("target-mlm", "classify", {}),
-    "auto": ("auto", "match", {"folds": 2}),
+    "auto": ("auto", "match", {"folds": 2, "candidates": "fine-tune"}),
     "auto-no-shots": ("auto", "classify", {}),
     "auto-frozen": ("auto", "classify", {"tune": False}),
 }
