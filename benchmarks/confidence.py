@@ -53,6 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--backbone")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--stage-cache", type=Path, default=Path(".stage-cache"))
+    parser.set_defaults(balanced=0, grouped=0)
     options = parser.parse_args(arguments)
     settings = dict(item.split("=", 1) for item in options.set)
     setup = Setup("shifts", split=options.split, backbone=options.backbone, settings=settings)
