@@ -38,13 +38,13 @@ def _percent(value: float | None) -> str:
     return "<0.1%" if value and 0 < value < 0.0005 else _number(value, ".1%")
 
 
-def _readable(name: str) -> str:
+def readable(name: str) -> str:
     if name.startswith("f1:"):
         return f"F1 of {name.removeprefix('f1:')}"
     return _NAMES.get(name, name.replace("_", " "))
 
 
-def _setting(value: object) -> str:
+def setting(value: object) -> str:
     """As it would be written after --set."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
@@ -58,7 +58,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, points=_points, percent=_percent, readable=_readable, setting=_setting)
+    environment.filters.update(number=_number, points=_points, percent=_percent, readable=readable, setting=setting)
     environment.globals.update(source_names=source_names, measure=measure, remark=remark, place=place)
     environment.globals.update(too_few_source_examples=too_few_source_examples, headlines=_HEADLINES)
     return environment
