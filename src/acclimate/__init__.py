@@ -4,6 +4,7 @@ import typing as _typing
 
 from acclimate._api.fit import fit, load
 from acclimate._api.model import Model
+from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
 from acclimate._errors import AcclimateWarning, InputError
 from acclimate._runtime.examples import PredictedEvent, Prediction
 from acclimate._version import __version__
@@ -11,10 +12,14 @@ from acclimate._version import __version__
 __all__ = [
     "AcclimateClassifier",
     "AcclimateWarning",
+    "Evaluation",
     "InputError",
     "Model",
     "PredictedEvent",
     "Prediction",
+    "Report",
+    "Suggestion",
+    "Verdict",
     "__version__",
     "fit",
     "load",

@@ -94,11 +94,11 @@ def _classes(y: Any, weights: NDArray[np.float64]) -> tuple[NDArray[Any], NDArra
 
 
 def _with_new_classes(
-    classes: NDArray[Any], shares: NDArray[np.float64], of_shots: Any
+    classes: NDArray[Any], shares: NDArray[np.float64], others: Any
 ) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Those that only the shots have take their places among the classes, with no share."""
+    """Those of `others` that `y` lacks take their places among the classes, with no share."""
     by_name = dict(zip(map(_name, classes), shares, strict=True))
-    if new := [value for value in np.ravel(of_shots) if _name(value) not in by_name]:
+    if new := [value for value in np.ravel(others) if _name(value) not in by_name]:
         classes = np.unique(np.concatenate([classes, new]))
     return classes, np.array([by_name.get(_name(value), 0.0) for value in classes])
 
@@ -111,6 +111,11 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     parameters are those of `acclimate.fit`. After `fit`, `model_` is the `acclimate.Model`.
 
     With an indicator matrix as `y`, a text may have several labels, and `classes_` are the numbers of its columns.
+    As with any estimator, a pickle holds the parameters. Pickle `model_` to leave out `target` and `shots`.
+
+    Example:
+        >>> classifier = AcclimateClassifier(target=messages, other="none").fit(emails, labels)
+        >>> classifier.predict(["Where is my order?"])
     """
 
     def __init__(
@@ -124,6 +129,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         settings: Mapping[str, object] | None = None,
         target_prior: Mapping[Any, float] | None = None,
         metric: str | None = None,
+        other: Any = None,
         seed: int = 0,
         device: str | None = None,
     ) -> None:
@@ -135,6 +141,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.settings = settings
         self.target_prior = target_prior
         self.metric = metric
+        self.other = other
         self.seed = seed
         self.device = device
 
@@ -159,7 +166,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return label(self.shots[0], self.shots[1], "shots")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` says how much each row of `X` counts beside the others."""
+        """Learn the labels `y` of the source `X`, and return self. `sample_weight` says how much each row counts."""
         marks = _as_marks(y)
         label = _labelled if marks is None else partial(_marked, width=marks.shape[1])
         source = label(X, y, "X")
@@ -167,6 +174,8 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, shares = (
             _classes(y, weights) if marks is None else (np.arange(marks.shape[1]), np.zeros(marks.shape[1]))
         )
+        if self.other is not None and isinstance(self.other, str) != isinstance(classes[0], str):
+            raise InputError(f"other must be a string if the labels in y are, and else a number, not {self.other!r}.")
         self.model_ = fit(
             WeightedRows(source, weights.tolist()),
             target=None if self.target is None else _rows(self.target, "target"),
@@ -178,6 +187,7 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             settings={"explain": False, **(self.settings or {})},  # A search would pay for weights.csv in every fold.
             target_prior={_name(value): share for value, share in (self.target_prior or {}).items()},
             metric=self.metric,
+            other=None if self.other is None else _name(self.other),
             read={"label_sets": marks is not None},
             seed=self.seed,
             device=self.device,
@@ -185,6 +195,8 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
         if marks is None and self.shots is not None:
             classes, shares = _with_new_classes(classes, shares, self.shots[1])
+        if marks is None and self.other is not None:
+            classes, shares = _with_new_classes(classes, shares, [self.other])
         self.classes_, self._shares, self._label_sets = classes, shares, marks is not None
         return self
 

@@ -16,11 +16,12 @@ from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_s
 from acclimate._data.reading import Data
 from acclimate._data.weights import WeightedRows
 from acclimate._distributed import connect, launched_processes
-from acclimate._encoders.hub import refuse_unreadable_head
+from acclimate._encoders.hub import HubError, fetch_file, is_cached, refuse_unreadable_head
 from acclimate._errors import InputError, TrainingError, warn
 from acclimate._fitting.validation import Backbones, plan_job, require_roles
 from acclimate._methods import check_method, get_method
-from acclimate._storage.run_folder import RunFolder
+from acclimate._storage.contents import MANIFEST
+from acclimate._storage.run_folder import RunFolder, check_records_folder
 from acclimate._terminal import say
 from acclimate._training.stopping import Terminated, raising_on_sigterm
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def _is_model_folder(path: Path) -> bool:
-    return (path / "acclimate.json").is_file()
+    return (path / MANIFEST).is_file()
 
 
 def _split_target(target: Data | Sequence[Data]) -> list[Data]:
@@ -84,7 +85,7 @@ def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
             warn(f"The method {job.method} does not train on the {role}.")
 
 
-def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
+def _fit_into(out: Path, records: Path | None, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
     from acclimate._fitting.run import reopen, run
     from acclimate._storage import model_folder
 
@@ -92,12 +93,13 @@ def _fit_into(out: Path, job: "Job", inputs: Inputs, *, resume: bool, began: flo
     with raising_on_sigterm(), ExitStack() as held:
         on_main(lambda: held.enter_context(run_folder.locked()))
         if resume and on_main(lambda: _is_model_folder(out)):
-            contents = reopen(job, inputs, out)
+            contents = reopen(job, inputs, out, records)
         else:
             on_main(lambda: require_free(out, folder=True))
             try:
                 contents = run(job, inputs, run_folder, resume=resume, began=began)
-                on_main(lambda: model_folder.save(contents, out, within=run_folder.checkpoints))
+                saved = on_main(lambda: model_folder.save(contents, out, records, within=run_folder.checkpoints).run)
+                contents = replace(contents, run=saved)
             except (KeyboardInterrupt, Terminated, OSError, TrainingError) as error:
                 if run_folder.has_checkpoints:
                     going_on = "" if isinstance(error, TrainingError) else " To go on, run it again with --resume."
@@ -131,36 +133,59 @@ def fit(
     word_vectors: str | os.PathLike[str] | None = None,
     metric: str | None = None,
     other: str | None = None,
+    run: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """Train a model for the target domain, and save it to `out` if that is given.
+    """Train a model for the target domain.
 
-    Each input is a path, a list of dicts, a DataFrame or a `datasets.Dataset`. `source` is labelled, and may be a
-    list of inputs, one for each domain. `target` may be a list of texts; labels in it are never read. `shots` are a
-    few labelled target examples. Both may be a list of inputs, which are pooled; in a list for `target`, give files
-    as `Path` objects, since strings are texts. The default `method`, `auto`, leaves its verdict in
-    `model.report["verdict"]`.
-
-    With no `backbone`, `auto` chooses encoders from a short list; with a list of them, it chooses among those.
-    `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
-    one: `{"label_column": "stars", "target:text_column": "body"}`. `from_model` takes the place of the source stage:
-    it is a `Model`, or whatever `load` opens, such as your own fine-tuned transformers model.
-    `target_prior` gives the target's class shares, and `budget` is in minutes. With `out`, the run keeps checkpoints,
-    and `resume` goes on from them. `word_vectors` is a GloVe text file, for the networks that read words.
-    `metric` is what `auto` aims at: `accuracy`, `macro-f1`, `balanced-accuracy`, `f1` or `f1:LABEL`.
-
-    A label in the shots that the source or `from_model` lacks is a new class. `other` names the class for texts that
-    fit no other, with or without examples of it.
-
+    Each input is a path, a list of dicts, a DataFrame or a `datasets.Dataset`, or a list of such inputs.
     Under `torchrun` or `accelerate launch`, the processes train one model together: make the same call in each.
 
-    Raises `InputError` for bad data or settings, before training starts.
+    Args:
+        source: Labelled examples. A list of inputs has one for each domain.
+        target: Target texts, whose labels are never read. A list of strings is texts, so list files as `Path` objects.
+        shots: A few labelled target examples. A label that the source or `from_model` lacks is a new class.
+        source_dev: Labelled source examples to score on. Without them, some of the source is held out.
+        method: One that `acclimate methods` lists. The default, `auto`, also gives a verdict.
+        out: A new or empty folder for the model. With it, the run keeps checkpoints.
+        task: `classify`, `match` or `events`. By default the data tells.
+        backbone: An encoder's name or folder, or a list for `auto` to choose from. By default, a built-in short list.
+        architecture: For pairs: `cross-encoder`, `bi-encoder`, `siamese-lstm` or `match-pyramid`.
+        preset: `paper`, for the method's model and settings as published.
+        settings: Those that `acclimate methods` lists.
+        read: Reading options, for all inputs or for one: `{"label_column": "stars", "target:text_column": "body"}`.
+        seed: The same seed gives the same model on a CPU.
+        device: As for `load`.
+        progress: Whether to show progress on stderr.
+        from_model: A `Model`, or whatever `load` opens, to go on from.
+        target_prior: The target's class shares, if you know them.
+        budget: Shorten the run to about this many minutes.
+        resume: Go on from the checkpoints of a run that was stopped.
+        word_vectors: A GloVe text file, for the networks that read words.
+        metric: What `auto` aims at: `accuracy`, `macro-f1`, `balanced-accuracy`, `f1` or `f1:LABEL`.
+        other: The class for texts that fit no other, with or without examples of it.
+        run: A folder for the run's records, which quote your texts. By default `OUT.run`.
+
+    Returns:
+        The model.
+
+    Raises:
+        InputError: The data or the settings are bad. It is raised before training starts.
+
+    Example:
+        >>> model = acclimate.fit("emails.csv", target="messages.txt", shots="shots.csv", out="adapted")
+        >>> model.report["verdict"]["outcome"]
+        'helped'
     """
     began, method, processes = time.monotonic(), check_method(method), launched_processes()
     progress = progress and processes.is_main
     if out is None and resume:
         raise InputError("There is nothing to resume without `out`: only a run that has one keeps checkpoints.")
+    if out is None and run is not None:
+        raise InputError("The records go to `run` when the model goes to `out`. Give both, or give both to `save`.")
+    records = None if run is None else Path(run)
     if out is not None and not (resume and _is_model_folder(Path(out))):
         require_free(Path(out), folder=True)
+        check_records_folder(records, Path(out))
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
     given = _by_role(source, source_dev, shots, target)
     if isinstance(start, OnnxModel):
@@ -188,17 +213,43 @@ def fit(
     _warn_of_unused(job, inputs)
     connect(processes, job.device)
     if out is not None:
-        return _fit_into(Path(out), job, inputs, resume=resume, began=began)
+        return _fit_into(Path(out), records, job, inputs, resume=resume, began=began)
 
-    from acclimate._fitting.run import run
+    from acclimate._fitting import run as fitting
 
-    return Model(run(job, inputs, began=began))
+    return Model(fitting.run(job, inputs, began=began))
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
-    """Open a model folder, an ONNX export, or a fine-tuned transformers classifier or tagger by folder or hub name.
+def _is_published(name: str) -> bool:
+    """Whether a name on the hub is a model folder, and not a transformers model."""
+    if is_cached(name, MANIFEST):
+        return True
+    try:
+        refuse_unreadable_head(name)
+    except InputError as error:
+        if isinstance(error, HubError) or is_cached(name, "config.json") or not fetch_file(name, "main", MANIFEST):
+            raise
+        return True
+    return False
 
-    `device` is `cpu`, `cuda`, `cuda:N` or `mps`; by default CUDA where there is one.
+
+def load(
+    path: str | os.PathLike[str], *, device: str | None = None, run: str | os.PathLike[str] | None = None
+) -> Model:
+    """Open a model.
+
+    Args:
+        path: A model folder or a fine-tuned transformers classifier or tagger, by its path or its name on the Hugging
+            Face hub. Or the folder of an ONNX export.
+        device: `cpu`, `cuda`, `cuda:N` or `mps`. By default CUDA, where there is one.
+        run: The folder of its run's records, if that is not `PATH.run`. Only `verify` needs them.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> acclimate.load("adapted").labels
+        ['billing', 'delivery']
     """
     folder = Path(path)
     if not (folder.is_dir() or is_on_hub(folder)):
@@ -206,7 +257,8 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
             f"There is no folder {os.fspath(path)}. Give the --out folder of a fit, or a fine-tuned transformers "
             "model: its folder, or a name that is cached or can be downloaded from the Hugging Face hub."
         )
-    if not _is_model_folder(folder):
+    published = not folder.is_dir() and _is_published(folder.as_posix())
+    if folder.is_dir() and not _is_model_folder(folder):
         refuse_unreadable_head(folder.as_posix())
     if (folder / "export.json").is_file() and not _is_model_folder(folder):
         return OnnxModel(folder, device)
@@ -214,8 +266,11 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Model:
     from acclimate._storage import model_folder, own_model
     from acclimate._training.devices import own_randomness, pick_device
 
-    chosen = pick_device(device)
+    chosen, records = pick_device(device), None if run is None else Path(run)
     with own_randomness(chosen):
+        if published:  # Nothing is to be written to the hub's cache.
+            contents = model_folder.load(model_folder.download(folder.as_posix()), chosen, records)
+            return Model(replace(contents, folder=None, run=records and contents.run))
         if not folder.is_dir() or ((folder / "config.json").is_file() and not _is_model_folder(folder)):
             return OwnModel(own_model.load(folder.as_posix(), chosen))
-        return Model(model_folder.load(folder, chosen))
+        return Model(model_folder.load(folder, chosen, records))

@@ -4,8 +4,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, cast
 
+from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
+from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import read_inputs
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import Result
@@ -14,19 +17,42 @@ from acclimate._data.reading import Data, Reader, describe, read_labelled
 from acclimate._errors import InputError, listed, warn
 from acclimate._evaluation.sure import check_precision, mark_sure, sure_threshold
 from acclimate._runtime.examples import Example, Prediction, count_labels
+from acclimate._storage.contents import Contents
 
 if TYPE_CHECKING:
     from acclimate._encoders.encoder import NetworkPredictor
     from acclimate._evaluation.scoring import Scoring
     from acclimate._runtime.tasks import Task
-    from acclimate._storage.model_folder import Contents
+
+
+def _unpickle(kind: type["Model"], files: dict[str, bytes], device: str | None) -> "Model":
+    from acclimate._api.fit import load
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name, data in files.items():
+            (path := Path(folder, name)).parent.mkdir(exist_ok=True)
+            path.write_bytes(data)
+        return kind(replace(load(folder, device=device)._contents, folder=None))
 
 
 class Model:
-    """What `acclimate.fit` and `acclimate.load` return."""
+    """A fitted model, with the records of its run if they are at hand. `acclimate.fit` and `acclimate.load` make one.
 
-    def __init__(self, contents: "Contents") -> None:
+    It pickles as the bytes of its folder, so a pickle holds none of your texts, and cannot `verify`.
+    """
+
+    def __init__(self, contents: Contents) -> None:
         self._contents = contents
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from acclimate._storage.model_folder import write_model
+
+        with TemporaryDirectory() as folder:
+            write_model(self._contents, Path(folder))
+            paths = (path for path in Path(folder).rglob("*") if path.is_file())
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        on_cpu = self._contents.predictor.members[0].encoder.network.device.type == "cpu"
+        return _unpickle, (type(self), files, "cpu" if on_cpu else None)
 
     def __repr__(self) -> str:
         return f"Model(task={self.task!r}, method={self._contents.description['method']!r}, labels={self.labels!r})"
@@ -52,18 +78,26 @@ class Model:
         return self._contents.history
 
     @property
-    def report(self) -> dict[str, Any]:
-        """The contents of report.json."""
-        return self._contents.report
+    def report(self) -> Report:
+        """The run's report.json, or without the run the model's, which quotes no text."""
+        return cast(Report, self._contents.report)
 
     def predict(
         self, data: Data, *, read: Mapping[str, Any] | None = None, precision: float | None = None
     ) -> list[Prediction]:
-        """One row for each example, in order.
+        """Predict for each example.
 
-        `data` is a path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
-        `read` holds reading options, such as `{"text_column": "body"}`. With `precision`, such as 0.95, each row
-        gains `sure`: the rows that are sure can be trusted to be right at that rate.
+        Args:
+            data: A path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
+            read: Reading options, such as `{"text_column": "body"}`.
+            precision: A rate such as 0.95. Each row gains `sure`, and the sure rows are right at that rate.
+
+        Returns:
+            One row for each example, in order.
+
+        Example:
+            >>> model.predict(["Where is my order?"])[0]["label"]
+            'delivery'
         """
         check_precision(precision)
         if isinstance(data, str) and not os.path.exists(data):
@@ -73,13 +107,21 @@ class Model:
 
     def evaluate(
         self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
-    ) -> dict[str, Any]:
-        """`examples`, with `accuracy` and `macro_f1`, or for events `precision`, `recall`, `f1` and `identification`.
+    ) -> Evaluation:
+        """Score the model on labelled examples.
 
-        Also `interval`, `per_class` and `confusion`, and under `against` a paired test against a second model.
-        With several labels a text: micro `precision`, `recall` and `f1`, `macro_f1`, and no `confusion`.
+        Args:
+            data: Labelled examples, in any form that `predict` takes.
+            read: Reading options, such as `{"label_column": "stars"}`.
+            against: A second model, for a paired test on the same examples.
+
+        Returns:
+            The scores, their interval, the scores by class and the confusion matrix.
+
+        Example:
+            >>> model.evaluate("test.csv", against=acclimate.load("production"))["against"]["difference"]
         """
-        return self._renamed(read)._evaluate(data, read, against and against._renamed(read))
+        return cast(Evaluation, self._renamed(read)._evaluate(data, read, against and against._renamed(read)))
 
     def _evaluate(self, data: Data, read: Mapping[str, Any] | None, against: "Model | None") -> dict[str, Any]:
         if against is not None and not set(against._tasks) & set(self._tasks):
@@ -109,46 +151,82 @@ class Model:
 
     def suggest(
         self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
-    ) -> list[dict[str, Any]]:
-        """The `n` examples most worth labelling. Fill in each `label` or `events`, and pass the rows as `shots`."""
+    ) -> list[Suggestion]:
+        """Pick the examples that are most worth labelling, of those that the model has not trained on.
+
+        Args:
+            data: Unlabelled target examples, in any form that `predict` takes.
+            n: How many to pick.
+            read: Reading options.
+            seed: Another seed gives other picks.
+
+        Returns:
+            Rows with an empty `label`, `labels` or `events`. Filled in, they are `shots` for `fit`.
+
+        Example:
+            >>> picks = model.suggest("messages.txt", 20)
+        """
         from acclimate._evaluation.suggest import suggest
 
         if n < 1:
             raise InputError(f"Ask for at least one example, not {n}.")
         model, examples = self._read_target(data, read)
-        seen = set(self._contents.description.get("seen_shots", ()))
-        return suggest(model._caching_predictor(), examples, n, seen, seed)
+        seen = SeenTexts.of(self._contents.description)
+        return cast(list[Suggestion], suggest(model._caching_predictor(), examples, n, seen, seed))
 
-    def verify(self, data: Data, *, read: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The verdict, from the model folder's verify.csv with its `label` column filled in, wholly or in part.
+    def verify(self, data: Data, *, read: Mapping[str, Any] | None = None) -> Verdict:
+        """Measure the gain and the score on the target, from the run's verify.csv.
 
-        `data` is that file, a copy, or its rows. The verdict replaces the one in `report`, and in the report files
-        of the folder that the model was loaded from or last saved to.
+        Args:
+            data: That file with its `label` column filled in, wholly or in part, or a copy of it, or its rows.
+            read: Reading options.
+
+        Returns:
+            The new verdict. It replaces the one in `report`, and in the folders of the model and its run.
+
+        Example:
+            >>> acclimate.load("adapted").verify("adapted.run/verify.csv")["outcome"]
+            'helped'
         """
-        from acclimate._storage.model_folder import holds_sample_of, save_report
+        from acclimate._storage.model_folder import save_reports
         from acclimate._verify.verdict import verified_report
 
         contents = replace(self._contents, report=verified_report(self._contents, data, self._options(read)))
-        if contents.folder and holds_sample_of(contents, contents.folder):
-            save_report(contents, contents.folder)
-        elif contents.folder:
-            warn(f"{contents.folder} no longer holds this model, so no report was written. Use `save` to keep it.")
+        save_reports(contents, self._contents)
         self._contents = contents
-        return contents.report["verdict"]
+        return self.report["verdict"]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model folder. A path that already holds something is refused."""
+    def save(self, path: str | os.PathLike[str], *, run: str | os.PathLike[str] | None = None) -> None:
+        """Write the model's folder, which holds none of your texts, and the folder of its run's records, which does.
+
+        Args:
+            path: A new or empty folder for the model.
+            run: The same for the records. By default they go beside the model, to `PATH.run`.
+
+        Example:
+            >>> model.save("adapted")  # The report is adapted.run/report.html.
+        """
         from acclimate._storage.model_folder import save
 
-        save(self._contents, Path(path))
-        self._contents = replace(self._contents, folder=Path(path).resolve())
+        self._contents = save(self._contents, Path(path), None if run is None else Path(run))
 
     def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False, target: Data | None = None) -> float:
-        """Write a folder that runs without Acclimate, with a model card. `to` is `onnx` or `transformers`.
+        """Write a folder that runs without Acclimate, with a model card.
 
-        Returns how often the two agree, from 0 to 1. Where transformers cannot hold the model, it is distilled into one
-        network, from the texts that the model keeps and any unlabelled ones in `target`.
-        Raises `InputError`, and writes nothing, if the format cannot hold this model or gives other probabilities.
+        Args:
+            path: A new or empty folder.
+            to: `onnx` or `transformers`. Where transformers cannot hold the model, it is distilled into one network.
+            int8: For `onnx`: faster on a CPU, and a little less exact.
+            target: For `transformers`: unlabelled texts to distil from, beside those that the run keeps.
+
+        Returns:
+            How often the export and the model agree, from 0 to 1.
+
+        Raises:
+            InputError: The format cannot hold this model, or gives other probabilities. Nothing is written.
+
+        Example:
+            >>> model.export("served", to="onnx")
         """
         from acclimate._export import check_request, export
 

@@ -14,6 +14,7 @@ from acclimate._data.values import parse_label
 from acclimate._encoders.hub import is_cached
 from acclimate._errors import InputError, listed
 from acclimate._runtime.examples import detect_task
+from acclimate._storage.contents import MANIFEST
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|\w[\w.]*-[\w.-]*")  # The few that have no owner all have a hyphen.
 
@@ -22,7 +23,11 @@ def is_on_hub(path: Path) -> bool:
     """Whether to take `path` for a hub name. A mistyped path in a folder that exists is never sent to the hub."""
     if not _HUB_NAME.fullmatch(name := path.as_posix()) or path.exists():
         return False
-    return is_cached(name, "config.json") or not (len(path.parts) > 1 and path.parent.is_dir())
+    return (
+        is_cached(name, "config.json")
+        or is_cached(name, MANIFEST)
+        or not (len(path.parts) > 1 and path.parent.is_dir())
+    )
 
 
 class OwnModel(Model):

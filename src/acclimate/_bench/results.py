@@ -13,8 +13,8 @@ from filelock import BaseFileLock, FileLock
 from acclimate._atomic import replacing
 from acclimate._errors import InputError, warn
 from acclimate._evaluation.metrics import OUTCOMES, Counts, formula_of
+from acclimate._storage import upgrade
 
-FORMAT_VERSION = 2
 SUMMARY_VERSION = 1  # Of SUITE.json and search.json.
 Result: TypeAlias = dict[str, Any]
 
@@ -41,18 +41,14 @@ def write_text(path: Path, text: str) -> None:
 
 def _read(path: Path) -> Result | None:
     try:
-        result = json.loads(path.read_bytes())
-        version = int(result["format_version"])
+        return upgrade.bench_result(json.loads(path.read_bytes()), path)
     except FileNotFoundError:
         return None
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError):
         warn(f"{path} is not a result, so it is left out.")
         return None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {version}, from a later release. Upgrade acclimate to read it.")
-    if version == 1:  # It had one metric for each task, and never altered a shift.
-        return {"metric": "f1" if result.get("task") == "events" else "accuracy", "altered": {}, "code": None} | result
-    return result
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,7 @@ class ResultStore:
         return sorted(filter(None, found), key=lambda result: result.get("ended", ""))
 
     def write(self, name: str, result: Mapping[str, Any]) -> None:
-        whole = {"format_version": FORMAT_VERSION, "ended": datetime.now(UTC).isoformat(timespec="milliseconds")}
+        whole = {"format_version": upgrade.BENCH_VERSION, "ended": datetime.now(UTC).isoformat(timespec="milliseconds")}
         write_text(self.out / "runs" / name, json.dumps({**whole, **result}, separators=(",", ":")) + "\n")
 
     def lock(self, name: str) -> BaseFileLock:

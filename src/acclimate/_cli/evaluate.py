@@ -27,7 +27,7 @@ def print_source_scores(report: Mapping[str, Any]) -> None:
     if caveat := too_few_source_examples(report):
         print_lines(caveat)
     else:
-        print_scores(report["source_dev"], "source dev ")
+        print_scores(report.get("source_dev", {}), "source dev ")
 
 
 def _shown(label: str | None, nothing: str) -> str:

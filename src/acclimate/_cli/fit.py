@@ -26,6 +26,7 @@ _BACKBONE = (
     f"list, and the other methods use {DEFAULT_BACKBONE}."
 )
 _FROM = "A model to go on from: a fitted one, or your own fine-tuned transformers classifier or tagger."
+_RUN = "The folder for the report, verify.csv and all else that quotes your texts. By default OUT.run."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -72,6 +73,7 @@ def fit(
     budget: Annotated[float | None, Option(help="Shorten the run to about this long.", metavar="MINUTES")] = None,
     start: Annotated[Path | None, Option("--from", help=_FROM, metavar="NAME_OR_DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
+    run: Annotated[Path | None, Option(help=_RUN, metavar="DIR")] = None,
     seed: Annotated[int, Option(help="The same seed gives the same model on a CPU.")] = 0,
     device: Device = None,
 ) -> None:
@@ -100,6 +102,7 @@ def fit(
             resume=resume,
             word_vectors=word_vectors,
             metric=metric,
+            run=run,
         )
     except (KeyboardInterrupt, Terminated) as interrupt:
         say(" ".join(["Stopped.", *getattr(interrupt, "__notes__", ["Nothing had been trained yet."])]))
@@ -114,7 +117,7 @@ def fit(
         print_lines("")
         print_verdict(model.report["verdict"])
     sys.stdout.flush()
-    say("", *next_step(model.report, out))  # Scripts take the last line of stdout for the verdict.
+    say("", *next_step(model, out, run))  # Scripts take the last line of stdout for the verdict.
 
 
 def demo(

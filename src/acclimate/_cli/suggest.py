@@ -1,6 +1,7 @@
 """The command that picks examples to label."""
 
 import json
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -27,7 +28,7 @@ _SUFFIXES = {None: ROW_SUFFIXES, Tool.LABEL_STUDIO: (".json",), Tool.DOCCANO: ("
 _TO = "Write what this tool imports, with the model's guesses: a .json for label-studio, a .jsonl for doccano."
 
 
-def _write_for(tool: Tool, model: "Model", rows: list[dict[str, Any]], out: Path) -> str:
+def _write_for(tool: Tool, model: "Model", rows: Sequence[Mapping[str, Any]], out: Path) -> str:
     """Returns what to do with the file."""
     picks = [{key: value for key, value in row.items() if key != model._task.field} for row in rows]
     guessed = zip(picks, model.predict(picks), strict=True)

@@ -77,6 +77,6 @@ def run_demo(out: Path | None, backbone: str | None, device: str | None) -> None
         model.save(scratch / "model")
     print_lines(
         "",
-        f"Saved the sample and the last model in {folder}. Open {folder / 'model' / 'report.html'}, or try:",
+        f"Saved the sample and the last model in {folder}. Open {folder / 'model.run' / 'report.html'}, or try:",
         *(f"  {command}" for command in _next_commands(folder, backbone, device)),
     )

@@ -7,7 +7,7 @@ the gain. Each is therefore drawn with a known probability, and carries the inve
 import random
 import threading
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,11 +72,11 @@ def _clusters(embeddings: Array, count: int, seed: int) -> Array:
 
 
 def suggest(
-    predictor: Predictor[Encoder], examples: Sequence[Example], count: int, seen: Collection[str], seed: int
+    predictor: Predictor[Encoder], examples: Sequence[Example], count: int, seen: Container[Example], seed: int
 ) -> list[dict[str, Any]]:
     """Rows with an empty label and a `pick_weight`, in random order, so that labelling the first few is no bias."""
     fresh = {text_hash(example): example for example in reversed(examples)}
-    pool = [example for key, example in reversed(fresh.items()) if key not in seen]
+    pool = [example for example in reversed(fresh.values()) if example not in seen]
     if not pool:
         raise InputError("The model has already trained on the label of every one of these examples. Give more text.")
     if len(pool) < count:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from acclimate._data.hashes import text_hash
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._evaluation.folds import evidence_weights, make_folds
 from acclimate._evaluation.gain import FEWEST_JUDGED, Evidence, pick
@@ -151,7 +150,7 @@ def _average_all(problem: Problem, models: _Models, judged: int) -> Choice:
 
 def by_cross_validation(problem: Problem, start: Start, candidates: Sequence[Candidate]) -> Choice:
     every, seen, models = problem.examples["shots"], problem.seen_shots, _Models(problem, start, candidates)
-    fresh = [index for index, shot in enumerate(every) if text_hash(shot) not in seen]
+    fresh = [index for index, shot in enumerate(every) if shot not in seen]
     judged = [fresh[at] for at in find_distinct([every[index] for index in fresh])]
     if len(judged) < FEWEST_JUDGED:
         return _average_all(problem, models, len(judged))

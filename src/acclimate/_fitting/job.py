@@ -12,7 +12,7 @@ from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS, ProcessGroup
 from acclimate._encoders.architectures import ARCHITECTURES
 from acclimate._methods.settings import Settings
-from acclimate._storage.model_folder import Contents
+from acclimate._storage.contents import Contents
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,17 @@ class Job:
 
 def resuming(job: Job, record: Mapping[str, Any] | None) -> Job:
     """The job that goes on with the run of this record, if there is one."""
-    return replace(job, raced=tuple(record.get("backbones", ()))) if record and not job.backbones else job
+    if not record:
+        return job
+    settings, defaults = job.settings, type(job.settings)()
+    # What is left to a default takes that of the release that began the run.
+    old = record.get("old_defaults", {}) if record["method"] == job.method else {}
+    kept = {name: value for name, value in old.items() if getattr(settings, name) == getattr(defaults, name)}
+    raced = () if job.backbones else tuple(record.get("backbones", ()))
+    return replace(job, raced=raced, settings=replace(settings, **kept))
 
 
 def _vector_origin(job: Job) -> dict[str, str] | None:
-    """A file goes by its name alone: its path would tell of the user's machine."""
     if job.start:
         return job.start.description.get("word_vectors")
     if job.word_vectors:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import Inputs, hold_out
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._errors import InputError
@@ -154,9 +155,9 @@ class Problem:
         return replace(model, task=self.task, members=members, calibration=calibration)
 
     @property
-    def seen_shots(self) -> set[str]:
-        """Hashes of the texts whose labels the model of --from has trained on."""
-        return set(self.job.start.description.get("seen_shots", ())) if self.job.start else set()
+    def seen_shots(self) -> SeenTexts:
+        """The texts whose labels the model of --from has trained on."""
+        return SeenTexts.of(self.job.start.description if self.job.start else {})
 
     @property
     def baseline_title(self) -> str:

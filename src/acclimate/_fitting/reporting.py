@@ -18,7 +18,7 @@ from acclimate._fitting.problem import Problem
 from acclimate._methods.stage import Context
 from acclimate._report.domains import compare_domains
 from acclimate._runtime.examples import count_labels
-from acclimate._storage.model_folder import OUT_OF_FOLD, TEXTS, WEIGHTS_TABLE
+from acclimate._storage.contents import OUT_OF_FOLD, TEXTS, WEIGHTS_TABLE
 from acclimate._training.devices import seed_torch
 from acclimate._training.learner import Learner
 from acclimate._training.monitor import Monitor

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from acclimate._data.hashes import text_hash
+from acclimate._data.hashes import SeenTexts, text_hash
 from acclimate._data.inputs import Inputs
 from acclimate._distributed import ONE_PROCESS
 from acclimate._encoders.backbone import hash_weights
@@ -29,7 +29,7 @@ from acclimate._methods import get_method
 from acclimate._methods.settings import show
 from acclimate._seeds import digest
 from acclimate._storage import model_folder
-from acclimate._storage.model_folder import Contents
+from acclimate._storage.contents import Contents, Run
 from acclimate._storage.run_folder import RunFolder, require_same_run
 from acclimate._terminal import say
 from acclimate._training.checkpoints import Checkpoints
@@ -91,15 +91,16 @@ def _announce_classes(problem: Problem) -> Iterator[str]:
         yield f"There is no example of {new.other!r}, so it goes to texts for which no class stands out."
 
 
-def _what_was_learned(problem: Problem) -> dict[str, Any]:
-    """What the manifest says of the shots that the model has trained on, and of its new classes."""
+def _what_was_learned(problem: Problem, run_id: str) -> dict[str, Any]:
+    """What the manifest says of the texts that the model has trained on, and of its new classes."""
     job, new = problem.job, problem.new
     shots = problem.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or new.taught else ()
     start = job.start.description if job.start else {}
     still = start.get("other_by_threshold") and start.get("other") == new.other and new.other not in new.taught
     classes = {"new_labels": new.taught, "other_by_threshold": new.by_threshold or still}
-    seen = sorted({*map(text_hash, shots), *problem.seen_shots})
-    return {"seen_shots": seen, **{name: value for name, value in classes.items() if value}}
+    seen = problem.seen_shots if problem.seen_shots.salt else SeenTexts(run_id)
+    seen = seen.with_hashes(map(text_hash, (*problem.examples.get("source", ()), *shots)))
+    return {"seen_texts": seen.to_json(), **{name: value for name, value in classes.items() if value}}
 
 
 def _for_use(predictor: NetworkPredictor, job: Job) -> NetworkPredictor:
@@ -131,12 +132,14 @@ def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began:
     result, confidence, held_out = finish(problem, plan.carry_out(problem))
     report, files = build_report(problem, result, plan.context)
     to_verify, sheets = draw_for_verify(problem, result)
+    run_id = digest(record)[:16]
     return Contents(
-        {"acclimate_version": __version__, **record, **_what_was_learned(problem)},
+        {"acclimate_version": __version__, "run_id": run_id, **record, **_what_was_learned(problem, run_id)},
         _for_use(result.predictor, job),
         gather_history(result),
         report | {"confidence": confidence, **to_verify, "data": data},
-        files | held_out | sheets,
+        held_out,
+        Run(files | sheets),
         result.baseline and _for_use(result.baseline, job),
     )
 
@@ -154,10 +157,10 @@ def run(
         return _fit(Problem.of(job, inputs, checkpoints), run_folder, resume=resume, began=began)
 
 
-def reopen(job: Job, inputs: Inputs, out: Path) -> Contents:
+def reopen(job: Job, inputs: Inputs, out: Path, run: Path | None) -> Contents:
     """The model of a run that had finished before it was resumed."""
     with own_randomness(job.device):
-        contents = model_folder.load(out, job.device)
+        contents = model_folder.load(out, job.device, run)
         earlier = contents.description
         problem = Problem.of(resuming(job, earlier), inputs)
         require_same_run(

@@ -18,7 +18,7 @@ from acclimate._methods.settings import parse_settings, show
 if TYPE_CHECKING:
     from acclimate._fitting.job import Job
     from acclimate._runtime.tasks import Task
-    from acclimate._storage.model_folder import Contents
+    from acclimate._storage.contents import Contents
 
 DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_BACKBONE = "google-bert/bert-base-uncased"

@@ -1,11 +1,10 @@
 """Predicting a random part of the target with the model and its baseline, to draw verify.csv from."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from acclimate._data.hashes import text_hash
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.subsets import shuffled
@@ -13,7 +12,7 @@ from acclimate._methods.stage import FORWARD_COST, Context
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example
 from acclimate._seeds import derive_seed
-from acclimate._storage.model_folder import VERIFY_KEY, VERIFY_SHEET
+from acclimate._storage.contents import VERIFY_KEY, VERIFY_SHEET
 from acclimate._verify.cells import FORMS
 from acclimate._verify.sample import DISAGREE, SIZE, Pool, Pooled
 from acclimate._verify.sheet import write_sheet
@@ -51,7 +50,7 @@ def _loose_spelling(example: Example) -> tuple[str, ...]:
 
 
 def count_unseen(
-    target: Sequence[Example], rows: int, labelled: Sequence[Example], seen: Collection[str]
+    target: Sequence[Example], rows: int, labelled: Sequence[Example], seen: Container[Example]
 ) -> list[tuple[Example, int]]:
     """The distinct texts of the first `rows` whose labels the model has not met, and how often each occurs there.
 
@@ -61,7 +60,7 @@ def count_unseen(
     for number, example in enumerate(target):
         if number >= rows and len(first) >= SIZE:
             break
-        if not (example.empty or _loose_spelling(example) in known or text_hash(example) in seen):
+        if not (example.empty or _loose_spelling(example) in known or example in seen):
             first.setdefault(key := _spelling(example), example)
             counts[key] += 1
     return [(example, counts[key]) for key, example in first.items()]

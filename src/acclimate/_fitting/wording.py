@@ -2,14 +2,13 @@
 
 from torch import Tensor
 
-from acclimate._data.hashes import text_hash
 from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.problem import Problem
 from acclimate._methods.task_defaults import defaults_for
 
 _NAMED_SHARES = 3
-HOW_TO_VERIFY = "To find out, label verify.csv in the model folder, and run `acclimate verify`."
+HOW_TO_VERIFY = "To find out, label verify.csv in the run's folder, and run `acclimate verify`."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
 NO_BASELINE = "There is no source model to compare with."
 BALANCED = (
@@ -43,7 +42,7 @@ def skewed(label: str, share: float, factor: float) -> str:
 
 def shot_notes(problem: Problem, judged: int) -> list[str]:
     shots, learned, notes = problem.examples["shots"], problem.seen_shots, []
-    if seen := sum(text_hash(shot) in learned for shot in shots):
+    if seen := sum(shot in learned for shot in shots):
         notes.append(f"The starting model had trained on {seen} of the shots, so those are trained on but not judged.")
     if repeats := len(shots) - seen - judged:
         notes.append(f"Repeated shots count once as evidence, which leaves {judged} of {judged + repeats}.")

@@ -33,6 +33,11 @@ class Task:
         self.name, self.unit, self.labels = name, UNITS[name], list(labels)
 
     @property
+    def options(self) -> dict[str, Any]:
+        """The keywords with which `build_task` gives this task again."""
+        return {"label_sets": not self.exclusive}
+
+    @property
     def tag_groups(self) -> list[int]:
         return list(range(self.background, self.group_count))
 

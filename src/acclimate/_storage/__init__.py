@@ -1,1 +1,1 @@
-"""The folders that a run writes: the model's, and that of its checkpoints."""
+"""The folders that a run writes: the model's, that of its records, and that of its checkpoints."""

@@ -1,161 +1,126 @@
-"""What the values in `acclimate.json` may be. A bad one would give a traceback, or scores that mean nothing."""
+"""The schema of `acclimate.json`. A bad value would give a traceback, or scores that mean nothing."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import MISSING, fields
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, StrictInt, ValidationError
 
 from acclimate._encoders.architectures import ARCHITECTURES
 from acclimate._encoders.batch import POOLINGS
 from acclimate._encoders.dense import ALL_ACTIVATIONS
-from acclimate._encoders.network import Shape
 from acclimate._errors import listed
 from acclimate._runtime.examples import TASKS, UNITS
+from acclimate._storage.contents import MANIFEST
 
-MANIFEST = "acclimate.json"
 _LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
 _WIDEST = 2**20  # A network is built before its weights are compared with it.
 
 
-class _Rule(NamedTuple):
-    expected: str
-    holds: Callable[[Any], bool]
+def _one_of(choices: Collection[str]) -> AfterValidator:
+    def check(value: str) -> str:
+        if value not in choices:
+            raise ValueError(f"Input should be one of {listed(choices)}")
+        return value
+
+    return AfterValidator(check)
 
 
-def _of_type(expected: str, *types: type) -> _Rule:
-    return _Rule(expected, lambda value: type(value) in types)
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-_LARGEST, le=_LARGEST)]
+_Width = Annotated[StrictInt, Field(ge=1, le=_WIDEST)]
+_Dense = tuple[tuple[_Width, Annotated[str, _one_of(ALL_ACTIVATIONS)]], ...]
 
 
-def _one_of(choices: Collection[str]) -> _Rule:
-    return _Rule(f"one of {listed(choices)}", lambda value: isinstance(value, str) and value in choices)
+class MemberEntry(BaseModel, extra="allow"):
+    """From `architecture` on, the fields are those of `Shape`."""
+
+    folder: str
+    weight: Annotated[_Number, Field(ge=0)]
+    backbone: str
+    revision: str | None
+    holds_encoder: StrictBool
+    weights_sha256: str | None = None
+    own_tags: tuple[str, ...] = ()
+    logit_offset: list[_Number] | None = None  # Only in upgraded folders. It is now a part of the head's bias.
+    architecture: Annotated[str, _one_of(ARCHITECTURES)]
+    tuning: Annotated[str, _one_of(("adapters", "full", "frozen"))]
+    adapter_size: _Width
+    pooling: Annotated[str, _one_of(POOLINGS)]
+    compares: StrictBool
+    head: tuple[_Width, ...]
+    max_length: Annotated[StrictInt, Field(ge=8)]
+    domains: Annotated[StrictInt, Field(ge=0, le=_WIDEST)] = 0
+    layers: _Width | None = None
+    prompt: str = ""
+    projection: _Dense = ()
+    own_head: _Dense = ()
+    whole_sentences: StrictBool = False
+    unit_length: StrictBool = False
+    windows: _Width | None = None
+    special_tokens: StrictBool = False
 
 
-def _number(least: float) -> _Rule:
-    return _Rule(
-        f"a number from {least:g} to {_LARGEST:g}",
-        lambda value: type(value) in (int, float) and least <= value <= _LARGEST,
-    )
+class _Calibration(BaseModel):
+    factor: Annotated[_Number, Field(ge=1 / _LARGEST)]
+    offsets: tuple[_Number, ...]
 
 
-def _whole(least: int) -> _Rule:
-    return _Rule(f"a whole number of at least {least}", lambda value: type(value) is int and value >= least)
+class _SeenTexts(BaseModel):
+    salt: str
+    fingerprints: Annotated[str, Field(pattern="^([0-9a-f]{10})*$")]
 
 
-def _width(least: int) -> _Rule:
-    return _Rule(
-        f"a whole number from {least} to {_WIDEST:,}", lambda value: type(value) is int and least <= value <= _WIDEST
-    )
+class Manifest(BaseModel):
+    task: Annotated[str, _one_of(TASKS)]
+    labels: list[str]
+    task_options: dict[str, Any]  # The keywords of `build_task`.
+    method: str
+    settings: dict[str, Any]
+    seed: StrictInt
+    inputs: dict[str, Any]
+    plan: dict[str, Any] | None = None
+    other: str | None = None
+    backbones: list[str] = []
+    run_id: str | None = None
+    holds_run: StrictBool = False
+    seen_texts: _SeenTexts | None = None
+    files: list[str]
+    adds_logits: StrictBool
+    calibration: _Calibration | None = None
+    members: list[MemberEntry]
 
 
-def _list_of(item: _Rule) -> _Rule:
-    return _Rule(
-        f"a list with each item {item.expected}", lambda value: type(value) is list and all(map(item.holds, value))
-    )
+def _explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    place, keys = MANIFEST, [key for key in first["loc"] if isinstance(key, str)]
+    if len(keys) > 1:
+        place = f"member {first['loc'][1]} of {place}" if keys[0] == "members" else f"{keys[0]} of {place}"
+    if first["type"] == "missing" and isinstance(first["loc"][-1], str):
+        return f"{place} lacks {keys[-1]!r}"
+    _, _, expected = first["msg"].rpartition("should ")
+    subject = f"each item of {keys[-1]}" if isinstance(first["loc"][-1], int) else keys[-1]
+    return f"{subject} in {place} must {expected}, not {first['input']!r:.80}"
 
 
-_TEXT, _OBJECT, _BOOLEAN = _of_type("a string", str), _of_type("an object", dict), _of_type("true or false", bool)
-_DENSE = _Rule(
-    f"a width and one of {listed(ALL_ACTIVATIONS)}",
-    lambda value: (
-        type(value) is list
-        and len(value) == 2
-        and _width(1).holds(value[0])
-        and _one_of(ALL_ACTIVATIONS).holds(value[1])
-    ),
-)
-_RUN = {
-    "task": _one_of(TASKS),
-    "labels": _Rule(
-        "a list of distinct strings", lambda value: _list_of(_TEXT).holds(value) and 0 < len(value) == len(set(value))
-    ),
-    "method": _TEXT,
-    "settings": _OBJECT,
-    "seed": _of_type("a whole number", int),
-    "inputs": _OBJECT,
-    "plan": _of_type("an object or null", dict, type(None)),
-    "seen_shots": _list_of(_TEXT),
-    "members": _list_of(_OBJECT),
-}
-_MEMBER = {
-    "folder": _TEXT,
-    "weight": _number(0),
-    "backbone": _TEXT,
-    "revision": _of_type("a string or null", str, type(None)),
-    "holds_encoder": _BOOLEAN,
-    "architecture": _one_of(ARCHITECTURES),
-    "tuning": _one_of(("adapters", "full", "frozen")),
-    "adapter_size": _width(1),
-    "pooling": _one_of(POOLINGS),
-    "compares": _BOOLEAN,
-    "head": _list_of(_width(1)),
-    "max_length": _whole(8),
-    "domains": _width(0),
-    "layers": _width(1),
-    "prompt": _TEXT,
-    "projection": _list_of(_DENSE),
-    "own_head": _list_of(_DENSE),
-    "whole_sentences": _BOOLEAN,
-    "unit_length": _BOOLEAN,
-    "windows": _width(1),
-    "label_sets": _BOOLEAN,
-    "special_tokens": _BOOLEAN,
-    "adds_logits": _BOOLEAN,
-    "own_tags": _list_of(_TEXT),
-    "logit_offset": _list_of(_number(-_LARGEST)),
-}
-_CALIBRATION = {"factor": _number(1 / _LARGEST), "offsets": _list_of(_number(-_LARGEST))}
-_OPTIONAL = (
-    "plan",
-    "seen_shots",
-    "adds_logits",
-    "own_tags",
-    *(item.name for item in fields(Shape) if item.default is not MISSING),
-)
-
-
-def _check(values: Mapping[str, Any], rules: Mapping[str, _Rule], place: str) -> None:
-    for key, rule in rules.items():
-        if key not in values and key not in _OPTIONAL:
-            raise ValueError(f"{place} lacks {key!r}")
-        if key in values and not rule.holds(values[key]):
-            raise ValueError(f"{key} in {place} must be {rule.expected}, not {values[key]!r:.80}")
-
-
-def check_manifest(manifest: Mapping[str, Any]) -> None:
-    """Raise `ValueError` for what is wrong whatever the other files hold."""
-    _check(manifest, _RUN, MANIFEST)
-    if "calibration" in manifest:
-        _check(manifest, {"calibration": _OBJECT}, MANIFEST)
-        _check(manifest["calibration"], _CALIBRATION, f"calibration of {MANIFEST}")
-    task, members = manifest["task"], manifest["members"]
-    if "other" in manifest and manifest["other"] not in manifest["labels"]:
-        raise ValueError(f"other in {MANIFEST} must be one of the labels, not {manifest['other']!r:.80}")
-    if not members:
+def parse_manifest(stored: Mapping[str, Any]) -> Manifest:
+    """Raises `ValueError` for what is wrong whatever the other files hold."""
+    try:
+        manifest = Manifest.model_validate(stored)
+    except ValidationError as error:
+        raise ValueError(_explain(error)) from None
+    task, unit, labels = manifest.task, UNITS[manifest.task], manifest.labels
+    if not 0 < len(labels) == len(set(labels)):
+        raise ValueError(f"labels in {MANIFEST} must be a list of distinct strings, not {labels!r:.80}")
+    if manifest.other not in (None, *labels):
+        raise ValueError(f"other in {MANIFEST} must be one of the labels, not {manifest.other!r:.80}")
+    if manifest.task_options.get("label_sets") and unit == "word":
+        raise ValueError(f"label_sets in {MANIFEST} is not for events")
+    if not manifest.members:
         raise ValueError(f"{MANIFEST} lists no member")
-    for index, member in enumerate(members):
-        place = f"member {index} of {MANIFEST}"
-        _check(member, _MEMBER, place)
-        unit = UNITS[task]
-        if unit not in ARCHITECTURES[member["architecture"]].units or (member["compares"] and unit != "pair"):
-            raise ValueError(f"{place} is not a network for the task {task!r}")
-        if member.get("windows", 1) > 1 and unit != "text":
-            raise ValueError(f"{place} has windows, which the task {task!r} does not pool")
-    label_sets = [member.get("label_sets") for member in members]
-    if any(label_sets) and (UNITS[task] == "word" or not all(label_sets)):
-        raise ValueError(f"label_sets in {MANIFEST} must be the same for each member, and is not for events")
-    if (total := sum(member["weight"] for member in members)) < 1 / _LARGEST:
+    for index, member in enumerate(manifest.members):
+        if unit not in ARCHITECTURES[member.architecture].units or (member.compares and unit != "pair"):
+            raise ValueError(f"member {index} of {MANIFEST} is not a network for the task {task!r}")
+        if (member.windows or 1) > 1 and unit != "text":
+            raise ValueError(f"member {index} of {MANIFEST} has windows, which the task {task!r} does not pool")
+    if (total := sum(member.weight for member in manifest.members)) < 1 / _LARGEST:
         raise ValueError(f"the members' weights in {MANIFEST} sum to {total:g}, so they cannot be averaged")
-
-
-def check_export(about: Mapping[str, Any], file: str) -> None:
-    """The same for an ONNX export's description, which shares these keys."""
-    averaging = {key: _MEMBER[key] for key in ("label_sets", "adds_logits")}
-    _check(about, {key: _RUN[key] for key in ("task", "labels", "members")} | averaging, file)
-    if "calibration" in about:
-        _check(about, {"calibration": _OBJECT}, file)
-        _check(about["calibration"], _CALIBRATION, f"calibration of {file}")
-    reading = ("max_length", "prompt", "whole_sentences", "windows", "special_tokens")
-    rules = {key: _MEMBER[key] for key in ("folder", "weight", *reading)}
-    for index, member in enumerate(about["members"]):
-        _check(member, rules | {"pad_id": _whole(0), "unknown_id": _whole(0)}, f"member {index} of {file}")
-    if sum(member["weight"] for member in about["members"]) < 1 / _LARGEST:
-        raise ValueError(f"{file} lists no member with a weight above 0")
+    return manifest

@@ -1,161 +1,59 @@
-"""The model folder: writing it, and reading it back. docs/model-folder.md describes the format."""
+"""Writing a model's folder and its run's, and reading them back. docs/model-folder.md describes the formats."""
 
+import itertools
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 
-from acclimate._atomic import replacing, staged
+from acclimate._atomic import replacing, require_free, staged
 from acclimate._data.writing import write_jsonl
-from acclimate._encoders.architectures import ARCHITECTURES, build_network
-from acclimate._encoders.backbone import build_encoder, load_encoder, load_tokenizer, longest_input
-from acclimate._encoders.baselines.word_vectors import WordVectors
-from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
-from acclimate._encoders.network import Network, Shape
-from acclimate._encoders.own_tagger import OwnTagger
-from acclimate._encoders.tag_names import bio_names, span_types
-from acclimate._encoders.tokenizer import TransformersTokenizer
-from acclimate._encoders.transformer import TransformerNetwork
-from acclimate._errors import InputError
+from acclimate._encoders.encoder import NetworkPredictor
+from acclimate._encoders.hub import fetch_file
+from acclimate._errors import InputError, warn
 from acclimate._evaluation.sure import HELD_OUT
-from acclimate._meta import trainable
 from acclimate._report.terms import TERMS
-from acclimate._runtime.predictor import Calibration, Member, Predictor
-from acclimate._runtime.tasks import Task, build_task
-from acclimate._seeds import hash_file
-from acclimate._storage.manifest import MANIFEST, check_manifest
+from acclimate._runtime.predictor import Calibration, Predictor
+from acclimate._runtime.tasks import build_task
+from acclimate._storage import upgrade
+from acclimate._storage.contents import (
+    MANIFEST,
+    OUT_OF_FOLD,
+    TEXTS,
+    VERIFY_KEY,
+    VERIFY_SHEET,
+    WEIGHTS_TABLE,
+    Contents,
+    Run,
+)
+from acclimate._storage.manifest import Manifest, parse_manifest
+from acclimate._storage.members import load_member, save_member
+from acclimate._storage.public import local_aliases, public_report, public_rows, renamed
+from acclimate._storage.run_folder import RUN_LINK, check_records_folder, records_beside
 
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel
-
-FORMAT_VERSION = 2
-_HISTORY = "history.jsonl"
-_REPORT = "report.json"
-_WEIGHTS = "weights.safetensors"
-_PAGE = "report.html"
-WEIGHTS_TABLE = "weights.csv"
-OUT_OF_FOLD = "out-of-fold.jsonl"
-TEXTS = "texts.jsonl"
-VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
-
-
-@dataclass(frozen=True)
-class Contents:
-    description: dict[str, Any]  # The manifest, less its version and members.
-    predictor: NetworkPredictor
-    history: list[dict[str, Any]]
-    report: dict[str, Any]
-    files: dict[str, str] = field(default_factory=dict)  # The text of the files that only some runs write, by name.
-    baseline: NetworkPredictor | None = None  # What auto's verdict compares with. It is never saved.
-    folder: Path | None = None  # Where it was loaded from, or last saved.
+_HISTORY, _REPORT, _PAGE, _CARD = "history.jsonl", "report.json", "report.html", "README.md"
+_RUN_FILES = (WEIGHTS_TABLE, OUT_OF_FOLD, TEXTS, VERIFY_SHEET, VERIFY_KEY)
+_NOT_DESCRIPTION = ("format_version", "holds_run", "task_options", "files", "adds_logits", "calibration", "members")
 
 
-def _write_json(value: object, path: Path) -> None:
-    path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+def _as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
 
 
-def _stored_weights(network: Network, *, with_encoder: bool) -> Mapping[str, torch.Tensor]:
-    state = network.state_dict()
-    # The pretrained layers after the encoder are small, and with them a folder needs no more than the encoder.
-    pretrained = {name: value for name, value in state.items() if name.startswith(("projection.", "own_head."))}
-    return state if with_encoder else {**trainable(network), **pretrained}
+def _write(files: dict[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        with replacing(folder / name) as scratch:
+            scratch.write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
 
 
-def _save_member(member: NetworkMember, folder: Path) -> dict[str, Any]:
-    encoder = member.encoder.with_head(member.head)
-    network = encoder.network
-    # A frozen encoder from the hub is named by its commit. One from a folder may move or change, so it is copied.
-    with_encoder = (
-        network.shape.tuning == "full" or encoder.revision is None or isinstance(network.encoder, WordVectors)
-    )
-    folder.mkdir()
-    weights = _stored_weights(network, with_encoder=with_encoder)
-    save_file({name: value.detach().cpu().clone().contiguous() for name, value in weights.items()}, folder / _WEIGHTS)
-    encoder.tokenizer.pretrained.save_pretrained(folder)
-    if isinstance(network, TransformerNetwork):
-        network.encoder.config.save_pretrained(folder)
-    (folder / _WEIGHTS).chmod(
-        (folder / "tokenizer_config.json").stat().st_mode
-    )  # safetensors writes for its owner alone.
-    return {
-        "folder": folder.name,
-        "weight": member.weight,
-        "backbone": encoder.backbone,
-        "revision": encoder.revision,
-        "holds_encoder": with_encoder,
-        **{name: value for name, value in asdict(network.shape).items() if value is not None},
-        "logit_offset": [0.0] * len(member.head.bias),
-        **({"own_tags": member.names} if isinstance(member, OwnTagger) else {}),
-        "weights_sha256": hash_file(folder / _WEIGHTS),
-    }
-
-
-def _render(contents: Contents) -> str:
-    from acclimate._report.page import render_report  # Predicting does without its libraries.
-
-    return render_report(contents.description, contents.report, contents.history, TERMS[contents.predictor.task.field])
-
-
-def save_report(contents: Contents, path: Path) -> None:
-    """Into the model's folder. Neither file is replaced before both are written."""
-    page = _render(contents)
-    with replacing(path / _REPORT) as report, replacing(path / _PAGE) as shown:
-        _write_json(contents.report, report)
-        shown.write_text(page, encoding="utf-8", newline="")
-
-
-def holds_sample_of(contents: Contents, path: Path) -> bool:
-    return (key := path / VERIFY_KEY).is_file() and _read_text(key) == contents.files[VERIFY_KEY]
-
-
-def _read_text(path: Path) -> str:
-    """It is written back byte for byte, though a spreadsheet may have saved verify.csv in any encoding."""
-    return path.read_bytes().decode(errors="surrogateescape")
-
-
-def save(contents: Contents, path: Path, *, within: Path | None = None) -> None:
-    """The model is put together under another name. `staged` says where, and what `within` does."""
-    page = _render(contents)
-    with staged(path, folder=True, within=within, last=MANIFEST) as folder:
-        predictor = contents.predictor
-        members = [
-            _save_member(member, folder / f"member-{index}") | {"adds_logits": predictor.adds_logits}
-            for index, member in enumerate(predictor.members)
-        ]
-        manifest = {"format_version": FORMAT_VERSION, **contents.description, "members": members}
-        if predictor.calibration:
-            manifest["calibration"] = predictor.calibration._asdict()
-        _write_json(manifest, folder / MANIFEST)
-        _write_json(contents.report, folder / _REPORT)
-        with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
-            write_jsonl(contents.history, stream)
-        for name, text in (contents.files | {_PAGE: page}).items():
-            (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
-
-
-def _load_encoder(entry: Mapping[str, Any], folder: Path) -> "PreTrainedModel":
-    try:
-        return build_encoder(folder) if entry["holds_encoder"] else load_encoder(entry["backbone"], entry["revision"])
-    except InputError as error:
-        if entry["holds_encoder"]:
-            raise ValueError(f"{folder.name}/config.json cannot be read ({error.__cause__!r:.200})") from error
-        raise InputError(
-            f"The model in {folder.parent} is built on {entry['backbone']!r} at revision {entry['revision']}, which is "
-            "not in the Hugging Face cache and could not be downloaded. Load the model once with a network, or copy "
-            f"that cache from a machine that has it. {error}"
-        ) from error
-
-
-def _load_vectors(weights: Mapping[str, torch.Tensor], folder: Path) -> WordVectors:
-    table = weights.get("encoder.weight")
-    if table is None or table.ndim != 2:
-        raise ValueError(f"{folder.name}/{_WEIGHTS} holds no word vectors")
-    return WordVectors(table)
+def _read(names: tuple[str, ...], folder: Path) -> dict[str, str]:
+    """Those that exist. Each is written back byte for byte, though a spreadsheet may have saved it in any encoding."""
+    found = (folder / name for name in names)
+    return {path.name: path.read_bytes().decode(errors="surrogateescape") for path in found if path.is_file()}
 
 
 def _read_json(path: Path, *, lines: bool = False) -> Any:
@@ -166,84 +64,149 @@ def _read_json(path: Path, *, lines: bool = False) -> Any:
         raise ValueError(f"{path.name} is not the JSON that was saved ({error})") from error
 
 
-def _check_sizes(
-    entry: Mapping[str, Any], network: Network, task: Task, tokenizer: Any, weights: Mapping[str, torch.Tensor]
-) -> None:
-    """What only the built network can tell of a member's entry."""
-    folder, expected = entry["folder"], _stored_weights(network, with_encoder=entry["holds_encoder"])
-    if weights.keys() != expected.keys() or any(value.shape != expected[name].shape for name, value in weights.items()):
-        raise ValueError(f"{folder}/{_WEIGHTS} does not fit the network that {MANIFEST} describes")
-    if (found := len(entry["logit_offset"])) != task.tag_count:
-        raise ValueError(f"logit_offset of {folder} in {MANIFEST} must have {task.tag_count} numbers, not {found}")
-    if names := entry.get("own_tags"):
-        outputs = network.shape.own_head[0][0] if network.shape.own_head else len(bio_names(span_types(names)))
-        if task.unit != "word" or len(names) != outputs or len(span_types(names)) > len(task.labels):
-            raise ValueError(f"own_tags of {folder} in {MANIFEST} do not fit its outputs")
-    if isinstance(network, TransformerNetwork) and network.shape.max_length > (
-        longest := longest_input(network.encoder, tokenizer)
-    ):
-        raise ValueError(
-            f"max_length of {folder} in {MANIFEST} must be at most {longest}, not {network.shape.max_length}"
-        )
+def _model_reports(contents: Contents) -> dict[str, str]:
+    from acclimate._report.card import model_card  # Predicting does without its libraries.
+
+    report = public_report(contents.report, local_aliases(contents))
+    return {_REPORT: _as_json(report), _CARD: model_card(contents.description, report, contents.predictor)}
 
 
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+def _run_reports(contents: Contents) -> dict[str, str]:
+    from acclimate._report.page import render_report
+
+    terms = TERMS[contents.predictor.task.field]
+    page = render_report(contents.description, contents.report, contents.history, terms)
+    return {_REPORT: _as_json(contents.report), _PAGE: page}
 
 
-def _load_member(entry: Mapping[str, Any], task: Task, path: Path, device: torch.device) -> NetworkMember:
-    folder = path / Path(entry["folder"]).name
-    if entry.get("weights_sha256") not in (None, hash_file(folder / _WEIGHTS)):
-        raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
-    weights = load_file(folder / _WEIGHTS)
-    shape = Shape(**{item.name: _as_tuples(entry[item.name]) for item in fields(Shape) if item.name in entry})
-    reads_words = ARCHITECTURES[shape.architecture].reads_words
-    encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
-    try:
-        tokenizer = load_tokenizer(str(folder))
-    except InputError as error:
-        raise ValueError(f"the tokenizer in {folder.name} cannot be read ({error.__cause__!r:.200})") from error
-    wrapped = TransformersTokenizer(tokenizer)
-    network = build_network(encoder, shape, task, wrapped)
-    _check_sizes(entry, network, task, tokenizer, weights)
-    network.load_state_dict(weights, strict=False)
-    built = NetworkEncoder.build(network.to(device).eval(), task, wrapped, entry["backbone"], entry["revision"])
-    parts = built, built.head.shifted(entry["logit_offset"]), entry["weight"]
-    return OwnTagger(*parts, tuple(entry["own_tags"])) if entry.get("own_tags") else Member(*parts)
+def write_model(contents: Contents, folder: Path) -> None:
+    """Into an empty folder."""
+    predictor, aliases = contents.predictor, local_aliases(contents)
+    members = [save_member(member, folder / f"member-{index}") for index, member in enumerate(predictor.members)]
+    _write(contents.model_files | _model_reports(contents), folder)
+    with (folder / _HISTORY).open("w", encoding="utf-8") as stream:
+        write_jsonl(public_rows(contents.history, aliases), stream)
+    manifest = {
+        "format_version": upgrade.MODEL_VERSION,
+        **contents.description,
+        "task_options": predictor.task.options,
+        "files": sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()),
+        "adds_logits": predictor.adds_logits,
+        "calibration": predictor.calibration and predictor.calibration._asdict(),
+        "members": members,
+    }
+    _write({MANIFEST: _as_json(renamed(manifest, aliases))}, folder)
 
 
-def _load_predictor(manifest: dict[str, Any], path: Path, device: torch.device) -> NetworkPredictor:
-    """It takes what it reads out of the manifest."""
-    entries, calibration = manifest.pop("members"), manifest.pop("calibration", None)
-    task = build_task(manifest["task"], manifest["labels"], label_sets=entries[0].get("label_sets", False))
-    if calibration and len(calibration["offsets"]) != task.tag_count:
+def _save_run(contents: Contents, run: Run, path: Path) -> Run:
+    """An earlier run's records are set aside, since its verify.csv may hold the user's labels."""
+    names = {alias: name for name, alias in local_aliases(contents).items()}
+    link = _as_json({"run_id": contents.description["run_id"], "names": names})
+    files = run.files | _run_reports(contents) | {RUN_LINK: link}
+    if (path / RUN_LINK).is_file():
+        places = (Path(f"{path}-{number}") for number in itertools.count(1))
+        aside = path.rename(next(place for place in places if not place.exists()))
+        warn(f"{path} held the records of an earlier run. They are now in {aside}.")
+    with staged(path, folder=True, last=RUN_LINK) as folder:
+        _write(files, folder)
+    return replace(run, folder=path)
+
+
+def save(contents: Contents, path: Path, run_path: Path | None = None, *, within: Path | None = None) -> Contents:
+    """Write the model, and its run to `run_path` or beside it. `staged` says what `within` does."""
+    require_free(path, folder=True)
+    check_records_folder(run_path, path)
+    run, place = contents.run, run_path.resolve() if run_path else records_beside(path)
+    with staged(path, folder=True, within=within, last=MANIFEST) as folder:
+        write_model(contents, folder)
+        try:
+            run = run and _save_run(contents, run, place)
+        except (InputError, OSError) as error:
+            if run_path:
+                raise
+            warn(f"The model is saved without its report and verify.csv. To keep them, give --run a folder. {error}")
+    return replace(contents, run=run, folder=path.resolve())
+
+
+def _names_run(path: Path, run_id: str | None) -> bool:
+    """Whether the manifest or link at `path` is of this run."""
+    with suppress(OSError, ValueError):
+        return _read_json(path).get("run_id") == run_id
+    return False
+
+
+def save_reports(contents: Contents, before: Contents) -> None:
+    """Rewrite them in the folders that the model and its run came from, if each still holds it."""
+    folder, records = contents.folder, contents.run and contents.run.folder
+    files = {records: _run_reports(contents)} if records else {}
+    if records and _read((VERIFY_KEY,), records).get(VERIFY_KEY) != contents.files[VERIFY_KEY]:
+        warn(f"{records} no longer holds this model's run, so no report was written. Use `save` to keep it.")
+        return
+    if folder and folder != records and _names_run(folder / MANIFEST, contents.description["run_id"]):
+        files[folder] = _model_reports(contents)
+        if _read((_CARD,), folder).get(_CARD) != _model_reports(before)[_CARD]:  # Its owner has edited it.
+            del files[folder][_CARD]
+    for place, own in files.items():
+        _write(own, place)
+
+
+def _find_run(manifest: Manifest, path: Path, given: Path | None) -> tuple[Path | None, dict[str, str]]:
+    """The folder of the model's run, and the names that it keeps of local backbones."""
+    place = (given or records_beside(path)).resolve()
+    if _names_run(place / RUN_LINK, manifest.run_id):
+        return place, _read_json(place / RUN_LINK)["names"]
+    if given and not (manifest.holds_run and place == path.resolve()):
+        raise InputError(f"{given} does not hold the run of the model in {path}. Give the folder that its fit wrote.")
+    return path.resolve() if manifest.holds_run else None, {}
+
+
+def _load_predictor(manifest: Manifest, path: Path, device: torch.device) -> NetworkPredictor:
+    task, stored = build_task(manifest.task, manifest.labels, **manifest.task_options), manifest.calibration
+    if stored and len(stored.offsets) != task.tag_count:
         raise ValueError(f"the offsets of calibration in {MANIFEST} must be {task.tag_count} numbers")
-    members = [_load_member(entry, task, path, device) for entry in entries]
-    calibration = calibration and Calibration(calibration["factor"], tuple(calibration["offsets"]))
-    return Predictor(task, members, entries[0].get("adds_logits", False), calibration)
+    members = [load_member(entry, task, path, device) for entry in manifest.members]
+    return Predictor(task, members, manifest.adds_logits, stored and Calibration(stored.factor, stored.offsets))
 
 
-def load(path: Path, device: torch.device) -> Contents:
+def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
+    stored = upgrade.manifest(_read_json(path / MANIFEST), path)
+    records, names = _find_run(parse_manifest(stored), path, run_path)
+    stored = renamed(stored, names)
+    reports = (place / _REPORT for place in (records, path) if place and (place / _REPORT).is_file())
+    return Contents(
+        {name: value for name, value in stored.items() if name not in _NOT_DESCRIPTION},
+        _load_predictor(parse_manifest(stored), path, device),
+        _read_json(path / _HISTORY, lines=True) if (path / _HISTORY).is_file() else [],
+        upgrade.report(next(map(_read_json, reports), {})),
+        _read((HELD_OUT,), path),
+        records and Run(_read(_RUN_FILES, records), records),
+        folder=path.resolve(),
+    )
+
+
+def load(path: Path, device: torch.device, run_path: Path | None = None) -> Contents:
+    """The model, with its run if that is at `run_path` or beside it."""
     if not (path / MANIFEST).is_file():
         raise InputError(
             f"{path} is not a model folder: it has no {MANIFEST}, nor the config.json of a transformers model. "
             "Give the --out folder of a fit."
         )
     try:
-        manifest = _read_json(path / MANIFEST)
-        if (version := manifest.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
-            raise InputError(
-                f"{path} has format_version {version}, and this Acclimate reads up to {FORMAT_VERSION}. "
-                "Upgrade Acclimate."
-            )
-        check_manifest(manifest)
-        predictor = _load_predictor(manifest, path, device)
-        optional = (path / name for name in (WEIGHTS_TABLE, OUT_OF_FOLD, HELD_OUT, TEXTS, VERIFY_SHEET, VERIFY_KEY))
-        files = {file.name: _read_text(file) for file in optional if file.is_file()}
-        history, report = _read_json(path / _HISTORY, lines=True), _read_json(path / _REPORT)
-        return Contents(manifest, predictor, history, report, files, folder=path.resolve())
+        return _load(path, device, run_path)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError, SafetensorError) as error:
         cause = f"{MANIFEST} lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"The model folder {path} is damaged: {cause}.") from error
+
+
+def download(name: str) -> Path:
+    """A model folder that is published on the hub, in the hub's cache. All its files are of one commit."""
+    folder = Path(str(fetch_file(name, "main", MANIFEST))).parent
+    files = []
+    with suppress(ValueError, KeyError, TypeError, AttributeError):  # `load` says what is damaged.
+        files = parse_manifest(upgrade.manifest(_read_json(folder / MANIFEST), folder)).files
+    for file in files:
+        if file != _CARD and ".." not in file:
+            fetch_file(name, folder.name, file)
+    return folder

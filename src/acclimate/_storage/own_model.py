@@ -32,7 +32,7 @@ from acclimate._methods.settings import Settings
 from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Member, Predictor
 from acclimate._runtime.tasks import build_task
-from acclimate._storage.model_folder import Contents
+from acclimate._storage.contents import Contents
 
 _SAMPLES = ("The soup was fine, but our bread was awful.", "Troops left Paris.")  # One is padded.
 _LARGEST_GAP = 1e-3  # Of a probability.

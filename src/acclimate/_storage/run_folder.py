@@ -1,4 +1,4 @@
-"""`OUT.partial/` or `OUT/.partial/`: the lock on a model folder, the record of its run, and the checkpoints."""
+"""Where a run writes: its lock and checkpoints in `OUT.partial/` or `OUT/.partial/`, and its records in `OUT.run/`."""
 
 import itertools
 import json
@@ -9,12 +9,27 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from acclimate._atomic import PARTIAL, replacing
+from acclimate._atomic import PARTIAL, replacing, require_free
 from acclimate._errors import InputError, warn
+from acclimate._storage import upgrade
 
-CHECKPOINT_VERSION = 2
 _RECORD = "run.json"
 _LOCK = "acclimate.lock"
+RUN_LINK = "acclimate-run.json"  # It says which model the records in its folder belong to.
+
+
+def records_beside(out: Path) -> Path:
+    return Path(f"{out.resolve()}.run")
+
+
+def check_records_folder(path: Path | None, out: Path) -> None:
+    """Refuse a folder that was named for the records, if they cannot go there."""
+    if path is None:
+        return
+    if path.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"--run holds your texts and the model holds none, so {path} and {out} must lie apart.")
+    if not (path / RUN_LINK).is_file():
+        require_free(path, folder=True)
 
 
 def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
@@ -23,9 +38,10 @@ def _changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]
         old, new = before["inputs"].get(role), now["inputs"].get(role)
         if old != new:
             yield f"the {role} data " + ("changed" if old and new else "was left out" if old else "was added")
-    if before.get("start_sha256") != now["start_sha256"]:
+    start, backbone = before.get("start_sha256"), before.get("backbone_sha256", now["backbone_sha256"])
+    if start != now["start_sha256"] and not (start == upgrade.UNKNOWN_HASH and now["start_sha256"]):
         yield "the model given with --from differs"
-    elif before.get("backbone_sha256", now["backbone_sha256"]) != now["backbone_sha256"]:
+    elif now["backbone_sha256"] not in (backbone, before.get("backbone_sha256_if_tuned", backbone)):
         if not (before.get("word_vectors") or now.get("word_vectors")):
             yield "the backbone's weights differ"
         elif before["inputs"] == now["inputs"]:  # Other data keeps other words of the same file.
@@ -92,18 +108,13 @@ class RunFolder:
         if not self.has_checkpoints:
             return None
         try:
-            record = json.loads((self.checkpoints / _RECORD).read_text(encoding="utf-8"))
-            version, run = record["format_version"], dict(record["run"])
+            return upgrade.checkpoint(json.loads((self.checkpoints / _RECORD).read_bytes()), self.folder)
+        except InputError:
+            raise
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"{self.checkpoints / _RECORD} is damaged ({error}). Start again without --resume."
             ) from error
-        if version not in range(1, CHECKPOINT_VERSION + 1):
-            raise InputError(
-                f"{self.folder} has format_version {version}, and this Acclimate reads up to {CHECKPOINT_VERSION}. "
-                "Upgrade Acclimate."
-            )
-        return run
 
     def begin(self, run: Mapping[str, Any]) -> None:
         """Start anew. The checkpoints of an earlier run are set aside, not lost."""
@@ -115,7 +126,8 @@ class RunFolder:
                 f"to go on with that one, put them back as {self.checkpoints} and add --resume."
             )
         with replacing(self.checkpoints / _RECORD) as scratch:
-            scratch.write_text(json.dumps({"format_version": CHECKPOINT_VERSION, "run": run}, indent=2), "utf-8")
+            record = {"format_version": upgrade.CHECKPOINT_VERSION, "run": run}
+            scratch.write_text(json.dumps(record, indent=2), "utf-8")
 
     def clear(self) -> None:
         shutil.rmtree(self.checkpoints, ignore_errors=True)

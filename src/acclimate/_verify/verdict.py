@@ -12,7 +12,7 @@ from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._evaluation.scoring import scoring_for
 from acclimate._runtime.examples import Example, count_labels
-from acclimate._storage.model_folder import VERIFY_KEY, Contents
+from acclimate._storage.contents import VERIFY_KEY, Contents
 from acclimate._verify.cells import FORMS, NONE
 from acclimate._verify.estimate import estimate
 from acclimate._verify.sample import DISAGREE, STRATA, Sample
@@ -27,6 +27,11 @@ _NO_BASELINE = (
 
 def open_sample(contents: Contents) -> Sample:
     if VERIFY_KEY not in contents.files:
+        if contents.run is None and "verify" in contents.report:
+            raise InputError(
+                "The sample to verify is among the records of the model's run, which are not beside the model. "
+                "Give their folder with --run. `fit` writes it as OUT.run."
+            )
         if "verify" in contents.report:
             cause = f"its {VERIFY_KEY} is gone"
         elif "target" not in contents.description.get("inputs", ()):
@@ -52,8 +57,11 @@ def _gain_in_words(gain: Gain, metric: Metric, sample: Sample, labelled: int) ->
 def _notes(sample: Sample, labels: Mapping[int, Example], known: list[str]) -> Iterator[str]:
     if blank := len(sample.texts) - len(labels):
         yield f"{blank} of the {len(sample.texts)} texts have no label yet. Labelling them would narrow the intervals."
-    if common := [sample.texts[at].example.text[:40] for at in sample.common() if at not in labels]:
-        yield f"Label {listed(common, most=3)} first: the target repeats it so often that it keeps the intervals wide."
+    if common := [at + 1 for at in sample.common() if at not in labels]:  # A note goes with the model: it quotes none.
+        yield (
+            f"Label the text whose key ends in {listed(common, most=3)} first: the target repeats it so often that it "
+            "keeps the intervals wide."
+        )
     lacking = {stratum for stratum in STRATA if sample.count(stratum)} - {sample.texts[at].stratum for at in labels}
     if lacking - {DISAGREE}:
         yield "No labelled text stands for a part of the target, so the score there is a guess."
