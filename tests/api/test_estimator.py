@@ -92,3 +92,11 @@ def test_bad_input_is_refused(estimator, texts, labels, options, cause):
 
 def test_importing_acclimate_does_not_import_scikit_learn():
     subprocess.run([sys.executable, "-c", "import acclimate, sys; assert 'sklearn' not in sys.modules"], check=True)
+
+
+def test_other_is_a_class_that_y_may_lack(estimator):
+    estimator.set_params(other="none").fit(TEXTS, LABELS)
+    assert estimator.classes_.tolist() == sorted(estimator.model_.labels) == ["neg", "none", "pos"]
+    assert estimator.predict_proba(TEXTS[:2])[:, 1].all()
+    with pytest.raises(InputError, match="other must be a string"):
+        estimator.set_params(other=-1).fit(TEXTS, LABELS)

@@ -54,18 +54,18 @@ def test_a_new_process_gives_the_same_scores_without_the_backbone_s_folder(bert,
     assert '"score"' in "".join(lines)
 
 
-def test_the_folder_holds_format_1_and_nothing_from_training(model, folder):
+def test_the_folder_holds_format_3_and_nothing_from_training(model, folder):
     manifest = json.loads((folder / "acclimate.json").read_text())
-    assert (manifest["format_version"], manifest["task"], manifest["labels"]) == (1, "classify", ["neg", "pos"])
+    assert (manifest["format_version"], manifest["task"], manifest["labels"]) == (3, "classify", ["neg", "pos"])
     assert manifest["inputs"].keys() == {"source", "target"}
-    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".jsonl", ".safetensors", ".html", ".csv"}
+    assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".jsonl", ".safetensors", ".md"}
     assert b"domain" not in (folder / "member-0" / "weights.safetensors").read_bytes()
     loaded = acclimate.load(folder)
     assert (loaded.history, loaded.report) == (model.history, model.report)
     loaded.save(folder.with_name("again"))
     assert json.loads((folder.with_name("again") / "acclimate.json").read_text()) == manifest
     for name in ("weights.csv", "report.html"):
-        assert (folder.with_name("again") / name).read_bytes() == (folder / name).read_bytes()
+        assert (folder.with_name("again.run") / name).read_bytes() == (folder.with_name("m.run") / name).read_bytes()
 
 
 def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder, tmp_path):
@@ -81,7 +81,7 @@ def test_members_are_averaged_by_weight_after_their_offsets(bert, model, folder,
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=3)), "format_version 3"),
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=4)), "format_version 4"),
         (lambda folder: edit_manifest(folder, lambda manifest: manifest["labels"].append("x")), "does not fit"),
         (lambda folder: (folder / "member-0" / "weights.safetensors").write_bytes(b"cut"), "damaged"),
         (lambda folder: flip_last_byte(folder / "member-0" / "weights.safetensors"), "not the file that was saved"),
@@ -188,4 +188,4 @@ def test_triggers_are_found_far_past_max_length(bert):
 def test_the_public_surface():
     public = {name for name in dir(acclimate) if not name.startswith("_")}
     classes = {"AcclimateClassifier", "AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction"}
-    assert public == {*classes, "fit", "load"}
+    assert public == {*classes, "Evaluation", "Report", "Suggestion", "Verdict", "fit", "load"}

@@ -10,7 +10,6 @@ import pytest
 import torch
 import toys
 import transformers
-from acclimate._inference.ensemble import predict
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
@@ -180,7 +179,7 @@ def test_auto_starts_from_it_untouched_and_the_model_reloads(own, tmp_path, task
     model, before = fit(folder, **arguments), acclimate.load(folder).predict(test, read=UPPER)
     assert model.task == task
     examples = read_examples(test, model._options(None))
-    assert predict(model._contents.baseline, examples)[0] == approximately(before)
+    assert model._contents.baseline.predict(examples) == approximately(before)
     assert (model.report["verdict"]["chosen"] == "source") == ("shots" not in roles)
     for again in (acclimate.load(tmp_path / "m"), fit(folder, resume=True, **arguments)):
         assert again.predict(test) == approximately(model.predict(test))
@@ -192,7 +191,8 @@ def test_adapting_starts_from_the_sum_of_the_tags_that_mean_the_same(own):
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt")
     logits = transformers.AutoModelForTokenClassification.from_pretrained(folder)(**inputs).logits[0, 1:-1]
     single, begin, outside, end, inside = logits.detach().softmax(-1).T
-    found = acclimate.load(folder)._contents.members[0].logits([Example(text)]).softmax(-1)
+    member = acclimate.load(folder)._contents.predictor.members[0]
+    found = torch.from_numpy(member.encoder.encode([Example(text)], member.head).values).softmax(-1)
     torch.testing.assert_close(found, torch.stack([outside, single + begin, inside + end], dim=1))
 
 
@@ -215,7 +215,7 @@ def test_a_named_method_tunes_a_copy(own, tmp_path, tuning):
     settings = {"max_steps": 20, "tuning": tuning, "learning_rate": 0.01}
     fit(start, shots=shots, method="fine-tune", read=UPPER, settings=settings, out=tmp_path / "m")
     model = acclimate.load(tmp_path / "m")
-    assert model._contents.members[0].network.shape.tuning == tuning
+    assert model._contents.predictor.members[0].encoder.network.shape.tuning == tuning
     assert model.evaluate(shots)["accuracy"] > before + 0.15
     assert start.evaluate(shots, read=UPPER)["accuracy"] == before
 
@@ -241,7 +241,7 @@ def test_code_that_comes_with_it_is_never_run(own, tmp_path):
 
 def test_backbone_points_to_from(own):
     with pytest.warns(AcclimateWarning, match="fine-tuned head, which --backbone drops.*--from"):
-        makers.builder(own(), "classify").learners  # noqa: B018
+        acclimate.fit(toys.examples("classify", "source", 8), method="linear-probe", backbone=own(), progress=False)
 
 
 def test_the_commands_take_it(cli, own, tmp_path):

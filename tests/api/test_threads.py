@@ -21,7 +21,7 @@ def fit(backbone, task, method="source-only", **options):
 
 
 def networks(model):
-    return [member.network for member in model._contents.members]
+    return [member.encoder.network for member in model._contents.predictor.members]
 
 
 @pytest.mark.parametrize("task", toys.TASKS)

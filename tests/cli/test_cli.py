@@ -170,7 +170,7 @@ def test_convert_prints_the_examples(cli, files):
 def test_demo_prints_scores_and_commands_that_run(cli, bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     # As with the built-in encoders. A named one is tuned too, which `make wheel-check` runs.
-    monkeypatch.setattr("acclimate._fitting.auto.plan.Auto._tunes", lambda *args: False)
+    monkeypatch.setattr("acclimate._fitting.start.asks_to_tune", lambda *args: False)
     mine = tmp_path / "acclimate-demo" / "source.csv"
     mine.parent.mkdir()
     mine.write_text("mine")
@@ -182,7 +182,7 @@ def test_demo_prints_scores_and_commands_that_run(cli, bert, tmp_path, monkeypat
     assert [words[0] for words in scores] == ["before", "after", "after"]
     assert list(mine.parent.iterdir()) == [mine]
     assert mine.read_text() == "mine"
-    assert (tmp_path / "acclimate-demo-2" / "model" / "report.html").is_file()
+    assert (tmp_path / "acclimate-demo-2" / "model.run" / "report.html").is_file()
 
     predict, evaluate, fit = (shlex.split(line)[1:] for line in out.splitlines()[-3:])
     assert len(cli(*predict)[1].splitlines()) == 300

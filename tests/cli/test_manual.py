@@ -56,7 +56,7 @@ def test_the_guide_runs_from_start_to_end(cli, bert, tmp_path, monkeypatch):
         if step == ["demo"]:
             write_sample(tmp_path / "acclimate-demo")
             continue
-        for sheet in {"adapted/verify.csv", "picks.csv"} & set(step):
+        for sheet in {"adapted.run/verify.csv", "picks.csv"} & set(step):
             if (tmp_path / sheet).exists():
                 fill_labels(tmp_path / sheet)
         status, _, errors = cli(*step)

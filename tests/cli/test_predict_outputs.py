@@ -8,13 +8,13 @@ import pandas
 import pytest
 import samples
 import toys
-from acclimate._inference.ensemble import EXAMPLES_AT_ONCE, predict
 
 import acclimate
 from acclimate._data.options import ReadOptions
 from acclimate._data.parts import Entry
 from acclimate._data.reading import read_examples
 from acclimate._runtime.examples import Example
+from acclimate._runtime.predictor import EXAMPLES_AT_ONCE
 
 EVENTS, MATCH = (toys.FIXTURES / f"format-1-{task}" for task in ("events", "match"))
 SENTENCES = ["Our café 😀 hit the log.", "The server went\r\nand the patch left.", "The cache opened fire!"]
@@ -61,7 +61,7 @@ def test_a_document_is_read_by_sentences_and_its_offsets_are_into_the_whole(mode
 
 
 def test_a_row_is_not_cut_into_sentences(model):
-    assert model.predict([{"text": DOCUMENT}]) == predict(model._contents.members, [Example(DOCUMENT)])[0]
+    assert model.predict([{"text": DOCUMENT}]) == model._contents.predictor.predict([Example(DOCUMENT)])
 
 
 @pytest.mark.parametrize("out", ["out.jsonl", "out.csv", "out.conll", "out.ann", "out.brat", "a.ann"])

@@ -10,6 +10,8 @@ from typer.main import get_command
 
 import acclimate
 from acclimate._cli import app
+from acclimate._data.hashes import SeenTexts
+from acclimate._runtime.examples import Example
 
 SOURCE, SHOTS = toys.examples("classify", "source", 20), toys.examples("classify", "target", 8)
 
@@ -60,7 +62,7 @@ def test_pooled_files_give_the_model_of_one_joined_file(cli, bert, tmp_path, mon
         assert (status, "was given" in err) == (0, False)
     pooled, joined = (json.loads(Path(out, "acclimate.json").read_text()) for out in ("pooled", "joined"))
     assert pooled == joined
-    assert len(pooled["seen_shots"]) == 8
+    assert all(Example(row["text"]) in SeenTexts.of(pooled) for row in SHOTS)
 
 
 @pytest.mark.parametrize("role", ["shots", "target"])

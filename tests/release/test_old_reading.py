@@ -2,15 +2,12 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import makers
 import pytest
 import toys
-from acclimate._fitting.builder import Builder
 
 import acclimate
-from acclimate._fitting.job import describe, resuming
 from acclimate._runtime.examples import Example
 
 STORED = toys.FIXTURES / "checkpoint-1"
@@ -21,24 +18,17 @@ def test_a_checkpoint_resumes_and_reopens_the_old_way(tmp_path):
     shutil.copytree(STORED / "m.partial", tmp_path / "m.partial")
     options = json.loads((STORED / "arguments.json").read_text()) | {"backbone": backbone, "out": tmp_path / "m"}
     settings = options.pop("settings")
-    with pytest.raises(acclimate.InputError, match="began without one"):
+    with pytest.raises(acclimate.InputError, match="prompt was  and is now the"):
         acclimate.fit(settings=settings | {"prompt": "the "}, resume=True, progress=False, **options)
     expected = json.loads((STORED / "predictions.json").read_text())
     for _ in ("resumed", "reopened"):
         found = acclimate.fit(settings=settings, resume=True, progress=False, device="cpu", **options).predict(expected)
         assert [row["score"] for row in found] == pytest.approx([row["score"] for row in expected], abs=1e-4)
-    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 3
 
 
-def test_only_a_run_of_the_first_release_goes_on_word_by_word(bert):
-    new = makers.builder(bert, "events")
-    assert not resuming(new.job, describe(new.job, new.inputs, "")).first_release
-    job = resuming(new.job, describe(replace(new.job, first_release=True), new.inputs, ""))
-    assert job.first_release
-    assert [builder.learners[0].member.task.whole_sentences for builder in (new, Builder(job, new.inputs))] == [
-        True,
-        False,
-    ]
+def rows_of(model, examples):
+    return model._contents.predictor.members[0].encoder.preprocessor.rows(examples)
 
 
 def test_a_model_that_starts_from_an_old_folder_reads_as_that_did(tmp_path):
@@ -51,7 +41,7 @@ def test_a_model_that_starts_from_an_old_folder_reads_as_that_did(tmp_path):
     }
     later = acclimate.fit(settings={"max_steps": 1}, out=tmp_path / "m", **options)
     odd = [Example("the  hit\nwe\u200bnt")]
-    assert later._task.encode(odd) == old._task.encode(odd)
-    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 1
+    assert rows_of(later, odd) == rows_of(old, odd)
+    assert json.loads((tmp_path / "m/acclimate.json").read_text())["format_version"] == 3
     with pytest.raises(acclimate.InputError, match="has prompt none"):
         acclimate.fit(settings={"prompt": "the "}, **options)

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 from acclimate._report.curves import learning_curves, pacing_curves
 from acclimate._report.domains import compare_domains
 from acclimate._report.page import render_report, render_summary
+from acclimate._report.terms import TERMS
 from acclimate._runtime.examples import Example
-from acclimate._runtime.tasks import TASKS
 
 FIXTURES = toys.FIXTURES
 SECTIONS = ["verdict", "target", "candidates", "domains", "learning", "pacing", "influence", "warnings", "run"]
@@ -276,7 +276,9 @@ def test_an_older_folder_gets_the_sections_it_has_data_for(task):
     folder = FIXTURES / f"format-1-{task}"
     description, report = (json.loads((folder / name).read_text()) for name in ("acclimate.json", "report.json"))
     history = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
-    page = Page(render_report(description, report, history, TASKS[description["task"]].terms))
+    page = Page(
+        render_report(description, report, history, TERMS["events" if description["task"] == "events" else "label"])
+    )
     assert page.sections == ["run"]
     assert "source 60 steps" in page.text
     assert ("unreachable spans" in page.text) == (task == "events")

@@ -40,7 +40,7 @@ def test_a_full_disk_keeps_the_checkpoints_and_no_half_model(bert, tmp_path):
     with files_limited_to(30_000), pytest.raises(OSError, match=r"Cannot write .*m: File too large") as caught:
         fit(bert, tmp_path / "m")
     assert "--resume" in caught.value.__notes__[0]
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.partial", "whole"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.partial", "whole", "whole.run"]
     assert fit(bert, tmp_path / "m", resume=True).predict(["fine"]) == whole.predict(["fine"])
 
 
@@ -51,7 +51,7 @@ def test_a_full_disk_leaves_no_half_output(bert, tmp_path, cli):
         status, _, err = cli("predict", tmp_path / "m", path, "--out", tmp_path / "out.csv")
     assert status == 1
     assert f"Cannot write {tmp_path / 'out.csv'}: File too large" in err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "m"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "m", "m.run"]
 
 
 def test_a_folder_without_write_permission_is_refused_before_training(bert, tmp_path, monkeypatch):

@@ -25,7 +25,13 @@ class Killed(BaseException):
 
 
 def stored(folder):
-    return {path.relative_to(folder): path.read_bytes() for pattern in STORED for path in folder.glob(pattern)}
+    places = enumerate((folder, folder.with_name(f"{folder.name}.run")))
+    return {
+        (at, path.relative_to(own)): path.read_bytes()
+        for at, own in places
+        for name in STORED
+        for path in own.glob(name)
+    }
 
 
 @pytest.fixture
@@ -90,7 +96,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(bert, tmp_path, st
     assert kills >= 1
     assert steps.taken == total
     assert stored(tmp_path / "broken") == stored(tmp_path / "whole")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "whole"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "broken.run", "whole", "whole.run"]
 
 
 def test_sigkill_frees_the_folder_and_the_run_goes_on(bert, tmp_path, cli):
@@ -218,7 +224,7 @@ def test_resuming_a_finished_run_trains_nothing(bert, stopped, steps):
     [
         ("warmup.safetensors", "cut", "warmup.safetensors is damaged"),
         ("run.json", "{", "run.json is damaged"),
-        ("run.json", '{"format_version": 3, "run": {}}', "format_version 3"),
+        ("run.json", '{"format_version": 4, "run": {}}', "format_version 4"),
     ],
 )
 def test_a_checkpoint_that_cannot_be_read_is_named(bert, stopped, name, text, message):

@@ -11,10 +11,10 @@ import makers
 import openpyxl
 import pytest
 import toys
-from acclimate._fitting.pool import count_unseen
 
 import acclimate
 from acclimate import AcclimateWarning, InputError
+from acclimate._fitting.verify_sample import count_unseen
 from acclimate._runtime.examples import Example
 
 pytestmark = pytest.mark.xdist_group("verify")
@@ -33,8 +33,12 @@ def fit(bert, source=SOURCE, **options):
     return acclimate.fit(source, progress=False, device="cpu", **options)
 
 
+def run_of(folder):
+    return folder.with_name(f"{folder.name}.run")
+
+
 def read_rows(folder):
-    with (folder / "verify.csv").open(encoding="utf-8-sig", newline="") as stream:
+    with (run_of(folder) / "verify.csv").open(encoding="utf-8-sig", newline="") as stream:
         return list(csv.DictReader(stream))
 
 
@@ -61,6 +65,7 @@ def fitted(bert, tmp_path_factory):
 
 @pytest.fixture
 def copy(fitted, tmp_path):
+    shutil.copytree(run_of(fitted[1]), tmp_path / "model.run")
     return shutil.copytree(fitted[1], tmp_path / "model")
 
 
@@ -80,12 +85,14 @@ def test_the_pool_is_read_on_until_it_can_fill_the_sheet():
 
 def test_the_command_gives_the_true_scores_and_updates_the_report(cli, fitted, copy):
     model, _, rows = fitted
-    status, out, _ = cli("verify", copy, write(copy / "verify.csv", rows[:20]))
+    status, out, _ = cli("verify", copy, write(run_of(copy) / "verify.csv", rows[:20]))
     assert (status, out.splitlines()[-1][:9]) == (0, "Verdict: ")
     assert "The saved model's accuracy on the target is an estimated" in out
     assert f"{len(rows) - 20} of the {len(rows)} texts have no label yet" in out
-    status, out, _ = cli("verify", copy, write(copy / "verify.csv", rows), "--json")
-    report, verdict = json.loads((copy / "report.json").read_text()), json.loads(out)
+    status, out, _ = cli("verify", copy, write(run_of(copy) / "verify.csv", rows), "--json")
+    report, verdict = json.loads((run_of(copy) / "report.json").read_text()), json.loads(out)
+    assert json.loads((copy / "report.json").read_text())["verdict"]["gain"] == verdict["gain"]
+    assert f"On {len(rows)} labelled target examples" in (copy / "README.md").read_text()
     assert verdict == report["verdict"]
     assert report["fit_verdict"] == model.report["verdict"]
     assert (verdict["outcome"], verdict["evidence"], verdict["notes"]) == ("helped", "verify", [])
@@ -94,7 +101,7 @@ def test_the_command_gives_the_true_scores_and_updates_the_report(cli, fitted, c
     scores = model.evaluate(drawn, against=baseline)  # Every text is labelled, so nothing is estimated.
     assert (verdict["score"], verdict["gain"]) == pytest.approx((scores["accuracy"], scores["against"]["difference"]))
     assert report["target"]["per_class"]["pos"]["f1"] == pytest.approx(scores["per_class"]["pos"]["f1"])
-    page = (copy / "report.html").read_text(encoding="utf-8")
+    page = (run_of(copy) / "report.html").read_text(encoding="utf-8")
     assert "labels in verify.csv" in page
     assert f"{100 * verdict['score']:.1f}" in page
 
@@ -143,22 +150,25 @@ def test_a_bad_file_is_refused_and_changes_nothing(fitted, copy, change, message
 
 
 def test_a_folder_with_no_sample_says_why(cli, copy):
-    sheet = copy / "verify.csv"
+    sheet = run_of(copy) / "verify.csv"
     assert "no sample to verify" in cli("verify", toys.FIXTURES / "format-1-match", sheet)[2]
-    (copy / "verify-key.json").write_text('{"texts": [1]}')
+    (run_of(copy) / "verify-key.json").write_text('{"texts": [1]}')
     assert "verify-key.json is damaged" in cli("verify", copy, sheet)[2]
-    (copy / "verify-key.json").unlink()
+    (run_of(copy) / "verify-key.json").unlink()
     assert cli("verify", copy, sheet)[0] == 2
 
 
 def test_only_the_models_own_folder_is_updated(fitted, copy, tmp_path):
-    sheet = write(copy / "verify.csv", fitted[2], "cp1252")
+    sheet = write(run_of(copy) / "verify.csv", fitted[2], "cp1252")
     model = acclimate.load(copy)
     model.save(moved := tmp_path / "moved")
-    assert (moved / "verify.csv").read_bytes() == sheet.read_bytes()
-    assert pickle.loads(pickle.dumps(model)).verify(sheet) != acclimate.load(moved).report["verdict"]
+    assert (run_of(moved) / "verify.csv").read_bytes() == sheet.read_bytes()
+    with pytest.raises(InputError, match="--run"):
+        pickle.loads(pickle.dumps(model)).verify(sheet)
+    (moved / "README.md").write_text("My own card.")
     assert model.verify(sheet) == acclimate.load(moved).report["verdict"] != acclimate.load(copy).report["verdict"]
-    (moved / "verify-key.json").write_text("{}")
+    assert (moved / "README.md").read_text() == "My own card."
+    (run_of(moved) / "verify-key.json").write_text("{}")
     with pytest.warns(AcclimateWarning, match="no longer holds this model"):
         model.verify(sheet)
 
@@ -201,7 +211,7 @@ def test_spans_and_label_sets_with_no_baseline_get_their_score(cli, bert, tmp_pa
     )
     flags = ("--method=linear-probe", "--set=explain=false", "--backbone", bert, "--out", out := tmp_path / "m")
     err = cli("fit", "--source", source, "--target", texts, *flags)[2]
-    assert err.splitlines()[-1] == f"  acclimate verify {out} {out / 'verify.csv'}"
+    assert err.splitlines()[-1] == f"  acclimate verify {out} {run_of(out) / 'verify.csv'}"
     model, rows = acclimate.load(out), filled(out, lambda text: cell(target[text]))
     verdict, true = model.verify(rows), model.evaluate([target[row["text"]] for row in rows])["f1"]
     assert (verdict["outcome"], verdict["gain"]) == ("unverified", None)

@@ -72,7 +72,7 @@ def _settle(
         record = _record(problem, plan, earlier["plan"] if job.budget else None)
         require_same_run(earlier, record, run_folder.folder)
         _say(job, f"Going on from the checkpoints in {run_folder.folder}.")
-        return record
+        return record | {name: value for name, value in earlier.items() if name == "old_defaults"}
     budgeted = None
     if job.budget:
         budgeted = plan_budget(job.budget, time.monotonic() - began, problem, plan)
@@ -132,7 +132,7 @@ def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began:
     result, confidence, held_out = finish(problem, plan.carry_out(problem))
     report, files = build_report(problem, result, plan.context)
     to_verify, sheets = draw_for_verify(problem, result)
-    run_id = digest(record)[:16]
+    run_id = digest(record, [member.head.bias.tolist() for member in result.predictor.members])[:16]
     return Contents(
         {"acclimate_version": __version__, "run_id": run_id, **record, **_what_was_learned(problem, run_id)},
         _for_use(result.predictor, job),

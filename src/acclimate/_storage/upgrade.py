@@ -32,7 +32,8 @@ def _run_record(run: _Stored) -> _Stored:
         changes |= {"backbone_sha256_if_tuned": digest([run["backbone_sha256"]])}
         changes |= {"backbones": run.get("backbones", [_FIRST_BACKBONE])}
     if "prompt" not in (settings := run["settings"]):  # Every run after the first release records that setting.
-        first = {"pooling": "mean"} | (_FIRST_MSP_DA if run["method"] == "msp-da" else {})
+        first = {"pooling": "mean", "prompt": ""} | (_FIRST_MSP_DA if run["method"] == "msp-da" else {})
+        changes["settings"] = settings | {"prompt": ""}
         changes["old_defaults"] = {name: value for name, value in first.items() if settings.get(name, value) == value}
     return run | changes
 
