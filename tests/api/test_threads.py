@@ -26,7 +26,8 @@ def networks(model):
 
 @pytest.mark.parametrize("task", toys.TASKS)
 @pytest.mark.parametrize(("family", "packs"), [("electra", False), ("bert", True)])
-def test_calls_that_overlap_give_what_each_gives_alone(backbones, family, packs, task):
+def test_calls_that_overlap_give_what_each_gives_alone(backbones, family, packs, task, monkeypatch):
+    monkeypatch.setenv("ACCLIMATE_CACHE", "off")  # Or suggest would find its states, and enter no block.
     model = fit(backbones(family), task)
     (network,) = networks(model)
     assert network.packs == packs
