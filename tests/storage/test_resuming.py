@@ -234,7 +234,7 @@ def test_a_checkpoint_that_cannot_be_read_is_named(bert, stopped, name, text, me
 
 
 def test_a_budget_is_measured_once_and_its_plan_repeats_the_run(bert, tmp_path, steps, monkeypatch):
-    auto = {"settings": {"warmup_steps": "auto", "max_steps": "auto", "explain": True}, "method": "auto"}
+    auto = {"settings": {"warmup_steps": "auto", "max_steps": "auto", "explain": True, "tune": True}, "method": "auto"}
     monkeypatch.setattr("acclimate._fitting.budget.seconds_per_token", lambda *args: 0.01)
     steps.left = 10
     with pytest.raises(Killed):
