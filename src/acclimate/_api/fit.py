@@ -270,7 +270,7 @@ def load(
     with own_randomness(chosen):
         if published:  # Nothing is to be written to the hub's cache.
             contents = model_folder.load(model_folder.download(folder.as_posix()), chosen, records)
-            return Model(replace(contents, folder=None, run=records and contents.run))
+            return Model(replace(contents, folder=None, run=contents.run if records else None))
         if not folder.is_dir() or ((folder / "config.json").is_file() and not _is_model_folder(folder)):
             return OwnModel(own_model.load(folder.as_posix(), chosen))
         return Model(model_folder.load(folder, chosen, records))

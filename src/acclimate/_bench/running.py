@@ -43,7 +43,7 @@ def _fit_and_count(run: Run, stages: Path) -> dict[str, Any]:
         counts["baseline"] = _count(
             Model(replace(model._contents, predictor=baseline)), tests["target"].examples, run.setup
         )
-    verdict = model.report.get("verdict", {})
+    verdict = model._contents.report.get("verdict", {})
     kept = {name: verdict[name] for name in ("chosen", "outcome", "gain", "interval") if name in verdict}
     kept |= {f"expected_{name}": verdict[name] for name in ("score", "score_interval") if name in verdict}
     return {"stages": model.report["stages"], **kept, "counts": counts}

@@ -21,7 +21,7 @@ def print_verdict(verdict: Mapping[str, Any]) -> None:
 
 def _records_of(model: Model) -> Path | None:
     """The folder of its run, by a short path if it lies under the working directory."""
-    folder, here = model._contents.run and model._contents.run.folder, Path.cwd()
+    folder, here = model._contents.run.folder if model._contents.run else None, Path.cwd()
     return folder.relative_to(here) if folder and folder.is_relative_to(here) else folder
 
 

@@ -111,9 +111,8 @@ def load_member(entry: MemberEntry, task: Task, path: Path, device: torch.device
     if entry.weights_sha256 not in (None, hash_file(folder / _WEIGHTS)):
         raise ValueError(f"{folder.name}/{_WEIGHTS} is not the file that was saved")
     weights = load_file(folder / _WEIGHTS)
-    shape = Shape(
-        **entry.model_dump(include={item.name for item in fields(Shape)}) | {"label_sets": not task.exclusive}
-    )
+    stored = entry.model_dump(include={item.name for item in fields(Shape)} - {"label_sets"})
+    shape = Shape(**stored, label_sets=not task.exclusive)
     reads_words = ARCHITECTURES[shape.architecture].reads_words
     encoder = _load_vectors(weights, folder) if reads_words else _load_encoder(entry, folder)
     try:

@@ -137,7 +137,7 @@ def _names_run(path: Path, run_id: str | None) -> bool:
 
 def save_reports(contents: Contents, before: Contents) -> None:
     """Rewrite them in the folders that the model and its run came from, if each still holds it."""
-    folder, records = contents.folder, contents.run and contents.run.folder
+    folder, records = contents.folder, contents.run.folder if contents.run else None
     files = {records: _run_reports(contents)} if records else {}
     if records and _read((VERIFY_KEY,), records).get(VERIFY_KEY) != contents.files[VERIFY_KEY]:
         warn(f"{records} no longer holds this model's run, so no report was written. Use `save` to keep it.")
@@ -165,7 +165,8 @@ def _load_predictor(manifest: Manifest, path: Path, device: torch.device) -> Net
     if stored and len(stored.offsets) != task.tag_count:
         raise ValueError(f"the offsets of calibration in {MANIFEST} must be {task.tag_count} numbers")
     members = [load_member(entry, task, path, device) for entry in manifest.members]
-    return Predictor(task, members, manifest.adds_logits, stored and Calibration(stored.factor, stored.offsets))
+    calibration = Calibration(stored.factor, stored.offsets) if stored else None
+    return Predictor(task, members, manifest.adds_logits, calibration)
 
 
 def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
@@ -179,7 +180,7 @@ def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
         _read_json(path / _HISTORY, lines=True) if (path / _HISTORY).is_file() else [],
         upgrade.report(next(map(_read_json, reports), {})),
         _read((HELD_OUT,), path),
-        records and Run(_read(_RUN_FILES, records), records),
+        Run(_read(_RUN_FILES, records), records) if records else None,
         folder=path.resolve(),
     )
 
