@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from types import SimpleNamespace
+from typing import Any, NoReturn, cast
 
 from acclimate._api.model import Model
 from acclimate._data.outputs import Result
@@ -18,14 +19,15 @@ class OnnxModel(Model):
         if not find_spec("onnxruntime"):
             raise InputError(f"{path} is an ONNX export, which needs onnxruntime. Run pip install onnxruntime.")
 
-        from acclimate._export.onnx_loading import load_members
-        from acclimate._storage.model_folder import Contents
+        from acclimate._export.onnx_loading import open_export
 
-        task, members = load_members(path)
+        predictor, learned = open_export(path)
         if device not in (None, "cpu"):
             warn(f"{path} is an ONNX export, so it runs on the CPU and not on {device!r}.")
-        description = {"task": task, "labels": members[0].task.labels, "method": "ONNX export"}
-        super().__init__(Contents(description, members, [], {}))
+        description = learned | {"task": predictor.task.name, "labels": predictor.task.labels, "method": "ONNX export"}
+        # In place of `Contents`, whose module imports torch.
+        contents = SimpleNamespace(description=description, predictor=predictor, history=[], report={}, files={})
+        super().__init__(cast(Any, contents))
         self._path = path
 
     def _refuse(self, need: str) -> NoReturn:

@@ -151,10 +151,12 @@ class Model:
         Raises `InputError`, and writes nothing, if the format cannot hold this model or gives other probabilities.
         """
         from acclimate._export import check_request, export
+        from acclimate._export.texts import read_texts
 
         check_request(Path(path), to, int8=int8, target=target is not None)
         model, texts = (self, []) if target is None else self._read_target(target, None)
-        return export(model._contents, Path(path), to, int8=int8, target=texts)
+        kept = read_texts(model._contents.files) if to == "transformers" else []
+        return export(model._contents, Path(path), to, int8=int8, texts=[*texts, *kept])
 
     @property
     def _task(self) -> "Task":

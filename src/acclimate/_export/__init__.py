@@ -1,19 +1,16 @@
 """A fitted model as a folder that runs without Acclimate. It is checked before it gets its name."""
 
-from collections.abc import Sequence
-from copy import deepcopy
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from acclimate._atomic import require_free, staged
-from acclimate._distributed import ONE_PROCESS
-from acclimate._errors import InputError, listed, warn
+from acclimate._errors import InputError, listed
 
 if TYPE_CHECKING:
+    from acclimate._encoders.encoder import NetworkEncoder
     from acclimate._runtime.examples import Example
-    from acclimate._runtime.predictor import Member
     from acclimate._storage.model_folder import Contents
 
 FORMATS = ("onnx", "transformers")
@@ -36,58 +33,51 @@ def check_request(path: Path, to: str, *, int8: bool, target: bool = False) -> N
     require_free(path, folder=True)
 
 
-def _own_copy(member: "Member") -> "Member":
-    """On the CPU, and free to be changed. A member that no format can hold is refused."""
+def _require_exportable(encoder: "NetworkEncoder") -> None:
     from acclimate._encoders.architectures import PLAIN_ENCODERS
 
-    if (architecture := member.network.shape.architecture) not in PLAIN_ENCODERS:
+    if (architecture := encoder.network.shape.architecture) not in PLAIN_ENCODERS:
         raise InputError(
             f"A {architecture} network cannot be exported: only {listed(PLAIN_ENCODERS)} can. "
             "Serve this model with acclimate.load, or fit one of those."
         )
-    if not hasattr(member.task.tokenizer, "backend_tokenizer"):
+    if not hasattr(encoder.tokenizer.pretrained, "backend_tokenizer"):
         raise InputError(
             f"This model cannot be exported, as the tokenizers library cannot run its "
-            f"{type(member.task.tokenizer).__name__}. Serve it with acclimate.load, or fit on another backbone."
+            f"{type(encoder.tokenizer.pretrained).__name__}. Serve it with acclimate.load, or fit on another backbone."
         )
-    network = deepcopy(member.network).cpu().eval()
-    network.processes = ONE_PROCESS
-    return replace(member, network=network, own_tags=())
 
 
-def _fold_calibration(members: list["Member"]) -> list["Member"]:
-    """Into the networks, where that gives the same probabilities, so that their own logits are calibrated."""
+def _learned(description: Mapping[str, Any]) -> dict[str, Any]:
+    """The fingerprints of the texts that the model has learned, and their salt."""
+    return {key: value for key, value in description.items() if key.startswith("seen_") or "salt" in key}
+
+
+def _usage(**values: Any) -> str:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(loader=PackageLoader(__name__), undefined=StrictUndefined, trim_blocks=True)
+    return environment.get_template("usage.md.jinja").render(values)
+
+
+def export(contents: "Contents", path: Path, to: str, *, int8: bool, texts: Sequence["Example"] = ()) -> float:
+    """Returns how often the two agree. `texts` are to distil from and measure on, with the target's first."""
     import torch
-
-    if not (calibration := members[0].calibration) or not (len(members) == 1 or members[0].adds_logits):
-        return members
-    for member in members:
-        offsets = torch.tensor(member.logit_offset) + torch.tensor(calibration.offsets)
-        member.network.rescale(calibration.factor, calibration.factor * offsets)
-    return [replace(member, calibration=None, logit_offset=(0.0,) * member.task.tag_count) for member in members]
-
-
-def export(contents: "Contents", path: Path, to: str, *, int8: bool, target: Sequence["Example"] = ()) -> float:
-    """Returns how often the export agrees with the model."""
-    import torch
-
-    from acclimate._export.card import render_card
 
     check_request(path, to, int8=int8)
-    if to == "onnx" and any(member.own_tags for member in contents.members):
-        warn("The export reads words as an adapted tagger does, and not as pipeline does, so some spans can differ.")
-    members = _fold_calibration([_own_copy(member) for member in contents.members])
+    predictor, learned = contents.predictor, _learned(contents.description)
+    for member in predictor.members:
+        _require_exportable(member.encoder)
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx
 
-            agreement, script = write_onnx(members, contents.description["task"], folder, int8=int8)
-            card, share = render_card(contents, to, agreement, script, int8=int8), agreement.same_share
+            agreement = write_onnx(predictor, learned, folder, int8=int8)
+            share, facts = agreement.same_share, {"agreement": agreement, "int8": int8}
         else:
-            from acclimate._export.texts import split_texts
             from acclimate._export.transformers_folder import write_transformers
 
-            written, script = write_transformers(members, contents.members, split_texts(contents.files, target), folder)
-            card, share = render_card(contents, to, written, script, int8=int8), written.share
-        (folder / "README.md").write_text(card, encoding="utf-8")
+            written = write_transformers(predictor, learned, texts, folder)
+            share, facts = written.share, written._asdict()
+        (folder / "README.md").write_text(_usage(to=to, unit=predictor.task.unit, **facts), encoding="utf-8")
     return share

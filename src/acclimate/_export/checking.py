@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._errors import InputError
-from acclimate._inference.ensemble import probabilities
 from acclimate._runtime.examples import Example
-from acclimate._runtime.predictor import Member
+from acclimate._runtime.tasks import Array, Task
 
-_LARGEST_FLOAT32_GAP = 5e-4
-_MEAN_INT8_GAP = 0.1
+# Of a text's largest gap in probability: that of any text if the export is exact, and otherwise their mean.
+_LIMITS = {"exact": 5e-4, "rebuilt": 0.02, "int8": 0.1}
 _SENTENCES = (
     "Great.",
     "It broke within a week, and nobody answered our letters.",
@@ -36,38 +35,31 @@ _SENTENCES = (
 class Agreement(NamedTuple):
     texts: int
     largest_gap: float  # Of any probability.
-    mean_gap: (
-        float  # Over texts, of the largest gap in each. A mean over words would drown in those that are no trigger.
-    )
+    mean_gap: float  # Of each text's largest gap. A mean over words would drown in those that are in no span.
     same_share: float  # Of the units, those whose likeliest tag is the same.
 
 
-def sample_examples(members: Sequence[Member]) -> list[Example]:
+def sample_examples(predictor: NetworkPredictor) -> list[Example]:
     """Of many lengths, so that batches are padded, and one that is cut or needs several windows."""
-    longest = max(member.task.max_length * member.task.windows for member in members)
+    specs = [member.encoder.preprocessor.spec for member in predictor.members]
+    longest = max(spec.max_length * spec.windows for spec in specs)
     texts = [" ".join(_SENTENCES[start : start + size]) for size in (1, 3) for start in range(len(_SENTENCES))]
     texts.append(" ".join(_SENTENCES * (1 + longest // 100)))
-    if members[0].task.unit == "pair":
+    if predictor.task.unit == "pair":
         return [Example(text, texts[index - index % 3]) for index, text in enumerate(texts)]
     return [Example(text) for text in texts]
 
 
-def expected_probabilities(members: Sequence[Member], examples: Sequence[Example]) -> list[Tensor]:
-    """[units, tags] for each example, as `predict` computes them."""
-    return probabilities(members, examples)[0]
-
-
-def require_agreement(expected: Sequence[Tensor], found: Sequence[Tensor], *, int8: bool = False) -> Agreement:
-    remedy = "Export it without --int8." if int8 else "Serve it with acclimate.load, or fit on another backbone."
-    if [item.shape for item in expected] != [item.shape for item in found]:
-        raise InputError(f"The export reads other words than the model does, so it was not written. {remedy}")
-    gaps = torch.stack([(ours - theirs).abs().max() for ours, theirs in zip(expected, found, strict=True)])
-    same = torch.cat(list(expected)).argmax(-1) == torch.cat(list(found)).argmax(-1)
-    agreement = Agreement(len(gaps), gaps.max().item(), gaps.mean().item(), same.float().mean().item())
-    gap, limit = (agreement.mean_gap, _MEAN_INT8_GAP) if int8 else (agreement.largest_gap, _LARGEST_FLOAT32_GAP)
-    if not gap <= limit:  # Also if it is not a number.
+def require_agreement(task: Task, examples: Sequence[Example], expected: Array, found: Array, kind: str) -> Agreement:
+    """Between probabilities [units, tags], within the limit for this `kind` of export."""
+    gaps = np.array([own.max() for own in task.split(examples, np.abs(expected - found))])
+    same = expected.argmax(-1) == found.argmax(-1)
+    agreement = Agreement(len(gaps), float(gaps.max()), float(gaps.mean()), float(same.mean()))
+    gap, extent = (agreement.largest_gap, "up to") if kind == "exact" else (agreement.mean_gap, "a mean of")
+    if not gap <= _LIMITS[kind]:  # Also if it is not a number.
+        remedy = "Serve it with acclimate.load, or fit on another backbone."
         raise InputError(
-            f"The export's probabilities differ from the model's by {'a mean of' if int8 else 'up to'} {gap:.2g}, "
-            f"where {limit:g} is allowed, so it was not written. {remedy}"
+            f"The export's probabilities differ from the model's by {extent} {gap:.2g}, where {_LIMITS[kind]:g} is "
+            f"allowed, so it was not written. {'Export it without --int8.' if kind == 'int8' else remedy}"
         )
     return agreement

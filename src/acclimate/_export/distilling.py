@@ -1,7 +1,7 @@
 """One network of a standard shape, the student, that predicts as a model does, the teacher.
 
 The student starts as the member whose states best explain the teacher's logits, with a head solved for them. Only if
-the two then disagree too often, or where the teacher is sure, is one tuned.
+the two then disagree too often, or where the teacher is sure, is it tuned.
 """
 
 import math
@@ -9,23 +9,21 @@ import random
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from acclimate._encoders.layers import feed_forward
-from acclimate._encoders.passes import unit_features
-from acclimate._encoders.states import FrozenStates
-from acclimate._export.measuring import agreement_of, expected_cost
+from acclimate._encoders.architectures import build_network
+from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
+from acclimate._export.measuring import agreement_of, as_gold, expected_cost
 from acclimate._export.ridge import solve
-from acclimate._export.standard import network_of, standard_shape
+from acclimate._export.standard import find_obstacle, standard_shape
 from acclimate._export.texts import spliced
-from acclimate._inference.ensemble import predict, probabilities
+from acclimate._runtime.encoder import Head
 from acclimate._runtime.examples import Example
-from acclimate._runtime.predictor import Member
-from acclimate._runtime.rows import Row
-from acclimate._runtime.tasks import TASKS
+from acclimate._runtime.predictor import Member, Predictor
+from acclimate._runtime.tasks import Array, Task, build_task
 from acclimate._training.progress import stage_progress
 
 # The agreement that needs no tuning. On a CPU tuning takes minutes, and does not settle the teacher's near ties.
@@ -40,143 +38,133 @@ _MOST_PASSES = 20
 _WORK = {"cpu": 3e12, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
 
 
-class Student(NamedTuple):
-    member: Member
-    steps: int  # Of tuning.
+def plain_task(task: Task) -> Task:
+    """Without its options, so that it decodes as `pipeline` does."""
+    return build_task(task.name, task.labels, label_sets=not task.exclusive)
 
 
-def _as_student(member: Member) -> Member:
+def _as_student(task: Task, member: NetworkMember) -> NetworkMember:
     """A copy of a standard shape. It keeps the member's head if that still fits, and else starts from zero."""
-    old, shape = member.network.shape, standard_shape(member)
-    network = deepcopy(network_of(member))
-    network.shape = shape
-    if shape.tuning != "adapters":
-        network.adapters = nn.ModuleList()
-    if replace(old, head=()) != shape:
-        network.states = FrozenStates()
-    if old.head or old.compares or (old.projection, old.own_head) != (shape.projection, shape.own_head):
-        width = network.width + (shape.own_head[-1][0] if shape.own_head else 0)
-        network.head = feed_forward([width, member.task.tag_count]).to(network.device)
-        network.rescale(0, torch.zeros(member.task.tag_count))
-    name = next(name for name, kind in TASKS.items() if kind.unit == member.task.unit)
-    task = shape.build_task(name, member.task.labels, member.task.tokenizer)
-    return Member(network, task, member.backbone, member.revision, (0.0,) * task.tag_count)
+    old, shape = member.encoder, standard_shape(task, member.encoder)
+    copied = deepcopy(old.transformer.encoder)
+    for module in copied.modules():
+        module._forward_hooks.clear()  # They run the teacher's adapters.
+    network = build_network(copied, shape, task, old.tokenizer).to(old.network.device).eval()
+    for name in ("projection", "own_head"):
+        if getattr(shape, name):
+            setattr(network, name, getattr(old.network, name))
+    encoder = NetworkEncoder.build(network, task, old.tokenizer, old.backbone, old.revision)
+    fits = not old.network.shape.head and encoder.head.weight.shape == member.head.weight.shape
+    return Member(encoder, member.head if fits else encoder.head.scaled(0))
 
 
-def _logits(teacher: Sequence[Member], examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-    """[units, tags], and [units]: whether they are known. No logit gives a probability of 0."""
-    task, found = teacher[0].task, torch.cat(probabilities(teacher, examples)[0])
-    return task.to_logits(found), (found > 0).all(-1)
+def _targets(teacher: NetworkPredictor, examples: Sequence[Example]) -> Array:
+    """Its probabilities [units, tags]. Where its decoder takes another tag than the likeliest, the two swap."""
+    task, found = teacher.task, teacher.probabilities(examples)
+    if task.unit == "word":
+        decoded = zip(examples, task.decode_all(examples, found), strict=True)
+        taken = task.tags([replace(example, events=as_gold(own).events) for example, own in decoded])
+        units, best = np.arange(len(found)), found.argmax(-1)
+        found[units, best], found[units, taken] = found[units, taken], found[units, best]
+    return found
 
 
-def _solve_head(student: Member, examples: Sequence[Example], logits: Tensor, known: Tensor) -> float:
-    """Returns the error. The penalty draws the head toward a multiple of itself, which a member's own deserves."""
-    task, last = student.task, student.network.last_layer
-    kept = known if known.sum() > 1 else torch.ones_like(known)
-    features, weight, logits = (
-        unit_features(student.network, task, task.encode(examples))[kept],
-        last.weight.cpu(),
-        logits[kept],
+def _solve_head(
+    task: Task, start: NetworkMember, examples: Sequence[Example], targets: Array
+) -> tuple[float, NetworkMember]:
+    """With its error. The penalty draws the head toward a multiple of itself, which a member's own deserves."""
+    known = (targets > 0).all(-1)  # No logit gives a probability of 0.
+    kept = known if known.sum() > 1 else np.ones_like(known)
+    states, logits = (
+        torch.tensor(own[kept]) for own in (start.encoder.encode(examples).values, task.to_logits(targets))
     )
+    weight = torch.tensor(start.head.weight)
     if task.exclusive:
         weight, logits = weight - weight.mean(0), logits - logits.mean(1, keepdim=True)
-    own = (features - features.mean(0)) @ weight.T
+    own = (states - states.mean(0)) @ weight.T
     weight = weight * (own * logits).sum() / own.square().sum().clamp(min=1e-12)
-    found = solve(features, logits - features @ weight.T)
-    last.weight.copy_(weight + found.weight)
-    last.bias.copy_(found.bias)
-    return found.error
+    found = solve(states, logits - states @ weight.T)
+    return found.error, replace(start, head=Head((weight + found.weight).numpy(), found.bias.numpy()))
 
 
-def _enough_to_solve(member: Member, examples: Sequence[Example]) -> list[Example]:
-    width, some = network_of(member).width, examples[:_MOST_CHECKED]
-    units = sum(len(row.labels) for row in member.task.encode(some)) / len(some)
+def _enough_to_solve(task: Task, width: int, examples: Sequence[Example]) -> list[Example]:
+    units = sum(task.count_units(examples)) / len(examples)
     lacking = int(_FEWEST_UNITS_PER_FEATURE * width / units) - len(examples)
     more = spliced(examples, max(lacking, 0), random.Random(0))
     return [*examples, *more][: 1 + int(_MOST_UNITS_PER_FEATURE * width / units)]
 
 
-def _lessons(
-    teacher: Sequence[Member], student: Member, examples: Sequence[Example]
-) -> Iterator[list[tuple[Row, Tensor]]]:
-    """Batches of rows with the teacher's logits, without end. Half of each is new, so that none is learned by heart."""
+def _batches(examples: Sequence[Example]) -> Iterator[list[Example]]:
+    """Without end. Half of each is new, so that none is learned by heart."""
     rng = random.Random(0)
     while True:
         shuffled = rng.sample(examples, len(examples))
         for start in range(0, len(shuffled), _BATCH // 2):
-            some = [*shuffled[start : start + _BATCH // 2], *spliced(examples, _BATCH // 2, rng)]
-            rows = student.task.encode(some)
-            yield list(zip(rows, _logits(teacher, some)[0].split([len(row.labels) for row in rows]), strict=True))
+            yield [*shuffled[start : start + _BATCH // 2], *spliced(examples, _BATCH // 2, rng)]
 
 
-def _learn(student: Member, lesson: Sequence[tuple[Row, Tensor]]) -> float:
+def _learn(teacher: NetworkPredictor, student: NetworkEncoder, examples: Sequence[Example]) -> float:
     """Add the gradient of the cross-entropy with the teacher's softened probabilities. Returns how far off they are."""
-    network, task = student.network, student.task
-    batch = network.collate(task, [row for row, _ in lesson])
-    wanted = task.probabilities(torch.cat([lesson[at][1] for at in batch.order]).to(network.device) / _TEMPERATURE)
+    task, network, rows = teacher.task, student.network, student.preprocessor.rows(examples)
+    softened = torch.tensor(task.probabilities(task.to_logits(_targets(teacher, examples)) / np.float32(_TEMPERATURE)))
+    by_row, batch = softened.split([len(row.labels) for row in rows]), network.collate(rows)
+    wanted = torch.cat([by_row[at] for at in batch.order]).to(network.device)
     with torch.enable_grad():
-        logits = torch.cat([network.logits(chunk) for chunk in batch.chunks]) / _TEMPERATURE
-        errors = task.probabilities(logits).detach() - wanted
+        logits: Tensor = torch.cat([network.logits(chunk) for chunk in batch.chunks]) / _TEMPERATURE
+        errors = (logits.softmax(-1) if task.exclusive else logits.sigmoid()).detach() - wanted
         (errors * logits).sum(-1).mean().backward()
     return float(errors.abs().amax(-1).mean())
 
 
-def _count_steps(student: Member, examples: Sequence[Example]) -> int:
+def _count_steps(student: NetworkEncoder, examples: Sequence[Example]) -> int:
     some, network = examples[:_MOST_CHECKED], student.network
-    tokens = _BATCH * sum(row.length for row in student.task.encode(some)) / len(some)
+    tokens = _BATCH * sum(row.length for row in student.preprocessor.rows(some)) / len(some)
     return math.ceil(min(_WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
 
 
-def _tuned(teacher: Sequence[Member], start: Member, examples: Sequence[Example]) -> Student:
-    student = replace(start, network=deepcopy(start.network))
-    network, steps = network_of(student), _count_steps(student, examples)
-    network.states = None
+def _tuned(teacher: NetworkPredictor, start: NetworkMember, examples: Sequence[Example], steps: int) -> NetworkMember:
+    student = replace(start.encoder, network=deepcopy(start.encoder.network))
+    network = student.transformer.requires_grad_(False)
+    network.set_head(start.head)
     tables = {id(module.weight) for module in network.modules() if isinstance(module, nn.Embedding)}
-    modules = (network.encoder, network.adapters, network.head)
-    tuned = [value for module in modules for value in module.parameters() if id(value) not in tables]
-    network.requires_grad_(False)
+    tuned = [value for own in (network.encoder, network.head) for value in own.parameters() if id(value) not in tables]
     optimiser = torch.optim.Adam([value.requires_grad_() for value in tuned], _RATE / network.width, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda done: min(10 * (done + 1) / steps, 1 - done / steps))
     with stage_progress("distil", range(steps), shown=True) as advance:
-        for step, lesson in zip(range(1, steps + 1), _lessons(teacher, student, examples), strict=False):
-            gap = _learn(student, lesson)
+        for step, batch in zip(range(1, steps + 1), _batches(examples), strict=False):
+            gap = _learn(teacher, student, batch)
             nn.utils.clip_grad_norm_(tuned, 1.0)
             optimiser.step()
             optimiser.zero_grad()
             schedule.step()
             advance(step, f"gap {gap:.3f}")
-    return Student(student, steps)
+    return Member(student, student.head)
 
 
-def _gap(teacher: Sequence[Member], student: Member, examples: Sequence[Example]) -> float:
-    """Between their probabilities. On a few texts it tells two students apart, where their agreement is mostly luck."""
-    expected, found = (torch.cat(probabilities(members, examples)[0]) for members in (teacher, [student]))
-    return float((expected - found).square().mean())
-
-
-def _is_near(teacher: Sequence[Member], student: Member, examples: Sequence[Example]) -> bool:
-    expected, found = (predict(members, examples)[0] for members in (teacher, [student]))
+def _is_near(teacher: NetworkPredictor, student: NetworkPredictor, examples: Sequence[Example]) -> bool:
+    expected, found = teacher.predict(examples), student.predict(examples)
     if student.task.field == "label" and expected_cost(expected, found) > _MOST_COST:
         return False
-    return agreement_of(student.task, expected, found) >= _ENOUGH[student.network.device.type]
+    return agreement_of(student.task, expected, found) >= _ENOUGH[student.members[0].encoder.network.device.type]
 
 
 @torch.no_grad()
-def distil(teacher: Sequence[Member], starts: Sequence[Member], examples: Sequence[Example]) -> Student:
-    """`starts` are the members that a student can be made from. The first few `examples` judge the tuning."""
-    for member in teacher:  # A student that is one of them reads no text twice.
-        member.network.states = FrozenStates() if member.network.states is None else member.network.states
-    aside = min(_MOST_CHECKED, len(examples) // 5) or 1
-    checked, learned = examples[:aside], examples[aside:] or examples
-    solved_on = _enough_to_solve(starts[0], learned)
-    logits, known = _logits(teacher, solved_on)
+def distil(teacher: NetworkPredictor, examples: Sequence[Example]) -> tuple[NetworkPredictor, int]:
+    """The student, and its steps of tuning. The first few `examples` judge the tuning."""
+    task, aside = plain_task(teacher.task), min(_MOST_CHECKED, len(examples) // 5)
+    checked, learned = examples[:aside], examples[aside:]
+    starts = [member for member in teacher.members if not find_obstacle(task, member.encoder)]
     # A bi-encoder has never read a joined pair.
-    students = [*map(_as_student, [member for member in starts if not member.network.shape.compares] or starts)]
-    errors = [(_solve_head(student, solved_on, logits, known), student) for student in students]
-    _, nearest = min(errors, key=lambda item: item[0])
-    if _is_near(teacher, nearest, checked):
-        return Student(nearest, 0)
+    starts = [member for member in starts if not member.encoder.network.shape.compares] or starts
+    solved_on = _enough_to_solve(task, starts[0].encoder.transformer.width, learned)
+    targets = _targets(teacher, solved_on)
+    solutions = [_solve_head(task, _as_student(task, start), solved_on, targets) for start in starts]
+    solved = Predictor(task, [min(solutions, key=lambda item: item[0])[1]])
+    if _is_near(teacher, solved, checked):
+        return solved, 0
     # Where the work is capped, a smaller network makes up for a worse start with more steps.
-    _, start = min(errors, key=lambda item: item[0] / _count_steps(item[1], learned))
-    tuned = _tuned(teacher, start, learned)
-    return min(Student(nearest, 0), tuned, key=lambda item: _gap(teacher, item.member, checked))
+    _, start = min(solutions, key=lambda item: item[0] / _count_steps(item[1].encoder, learned))
+    steps, expected = _count_steps(start.encoder, learned), _targets(teacher, checked)
+    students = (solved, 0), (Predictor(task, [_tuned(teacher, start, learned, steps)]), steps)
+    # On a few texts, probabilities tell two students apart where their agreement is mostly luck.
+    return min(students, key=lambda item: float(np.square(item[0].probabilities(checked) - expected).mean()))

@@ -1,9 +1,10 @@
 """Putting one linear layer into transformers' heads, most of which are two layers with an activation between.
 
-tanh(x) is x to within x^3, so a first layer that only scales its input down leaves the second to do the work. For ReLU
-and GELU, f(x) - f(-x) = x, so the first layer gives the logits with both signs, and the second takes their difference.
+The first layer computes the logits, scaled down, and the last scales them up. tanh(x) is x to within x^3. For ReLU and
+GELU, f(x) - f(-x) = x, so there each logit takes two units. Every value stays in float16's range.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,15 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from acclimate._encoders.classifiers import CLASSIFIERS
+from acclimate._encoders.dense import Dense, apply_dense
 from acclimate._export.ridge import solve
 
 _SCALE = 2.0**-10
-_TANH_SCALE = 2.0**-14
-# A scale and a shift that bring logits to where an activation is the identity.
-_STRAIGHT = {nn.Tanh: (_TANH_SCALE, 0.0), nn.ReLU: (2.0**-5, 16.0), nn.GELU: (2.0**-5, 16.0), nn.Identity: (1.0, 0.0)}
 
 
-class Head(NamedTuple):
+class Places(NamedTuple):
     """Where the layers are in the model."""
 
     last: str
@@ -28,20 +27,32 @@ class Head(NamedTuple):
     norm: str | None = None  # Between the activation and the last layer.
 
 
-_MODERNBERT = Head("classifier", "head.dense", "gelu-norm", "head.norm")
-SEQUENCE_HEADS = {kind: Head(place.last, place.first, place.activation) for kind, place in CLASSIFIERS.items()} | {
+_MODERNBERT = Places("classifier", "head.dense", "gelu-norm", "head.norm")
+SEQUENCE_HEADS = {kind: Places(place.last, place.first, place.activation) for kind, place in CLASSIFIERS.items()} | {
     "modernbert": _MODERNBERT
 }
-TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Head("classifier")) | {"modernbert": _MODERNBERT}
+TOKEN_HEADS = dict.fromkeys(SEQUENCE_HEADS, Places("classifier")) | {"modernbert": _MODERNBERT}
 
 
-def most_tags(head: Head, width: int) -> int | None:
-    """Each takes two of the first layer's outputs, and a norm needs one more."""
-    return None if head.first is None or head.activation == "tanh" else (width - bool(head.norm)) // 2
+def _signs(activation: str | None) -> Tensor:
+    return torch.tensor([1.0] if activation in ("tanh", "identity") else [1.0, -1.0])
 
 
-def _zeroed(model: nn.Module, name: str) -> tuple[Tensor, Tensor]:
-    return model.get_parameter(f"{name}.weight").zero_(), model.get_parameter(f"{name}.bias").zero_()
+def most_tags(head: Places, width: int) -> int | None:
+    """A norm needs one of the first layer's units."""
+    return None if head.first is None else (width - bool(head.norm)) // len(_signs(head.activation))
+
+
+def _load(model: nn.Module, name: str | None, weight: Tensor, bias: Tensor) -> None:
+    model.get_submodule(str(name)).load_state_dict({"weight": weight, "bias": bias})
+
+
+def _pass_through(model: nn.Module, head: Places, signs: Tensor, units: Tensor, weight: Tensor, bias: Tensor) -> None:
+    """Make the hidden `units` [signs * tags] carry the logits of `weight` [tags, width] to the last tags."""
+    first, last = model.get_submodule(str(head.first)), model.get_parameter(f"{head.last}.weight")
+    first.get_parameter("weight")[units] = _SCALE * torch.kron(signs[:, None], weight.contiguous())
+    first.get_parameter("bias")[units] = _SCALE * torch.kron(signs, bias)
+    last[:, units] = torch.kron(signs[None], torch.eye(len(last))[:, -len(weight) :].contiguous()) / _SCALE
 
 
 def _hold_still(norm: nn.Module, first_bias: Tensor) -> None:
@@ -54,61 +65,45 @@ def _hold_still(norm: nn.Module, first_bias: Tensor) -> None:
         norm.bias.zero_()
 
 
-@torch.no_grad()
-def set_head(model: nn.Module, head: Head, weight: Tensor, bias: Tensor, *, exclusive: bool = True) -> None:
-    """Make the model give the probabilities of the linear layer `weight` [tags, width], `bias` [tags]."""
-    last_weight, last_bias = _zeroed(model, head.last)
-    last_bias.copy_(bias)
+def set_head(model: nn.Module, head: Places, weight: Tensor, bias: Tensor) -> None:
+    """Make the model give the logits of the linear layer `weight` [tags, width], `bias` [tags]."""
     if head.first is None:
-        last_weight.copy_(weight)
+        _load(model, head.last, weight, bias)
         return
-    tags = len(weight)
-    if exclusive:
-        weight = weight - weight.mean(0)  # The same probabilities, from smaller logits.
-    first_weight, first_bias = _zeroed(model, head.first)
-    if head.activation == "tanh":
-        first_weight.copy_(_TANH_SCALE * torch.eye(len(first_weight)))
-        last_weight.copy_(weight / _TANH_SCALE)
-        return
-    first_weight[: 2 * tags] = _SCALE * torch.cat([weight, -weight])
-    last_weight[:, : 2 * tags] = torch.cat([torch.eye(tags), -torch.eye(tags)], dim=1) / _SCALE
+    for name in (head.first, head.last):
+        for value in model.get_submodule(name).parameters():
+            value.zero_()
+    signs = _signs(head.activation)
+    _pass_through(model, head, signs, torch.arange(len(signs) * len(weight)), weight, bias)
     if head.norm:
-        _hold_still(model.get_submodule(head.norm), first_bias)
+        _hold_still(model.get_submodule(head.norm), model.get_parameter(f"{head.first}.bias"))
 
 
-@torch.no_grad()
-def set_both_layers(model: nn.Module, head: Head, first: nn.Module, weight: Tensor, bias: Tensor) -> None:
+def set_both_layers(model: nn.Module, head: Places, first: Dense, weight: Tensor, bias: Tensor) -> None:
     """The same where `weight` reads a layer like the head's `first`, as in a model that came with its classifier."""
-    model.get_submodule(str(head.first)).load_state_dict(first.state_dict())
-    model.get_submodule(head.last).load_state_dict({"weight": weight, "bias": bias})
+    _load(model, head.first, first.weight, first.bias)
+    _load(model, head.last, weight, bias)
 
 
-@torch.no_grad()
 def set_shared_head(
-    model: nn.Module, head: Head, own: nn.Sequential, weight: Tensor, bias: Tensor, states: Tensor
+    model: nn.Module, head: Places, own: Sequence[Dense], weight: Tensor, bias: Tensor, states: Tensor
 ) -> None:
     """The same where `weight` reads a state and then the logits of the encoder's `own` two layers.
 
-    Each tag that reads the state takes over one of their hidden units, those that matter least on some `states`
-    [texts, width]. What those did is regressed on the state and on the other units.
+    The tags that read the state take over the hidden units that matter least on some `states` [texts, width]. What
+    those did is regressed on the state and on the other units.
     """
-    assert head.first is not None
-    (first, activation, last, *_), width = own, states.shape[1]
-    assert isinstance(first, nn.Linear)
-    assert isinstance(last, nn.Linear)
-    direct, through = weight[:, :width], weight[:, width:] @ last.weight
-    bias, hidden = bias + weight[:, width:] @ last.bias, activation(first(states))
-    (tags,) = direct.any(1).nonzero(as_tuple=True)
-    taken = (through.norm(dim=0) * hidden.std(0)).argsort()[: len(tags)]
-    if len(tags):
-        lost = hidden[:, taken] @ through[tags][:, taken].T
-        found = solve(torch.cat([states, hidden.index_fill(1, taken, 0)], dim=1), lost)
-        direct = direct.index_add(0, tags, found.weight[:, :width])
-        through, bias = through.index_add(0, tags, found.weight[:, width:]), bias.index_add(0, tags, found.bias)
-    scale, shift = _STRAIGHT[type(activation)]
-    (first_weight, first_bias), (last_weight, last_bias) = _zeroed(model, head.first), _zeroed(model, head.last)
-    first_weight.copy_(first.weight.index_copy(0, taken, scale * direct[tags]))
-    first_bias.copy_(first.bias.index_fill(0, taken, shift))
-    last_weight.copy_(through.index_fill(1, taken, 0))
-    last_weight[tags, taken] = 1 / scale
-    last_bias.copy_(bias.index_add(0, tags, torch.full((len(tags),), -shift / scale)))
+    (first, last), width, signs = own, states.shape[1], _signs(own[0].activation)
+    direct, through = weight[:, :width].clone(), weight[:, width:] @ last.weight
+    bias, hidden = bias + weight[:, width:] @ last.bias, apply_dense([first], states)
+    tags = slice(0 if weight[0].any() else 1, None)  # A first tag whose logit is constant needs no unit.
+    taken = (through.norm(dim=0) * hidden.std(0)).argsort()[: len(signs) * len(direct[tags])]
+    lost = hidden[:, taken] @ through[tags, taken].T
+    found = solve(torch.cat([states, hidden.index_fill(1, taken, 0)], dim=1), lost)
+    through[tags] += found.weight[:, width:]
+    bias[tags] += found.bias
+    direct = direct[tags] + found.weight[:, :width]
+    usual = direct @ states.mean(0)  # Taken away, so that the units work near zero.
+    bias[tags] += usual
+    set_both_layers(model, head, first, through, bias)
+    _pass_through(model, head, signs, taken, direct, -usual)

@@ -6,19 +6,20 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
-from acclimate._data.labels import THRESHOLD
+from acclimate._evaluation.scoring import scoring_for
 from acclimate._export.quiet import quietly
-from acclimate._runtime.examples import Example, Prediction, Trigger
+from acclimate._runtime.examples import LABEL_THRESHOLD, Example, Prediction, Trigger
 from acclimate._runtime.tasks import Task
 
 _BATCH = 8
 
 
-def pipeline_arguments(task: Task) -> tuple[str, dict[str, Any]]:
+def pipeline_options(task: Task, max_length: int) -> dict[str, Any]:
     """Those of the card's script. A stride reads a long text in overlapping windows."""
+    own: dict[str, Any] = {"task": "text-classification", "truncation": True, "top_k": None}
     if task.unit == "word":
-        return "token-classification", {"aggregation_strategy": "first", "stride": task.max_length // 4}
-    return "text-classification", {"truncation": True, "top_k": None}
+        own = {"task": "token-classification", "aggregation_strategy": "first", "stride": max_length // 4}
+    return own | {"model_kwargs": {"use_kernels": False}}  # Otherwise, on a GPU, code is downloaded and run.
 
 
 def _as_prediction(task: Task, found: list[dict[str, Any]]) -> dict[str, Any]:
@@ -29,33 +30,32 @@ def _as_prediction(task: Task, found: list[dict[str, Any]]) -> dict[str, Any]:
     scores = {item["label"]: item["score"] for item in found}
     if task.exclusive:
         return {"label": max(scores, key=scores.__getitem__), "scores": scores}
-    return {"labels": [label for label, score in scores.items() if score > THRESHOLD], "scores": scores}
+    return {"labels": [label for label, score in scores.items() if score > LABEL_THRESHOLD], "scores": scores}
 
 
-def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], device: Any = "cpu") -> list[Prediction]:
+def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], **options: Any) -> list[Prediction]:
     from transformers import pipeline
 
-    kind, options = pipeline_arguments(task)
     ordered = sorted(examples, key=lambda example: len(example.text) + len(example.text_pair or ""))
     inputs = [
         item.text if item.text_pair is None else {"text": item.text, "text_pair": item.text_pair} for item in ordered
     ]
     with quietly(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Tokenizer does not support real words")
-        predict = cast(Any, pipeline)(kind, model=str(folder), device=device, trust_remote_code=False, **options)
+        predict = cast(Any, pipeline)(model=str(folder), trust_remote_code=False, **options)
         found = dict(zip(ordered, predict(inputs, batch_size=_BATCH), strict=True))
     return [cast(Prediction, _as_prediction(task, found[example])) for example in examples]
 
 
-def _as_gold(prediction: Prediction) -> Example:
+def as_gold(prediction: Prediction) -> Example:
     events = tuple(Trigger(event["start"], event["end"], event["type"]) for event in prediction.get("events", ()))
     return Example("", label=prediction.get("label"), labels=tuple(prediction.get("labels", ())), events=events)
 
 
 def agreement_of(task: Task, expected: Sequence[Prediction], found: Sequence[Prediction]) -> float:
     """The task's own score, with one model's predictions as the truth. Two that find nothing agree."""
-    metric = task.scoring.metric
-    totals = metric.counts([_as_gold(prediction) for prediction in expected], found).sum(0)
+    metric = scoring_for(task).metric
+    totals = metric.counts([as_gold(prediction) for prediction in expected], found).sum(0)
     return float(metric.value(totals)) if totals.any() else 1.0
 
 

@@ -10,14 +10,14 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._runtime.examples import Example
-from acclimate._runtime.predictor import Member
 
 _ORDINARY = 0.9  # The share of the channels that stay as they are.
 _STRENGTH = 0.75  # How much of the others' excess moves to the weights, on a log scale.
 
 
-def _largest_inputs(member: Member, examples: Sequence[Example]) -> dict[nn.Linear, Tensor]:
+def _largest_inputs(encoder: NetworkEncoder, examples: Sequence[Example]) -> dict[nn.Linear, Tensor]:
     """[inputs] for each linear layer of the encoder that runs."""
     found: dict[nn.Linear, Tensor] = {}
 
@@ -25,9 +25,9 @@ def _largest_inputs(member: Member, examples: Sequence[Example]) -> dict[nn.Line
         largest = inputs[0].abs().reshape(-1, layer.in_features).amax(0)
         found[layer] = torch.maximum(largest, found.get(layer, largest))
 
-    layers = [layer for layer in member.network.encoder.modules() if isinstance(layer, nn.Linear)]
+    layers = [layer for layer in encoder.network.encoder.modules() if isinstance(layer, nn.Linear)]
     hooks = [layer.register_forward_pre_hook(record) for layer in layers]
-    member.logits(examples)
+    encoder.encode(examples)
     for hook in hooks:
         hook.remove()
     return found
@@ -38,9 +38,9 @@ def _scale_input(factors: Tensor, layer: nn.Module, inputs: tuple[Tensor]) -> Te
 
 
 @torch.no_grad()
-def smooth(member: Member, examples: Sequence[Example]) -> None:
+def smooth(encoder: NetworkEncoder, examples: Sequence[Example]) -> None:
     """In place."""
-    for layer, largest in _largest_inputs(member, examples).items():
+    for layer, largest in _largest_inputs(encoder, examples).items():
         if (ordinary := largest.quantile(_ORDINARY)) > 0:
             excess = (largest / ordinary).clamp(min=1) ** _STRENGTH
             layer.weight.mul_(excess)

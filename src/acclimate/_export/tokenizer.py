@@ -8,8 +8,8 @@ from typing import Any
 from tokenizers import Tokenizer, processors
 from transformers import PreTrainedTokenizerFast
 
+from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._export.word_pieces import is_byte_level, mark_words
-from acclimate._runtime.tasks import Task
 
 
 def _template(core: Tokenizer, prompt: list[str], first: str, second: str | None = None) -> list[str]:
@@ -30,22 +30,22 @@ def _with_prompt(core: Tokenizer, prompt: list[int]) -> None:
     core.post_processor = processors.TemplateProcessing(single, pair, special)
 
 
-def save_tokenizer(task: Task, folder: Path, embeddings: int) -> list[int]:
+def save_tokenizer(encoder: NetworkEncoder, folder: Path, embeddings: int, *, by_token: bool) -> list[int]:
     """Tokens may be added after the model's `embeddings` rows. Returns the row that each of them must copy."""
-    tokenizer, copied = deepcopy(task.tokenizer), list[int]()
+    tokenizer, spec, copied = deepcopy(encoder.tokenizer.pretrained), encoder.preprocessor.spec, list[int]()
     core = tokenizer.backend_tokenizer
     core.no_truncation()
     core.no_padding()
-    prompt = core.encode(task.prompt.rstrip(), add_special_tokens=False).ids
-    if marks := task.unit == "word" and is_byte_level(described := json.loads(core.to_str())):
+    prompt = core.encode(spec.prompt.rstrip(), add_special_tokens=False).ids
+    if marks := by_token and is_byte_level(described := json.loads(core.to_str())):
         core, copied = mark_words(described, embeddings)
     if prompt:
         _with_prompt(core, prompt)
     if prompt or marks:  # A model's own tokenizer class would build its usual parts again when it is loaded.
         options = {"model_input_names": tokenizer.model_input_names, "truncation_side": tokenizer.truncation_side}
         tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, **options, **tokenizer.special_tokens_map)
-    tokenizer.model_max_length = task.max_length
+    tokenizer.model_max_length = spec.max_length
     tokenizer.padding_side = "right"
-    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = not task.special_tokens
+    tokenizer.split_special_tokens = tokenizer.init_kwargs["split_special_tokens"] = not spec.special_tokens
     tokenizer.save_pretrained(folder)
     return copied

@@ -9,45 +9,40 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from acclimate._encoders.batch import Chunk, View, collate
-from acclimate._encoders.transformer import TransformerNetwork
+from acclimate._encoders.batch import Chunk, View
+from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._encoders.network import Network
 from acclimate._errors import InputError
-from acclimate._export.onnx_format import named_inputs
 from acclimate._export.quiet import quietly, without_exporter_notes
 from acclimate._runtime.examples import Example
-from acclimate._runtime.predictor import Member
+from acclimate._runtime.onnx_encoder import graph_inputs
 
 _OPSET = 18  # The exporter's own, so that nothing is converted.
 _TRACED = (Example("a b", "c"), Example("a b c", "d e"))  # A size of 1 would be taken for a constant.
 
 
+class _EveryToken(Chunk):
+    """Each token is a unit. The runtime then pools a word's logits from those of its tokens."""
+
+    def pool(self, states: Tensor, view: View, pooling: str) -> Tensor:
+        return states
+
+
 class _Graph(nn.Module):
     """Logits [batch, labels], or for words [batch, tokens, tags], from the inputs in the order of `names`."""
 
-    def __init__(self, member: Member, names: Sequence[str]) -> None:
+    def __init__(self, network: Network, names: Sequence[str], *, by_token: bool) -> None:
         super().__init__()
-        assert isinstance(member.network, TransformerNetwork)
-        self.network, self.names, self.by_token = member.network, names, member.task.unit == "word"
-        self.offset = torch.tensor(member.logit_offset)
+        self.network, self.names, self.chunk = network, names, _EveryToken if by_token else Chunk
 
     def forward(self, values: Sequence[Tensor]) -> Tensor:
         given = dict(zip(self.names, values, strict=True))
         second = given["pair_start"][:, 0] if "pair_start" in given else None
         views = [View(given["input_ids"], given["attention_mask"], given.get("token_type_ids"), second)]
-        if self.by_token:
-            return self.network.head(self.network.head_inputs(self.network.tokens(views[0]))) + self.offset
         if "pair_input_ids" in given:
             views.append(View(given["pair_input_ids"], given["pair_attention_mask"], None, None))
         unread = torch.empty(0)
-        return self.network.logits(Chunk(tuple(views), unread, unread, None)) + self.offset
-
-
-def _example_inputs(member: Member) -> dict[str, Tensor]:
-    (chunk,) = collate(member.task.encode(_TRACED), member.task.pad_id, torch.device("cpu")).chunks
-    inputs = named_inputs(chunk)
-    if not member.network.shape.compares:
-        inputs.pop("pair_start", None)
-    return inputs
+        return self.network.logits(self.chunk(tuple(views), unread, unread, None))
 
 
 def _free_axes(name: str) -> list[str]:
@@ -78,19 +73,22 @@ def _name_by_module(program: torch.onnx.ONNXProgram) -> None:
     ClearMetadataAndDocStringPass()(program.model)
 
 
-def trace(member: Member) -> onnx.ModelProto:
+def trace(encoder: NetworkEncoder) -> onnx.ModelProto:
     """The graph is made from one input, so the caller must check it on others."""
-    inputs = _example_inputs(member)
-    graph = _Graph(member, list(inputs)).eval()
+    network, rows = encoder.transformer, encoder.preprocessor.rows(_TRACED)
+    inputs = {name: torch.from_numpy(value) for name, value in graph_inputs(rows, network.pad_id).items()}
+    if not network.shape.compares:
+        inputs.pop("pair_start", None)
+    graph = _Graph(network, list(inputs), by_token=rows[0].positions is not None).eval()
     with quietly(), without_exporter_notes():
         # Fused attention is exported with guards against NaN, which slow an int8 graph.
-        graph.network.encoder.set_attn_implementation("eager")
+        network.encoder.set_attn_implementation("eager")
         try:
             program = _convert(graph, inputs)
         except (RuntimeError, ValueError) as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise InputError(
-                f"PyTorch cannot put this {graph.network.encoder.config.model_type} encoder into ONNX "
+                f"PyTorch cannot put this {network.encoder.config.model_type} encoder into ONNX "
                 f"({cause:.200}). Serve it with acclimate.load, or fit on another backbone."
             ) from error
     _name_by_module(program)
