@@ -58,9 +58,8 @@ def no_onnx_graphs(monkeypatch):
 
     from acclimate._export import checking, onnx_folder
 
-    monkeypatch.setattr(onnx_folder, "trace", lambda member: onnx.ModelProto())
-    monkeypatch.setattr(onnx_folder, "_run_script", lambda folder, examples: [])
-    monkeypatch.setattr(onnx_folder, "require_agreement", lambda expected, found: checking.Agreement(0, 0, 0, 1))
+    monkeypatch.setattr(onnx_folder, "trace", lambda encoder: onnx.ModelProto())
+    monkeypatch.setattr(onnx_folder, "_check", lambda *_, **__: checking.Agreement(0, 0, 0, 1))
 
 
 @pytest.fixture

@@ -18,14 +18,15 @@ import pytest
 import torch
 import toys
 import transformers
-from acclimate._fitting.builder import NetworkSpec
-from exporting import card_script, inputs, rows_to_predict
+from exporting import built, card_script, inputs, joined, moved, rows_to_predict
 
 import acclimate
 from acclimate._encoders.backbone import hash_weights
+from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._export import onnx_folder
 from acclimate._runtime.predictor import Calibration
-from acclimate._runtime.words import split_words
+from acclimate._runtime.tasks import build_task
 
 ODD = "军队袭击了城市 [SEP] \u200b 中文" * 6
 
@@ -38,49 +39,27 @@ def reconfigured(backbone, folder, **changes):
     return folder
 
 
-@torch.no_grad()
-def moved(member):
-    """Far from where training starts, so that each weight and offset shows in its predictions."""
-    torch.manual_seed(0)
-    for name, value in member.network.eval().named_parameters():
-        value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
-    return replace(member, logit_offset=tuple((0.3 * torch.randn(member.task.tag_count)).tolist()))
-
-
-def built(backbone, task, architecture="cross-encoder", tuning="frozen", **settings):
-    builder = makers.builder(backbone, task, settings={"max_length": 32, "adapter_size": 4, **settings})
-    return moved(
-        builder.build(NetworkSpec(str(backbone), architecture, tuning, 1, architecture == "bi-encoder")).member
-    )
-
-
 def own(backbone, folder, names, kind, **options):
-    (member,) = acclimate.load(makers.own_model(backbone, folder, names, kind, **options))._contents.members
-    return replace(member, own_tags=(), adds_logits=False)
+    return acclimate.load(makers.own_model(backbone, folder, names, kind, **options))._contents.predictor.members[0]
 
 
 def reading(member, task, tokenizer=None, **changes):
-    """The same network behind another task."""
-    network = member.network.fork()
+    """The same network behind another preprocessor."""
+    old, network = member.encoder, member.encoder.network.fork()
     network.shape = replace(network.shape, **changes)
-    other = network.shape.build_task(task, member.task.labels, tokenizer or member.task.tokenizer)
-    return replace(member, network=network, task=other)
-
-
-def joined(task, *members, **shared):
-    members = [replace(member, weight=1.0 + at, **shared) for at, member in enumerate(members)]
-    return acclimate.Model(replace(makers.model_of(members[0], task)._contents, members=members))
+    tokenizer = TransformersTokenizer(tokenizer) if tokenizer else old.tokenizer
+    return replace(member, encoder=NetworkEncoder.build(network, build_task(task, []), tokenizer, old.backbone, None))
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _each_network_is_traced_once():
     graphs, trace = {}, onnx_folder.trace
 
-    def remembered(member):
-        if (key := (hash_weights(member.network), member.logit_offset)) not in graphs:
+    def remembered(encoder):
+        if (key := hash_weights(encoder.network)) not in graphs:
             with pytest.MonkeyPatch.context() as inner:  # Under pytest's handlers, PyTorch would log each graph.
                 inner.setattr(logging.getLogger("torch.__trace"), "handlers", [])
-                graphs[key] = trace(member)
+                graphs[key] = trace(encoder)
         return deepcopy(graphs[key])
 
     with pytest.MonkeyPatch.context() as patch:
@@ -96,19 +75,20 @@ def models(backbones, bert, tmp_path_factory):
     texts = [text, reading(text, "classify", prompt="menu: ", max_length=16), reading(text, "classify", unigram)]
     sets = [reading(text, "classify", label_sets=True, prompt=prompt) for prompt in ("", "our log ")]
     third = {"position_buckets": 8, "share_att_key": True, "norm_rel_ebd": "layer_norm", "position_biased_input": False}
-    deberta = reconfigured(backbones("deberta-v2"), scratch / "deberta-v3", **third)
-    cross = makers.cross_encoder(bert, scratch / "cross")
-    pairs = [built(cross, "match"), built(deberta, "match", tuning="full", head_layers=1)]
+    deberta = reconfigured(backbones("deberta-v2"), scratch / "deberta-v3", num_hidden_layers=1, **third)
+    cross = makers.cross_encoder(reconfigured(bert, scratch / "short", num_hidden_layers=1), scratch / "cross")
+    pairs = [built(cross, "match", tuning="full"), built(deberta, "match", tuning="full", head_layers=1)]
     tagger = own(backbones("roberta"), scratch / "tagger", ("O", "Attack", "Move"), "Token", num_hidden_layers=1)
-    words = reading(moved(replace(tagger, network=tagger.network.with_adapters())), "events", max_length=32)
+    adapted = replace(tagger.encoder, network=tagger.encoder.network.unfrozen("adapters"))
+    words = reading(moved(replace(tagger, encoder=adapted)), "events", max_length=32)
     ways = [{"prompt": "menu: ", "max_length": 24}, {"whole_sentences": False}, {"tokenizer": unigram}]
     calibration = Calibration(0.6, (0.5, -0.3))
     return {
         "classify": joined("classify", *texts, modern, calibration=calibration),
         "windows": joined("classify", reading(text, "classify", windows=3, max_length=8, prompt="the ")),
-        "label sets": joined("classify", *sets, calibration=calibration),
-        "label sets by logits": joined("classify", *sets, adds_logits=True),
-        "match": joined("match", *pairs, adds_logits=True, calibration=calibration),  # It goes into the heads.
+        "label sets": joined("classify", *sets, label_sets=True, calibration=calibration),
+        "label sets by logits": joined("classify", *sets, label_sets=True, adds_logits=True),
+        "match": joined("match", *pairs, adds_logits=True, calibration=calibration),
         "events": joined("events", words, *(reading(words, "events", **way) for way in ways)),
         "word by word": joined("events", reading(words, "events", whole_sentences=False)),
     }
@@ -126,11 +106,11 @@ def exports(models, tmp_path_factory):
 @pytest.fixture(scope="module")
 def bi_encoder(backbones, tmp_path_factory):
     """It runs its layers twice. Its feed-forward weights are above the size that the exporter treats as small."""
-    plain = reconfigured(backbones("distilbert"), tmp_path_factory.mktemp("wide") / "plain", hidden_dim=300)
+    plain = reconfigured(backbones("distilbert"), tmp_path_factory.mktemp("wide") / "plain", hidden_dim=300, n_layers=1)
     sentences = makers.sentence_encoder(plain, plain.with_name("s"), {"pooling_mode": "cls"}, (12, 8), "menu: ")
-    member = built(sentences, "match", "bi-encoder", "adapters")
+    member = built(sentences, "match", "bi-encoder", tuning="adapters")
     with torch.no_grad():  # One large channel, which would leave the others no precision.
-        layer = member.network.encoder.transformer.layer[0].ffn
+        layer = member.encoder.network.encoder.transformer.layer[0].ffn
         layer.lin1.bias[0], layer.lin2.weight[:, 0] = 300, 0
     return joined("match", member)
 
@@ -173,27 +153,38 @@ def test_the_script_and_load_both_reproduce_predict(models, exports, name):
     assert_same_rows(script.predict(inputs(rows)), expected)
     assert_same_rows(loaded.predict(rows), expected)
     assert (script.predict([]), loaded.task, loaded.labels) == ([], model.task, model.labels)
-    assert card_script(folder) == (folder / "predict.py").read_text(encoding="utf-8")
-    for file in folder.rglob("*.*"):
+    for file in (file for file in folder.rglob("*.*") if file.suffix != ".pyc"):
         assert not re.search(rb"site-packages|tracing\.py|" + re.escape(bytes(folder.parents[1])), file.read_bytes())
 
 
-@pytest.mark.parametrize("task", toys.TASKS)
-def test_the_script_runs_with_only_its_two_libraries(models, exports, task):
-    rows = rows_to_predict(task)
-    absent = "sys.modules.update(dict.fromkeys(['acclimate', 'torch', 'transformers', 'regex', 'onnx']))"
-    command = [sys.executable, "-c", f"import runpy, sys; {absent}; runpy.run_path(sys.argv[1], None, '__main__')"]
+def run_without(modules, code, *arguments, lines=""):
+    command = [sys.executable, "-c", f"import runpy, sys; sys.modules.update(dict.fromkeys({modules})); {code}"]
+    return subprocess.run([*command, *arguments], input=lines, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("task", ["match", "events"])
+def test_the_script_runs_with_only_its_requirements(models, exports, task):
+    rows, absent = rows_to_predict(task), ["acclimate", "torch", "transformers", "onnx", "scipy", "sklearn"]
     lines, script = "".join(json.dumps(row) + "\n" for row in rows), exports(task) / "predict.py"
-    run = subprocess.run([*command, script], input=lines, capture_output=True, text=True, check=True)
-    found, expected = [json.loads(line) for line in run.stdout.splitlines()], models[task].predict(rows)
+    out = run_without(absent, "runpy.run_path(sys.argv[1], None, '__main__')", script, lines=lines)
+    found, expected = [json.loads(line) for line in out.splitlines()], models[task].predict(rows)
     assert_same_rows(found, expected)
     assert [list(row) for row in found] == [list(row) for row in expected]
+    code = "".join(file.read_text(encoding="utf-8") for file in exports(task).rglob("*.py"))
+    imported = set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)) - sys.stdlib_module_names
+    assert imported == set(re.findall(r"^\w+", (exports(task) / "requirements.txt").read_text(), re.MULTILINE))
 
 
-def test_the_script_splits_words_as_the_task_does(exports):
-    odd = "".join(map(chr, [*range(0x3100), *range(0x4E00, 0x4E10), *range(0x1F600, 0x1F610)]))
-    odd = "".join(item + "a" * (at % 2) for at, item in enumerate(odd) if item.isprintable() or item < "\u0100")
-    assert runpy.run_path(str(exports("events") / "predict.py"))["split_words"](odd) == split_words(odd)
+def test_load_needs_neither_torch_nor_transformers(models, exports):
+    code = "import acclimate; print(acclimate.load(sys.argv[1]).predict(['fine'])[0]['score'])"
+    score = run_without(["torch", "transformers"], code, exports("windows"))
+    assert float(score) == pytest.approx(models["windows"].predict(["fine"])[0]["score"], abs=1e-4)
+
+
+def test_the_script_in_the_card_runs(exports, monkeypatch, capsys):
+    monkeypatch.chdir(folder := exports("match"))
+    exec(card_script(folder), {})
+    assert "scores" in capsys.readouterr().out
 
 
 def test_the_graphs_have_the_documented_inputs_and_outputs(exports, int8):
@@ -231,8 +222,8 @@ def test_int8_survives_a_large_channel_and_is_scored_as_it_is_served(bi_encoder,
 
 
 def test_a_graph_that_ignores_padding_is_refused(bi_encoder, tmp_path, monkeypatch):
-    def without_mask(member, trace=onnx_folder.trace):
-        model = trace(member)
+    def without_mask(encoder, trace=onnx_folder.trace):
+        model = trace(encoder)
         for node in model.graph.node:
             node.input[:] = ["ones" if name == "attention_mask" else name for name in node.input]
         model.graph.node.insert(0, onnx.helper.make_node("Pow", ["attention_mask", "zero"], ["ones"]))
@@ -247,7 +238,7 @@ def test_a_graph_that_ignores_padding_is_refused(bi_encoder, tmp_path, monkeypat
 
 def test_an_encoder_that_branches_on_its_input_is_refused(bert, tmp_path):
     member = built(bert, "events")
-    member.network.encoder.register_forward_pre_hook(
+    member.encoder.network.encoder.register_forward_pre_hook(
         lambda _, given, named: (given, named) if named["input_ids"].sum() > 0 else None, with_kwargs=True
     )
     with pytest.raises(acclimate.InputError, match=r"cannot put this bert encoder into ONNX \(.*data-dependent"):
@@ -287,7 +278,8 @@ def test_large_weights_go_beside_the_graph(bi_encoder, int8, tmp_path, monkeypat
 
 
 def test_the_commands_score_an_export_and_never_run_its_script(cli, models, copied, tmp_path):
-    (copied / "predict.py").write_text("raise SystemExit('It was run.')")
+    for file in copied.rglob("*.py"):
+        file.write_text("raise SystemExit('It was run.')")
     models["windows"].save(tmp_path / "model")
     rows = toys.examples("classify", "target", 30)
     data = toys.write_jsonl(tmp_path / "rows.jsonl", rows)
@@ -324,25 +316,35 @@ def test_what_needs_the_model_folder_is_refused(cli, copied, tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": 3}, "Upgrade Acclimate"),
+        ({"format_version": 4}, "Upgrade Acclimate"),
         ({"format_version": 1}, "between two releases.* export the model again"),
-        ({"labels": ["a", "b", "c"]}, "damaged: member-0/model.onnx does not fit"),
+        ({"task": {"name": "classify", "labels": ["a", "b", "c"]}}, "damaged: member-0/model.onnx does not fit"),
+        ({"task": {"name": "classify", "labels": ["a", "a"]}}, "damaged: the labels in export.json"),
         ({"task": "events"}, "damaged"),
-        ({"members": []}, "damaged: export.json lists no member"),
-        ({"members": [{"folder": "member-0", "weight": -1}]}, "damaged: weight in member 0"),
-        ({"calibration": {"factor": 1, "offsets": [0]}}, "damaged: the offsets of calibration"),
+        ({"members": []}, "damaged: export.json must list members"),
+        ({"members": [{"folder": "member-0"}]}, "damaged: export.json lacks 'sha256'"),
+        ({"calibration": {"factor": 1, "offsets": [0]}}, "damaged: the calibration"),
+        ({"calibration": {"factor": 1, "offsets": [0, float("nan")]}}, "damaged: .* give no scores"),
         ("export.json", "damaged: export.json is not the JSON"),
-        ("member-0/model.onnx", "damaged: .*model.onnx"),
-        ("member-0/tokenizer.json", "damaged: member-0/tokenizer.json"),
+        ("member-0/model.onnx", "damaged: member-0/model.onnx is not the file that was exported"),
+        ("member-0/tokenizer.json", "damaged: member-0/tokenizer.json is not the file"),
     ],
 )
 def test_a_damaged_export_is_refused(copied, change, cause):
     if isinstance(change, str):
-        (copied / change).write_bytes((copied / change).read_bytes()[:100])
+        data = bytearray((copied / change).read_bytes())
+        data[len(data) // 2] ^= 0x80  # In the graph it is a weight's, so onnxruntime would not notice.
+        (copied / change).write_bytes(data)
     else:
         makers.write_json(copied / "export.json", json.loads((copied / "export.json").read_bytes()) | change)
     with pytest.raises(acclimate.InputError, match=cause):
         acclimate.load(copied)
+
+
+def test_the_script_refuses_a_damaged_graph(copied):
+    (graph := copied / "member-0/model.onnx").write_bytes(graph.read_bytes()[:-1])
+    with pytest.raises(ValueError, match=r"model\.onnx is not the file"):
+        script_model(copied)
 
 
 def test_opening_an_export_names_the_missing_package(copied, monkeypatch):

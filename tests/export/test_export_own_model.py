@@ -1,10 +1,13 @@
 """Back to transformers from a user's own model, and an export opened as one."""
 
+from dataclasses import replace
+
 import makers
 import pytest
 import toys
-from exporting import fitted
-from transformers import pipeline
+from exporting import built, joined, moved
+from safetensors.torch import load_file
+from transformers import AutoConfig, pipeline
 
 import acclimate
 
@@ -35,7 +38,22 @@ def test_a_classifier_goes_back_into_its_own_head(backbones, tmp_path, family):
     assert model.predict(TEXTS) != acclimate.load(start).predict(TEXTS)
     assert model.export(tmp_path / "out", to="transformers") == 1
     assert_same_scores(model, tmp_path / "out")
-    assert "the same probabilities" in (tmp_path / "out/README.md").read_text(encoding="utf-8")
+    assert "This is the fitted network" in (tmp_path / "out/README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("family", "kind"), [("roberta", "Sequence"), ("modernbert", "Sequence"), ("bert", "Token")])
+def test_a_fully_tuned_model_keeps_its_architecture_and_depth(backbones, tmp_path, family, kind):
+    task, names = ("events", BIO) if kind == "Token" else ("classify", ("neg", "pos"))
+    start = makers.own_model(backbones(family), tmp_path / "own", names, kind)
+    (member,) = acclimate.load(start)._contents.predictor.members
+    encoder = replace(member.encoder, network=member.encoder.network.unfrozen("full"))
+    assert joined(task, moved(replace(member, encoder=encoder))).export(tmp_path / "out", to="transformers") > 0.9
+    before, after = (load_file(folder / "model.safetensors") for folder in (start, tmp_path / "out"))
+    assert {name: value.shape for name, value in before.items()}.items() <= {
+        name: value.shape for name, value in after.items()
+    }.items()
+    before, after = (AutoConfig.from_pretrained(folder) for folder in (start, tmp_path / "out"))
+    assert (after.architectures, after.num_hidden_layers) == (before.architectures, before.num_hidden_layers)
 
 
 def test_what_auto_makes_of_a_classifier_is_exported(bert, tmp_path):
@@ -62,10 +80,12 @@ def test_a_tagger_with_other_tags_is_distilled(bert, tmp_path):
 
 
 def test_predict_and_evaluate_take_an_export(backbones, bert, cli, tmp_path):
-    """With a prompt, adapters, the tokens' mean and a renamed vocabulary, all of which an export builds in."""
-    fitted(bert, "classify", prompt="our log ").export(tmp_path / "texts", to="transformers")
+    """With a prompt, the tokens' mean and a renamed vocabulary, all of which an export builds in."""
+    joined("classify", built(bert, "classify", tuning="full", prompt="our log ")).export(
+        tmp_path / "texts", to="transformers"
+    )
     assert_same_scores(acclimate.load(tmp_path / "texts"), tmp_path / "texts")
-    fitted(backbones("roberta"), "events", tuning="full").export(tmp_path / "words", to="transformers")
+    joined("events", built(backbones("roberta"), "events", tuning="full")).export(tmp_path / "words", to="transformers")
     expected = pipeline_spans(tmp_path / "words")
     assert spans(acclimate.load(tmp_path / "words")) == expected
     events = [[{"start": start, "end": end, "type": kind} for start, end, kind in row] for row in expected]

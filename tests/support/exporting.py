@@ -3,25 +3,48 @@
 import re
 from dataclasses import replace
 
+import makers
 import torch
 import toys
 
 import acclimate
+from acclimate._runtime.predictor import Member
+from acclimate._runtime.tasks import build_task
 
 
-def fitted(backbone, task, architecture=None, source=None, **settings):
-    """A model far from where training starts, so that each weight and offset shows in its predictions."""
-    source = source or toys.examples(task, "source", 24)
-    settings = {"max_steps": 1, "max_length": 32, "adapter_size": 4, "explain": False, **settings}
-    options = {"backbone": backbone, "architecture": architecture, "settings": settings}
-    model = acclimate.fit(source, method="source-only", progress=False, device="cpu", **options)
-    (member,) = model._contents.members
+@torch.no_grad()
+def moved(member):
+    """Far from where training starts, so that each weight shows in its predictions."""
     torch.manual_seed(0)
-    with torch.no_grad():
-        for name, value in member.network.named_parameters():
-            value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
-    member = replace(member, logit_offset=tuple((0.3 * torch.randn(member.task.tag_count)).tolist()))
-    return acclimate.Model(replace(model._contents, members=[member]))
+    for name, value in member.encoder.network.eval().named_parameters():
+        value += (0.2 if name.startswith("head") else 0.1) * torch.randn_like(value)
+    return Member(replace(member.encoder, cache=None), member.encoder.head.shifted(0.1))
+
+
+def built(backbone, task, architecture=None, **settings):
+    settings = {"max_length": 32, "adapter_size": 4, **settings}
+    return moved(makers.member(backbone, task, architecture=architecture, settings=settings))
+
+
+def joined(task, *members, label_sets=False, adds_logits=False, calibration=None):
+    contents = makers.model_of(members[0], task)._contents
+    predictor = replace(
+        contents.predictor,
+        task=build_task(task, contents.predictor.task.labels, label_sets=label_sets),
+        members=[replace(member, weight=1.0 + at) for at, member in enumerate(members)],
+        adds_logits=adds_logits,
+        calibration=calibration,
+    )
+    return acclimate.Model(replace(contents, predictor=predictor))
+
+
+def fitted(backbone, task, source=None, **settings):
+    """For what needs a run. `built` is quicker."""
+    source = source or toys.examples(task, "source", 24)
+    options = {"backbone": backbone, "settings": {"max_steps": 1, "max_length": 32, "explain": False, **settings}}
+    contents = acclimate.fit(source, method="source-only", progress=False, device="cpu", **options)._contents
+    predictor = replace(contents.predictor, members=list(map(moved, contents.predictor.members)))
+    return acclimate.Model(replace(contents, predictor=predictor))
 
 
 def rows_to_predict(task):
@@ -44,4 +67,4 @@ def inputs(rows):
 
 
 def card_script(folder):
-    return re.search(r"```python\n(.*)```\n$", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    return re.search(r"```python\n(.*)```", (folder / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NoReturn, cast
 
 from acclimate._api.model import Model
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._errors import InputError, warn
+from acclimate._storage.contents import Contents
 
 
 class OnnxModel(Model):
@@ -21,14 +21,15 @@ class OnnxModel(Model):
 
         from acclimate._export.onnx_loading import open_export
 
-        predictor, learned = open_export(path)
+        predictor, seen_texts = open_export(path)
         if device not in (None, "cpu"):
             warn(f"{path} is an ONNX export, so it runs on the CPU and not on {device!r}.")
-        description = learned | {"task": predictor.task.name, "labels": predictor.task.labels, "method": "ONNX export"}
-        # In place of `Contents`, whose module imports torch.
-        contents = SimpleNamespace(description=description, predictor=predictor, history=[], report={}, files={})
-        super().__init__(cast(Any, contents))
+        description = {"task": predictor.task.name, "labels": predictor.task.labels, "method": "ONNX export"}
+        super().__init__(Contents(description | {"seen_texts": seen_texts}, cast(Any, predictor), [], {}))
         self._path = path
+
+    def __reduce__(self) -> NoReturn:
+        self._refuse("Pickling needs the model's PyTorch weights")
 
     def _refuse(self, need: str) -> NoReturn:
         raise InputError(

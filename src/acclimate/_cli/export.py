@@ -20,9 +20,11 @@ def export(
         Path | None,
         Option(help="For transformers: more unlabelled texts to distil from and measure on.", metavar="PATH"),
     ] = None,
+    run: Annotated[Path | None, Option(help="The run's folder, if it is not MODEL.run.", metavar="DIR")] = None,
 ) -> None:
     """Write the model as a folder that runs without Acclimate, checked against PyTorch."""
     check_request(out, to, int8=int8, target=target is not None)
-    model = api.load(folder, device="auto" if to == "transformers" else "cpu")  # Distilling is faster on a GPU.
+    device = "auto" if to == "transformers" else "cpu"  # Distilling is faster on a GPU.
+    model = api.load(folder, device=device, run=run)
     model.export(out, to=to, int8=int8, target=target)
     say(f"Exported the model to {out}. Its README.md says how to run it, and how well it agrees.")

@@ -1,6 +1,6 @@
 """A fitted model as a folder that runs without Acclimate. It is checked before it gets its name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from acclimate._errors import InputError, listed
 if TYPE_CHECKING:
     from acclimate._encoders.encoder import NetworkEncoder
     from acclimate._runtime.examples import Example
-    from acclimate._storage.model_folder import Contents
+    from acclimate._storage.contents import Contents
 
 FORMATS = ("onnx", "transformers")
 _READ_FIRST = {"onnx": "export.json", "transformers": "config.json"}  # Without it, an export does not load.
@@ -48,11 +48,6 @@ def _require_exportable(encoder: "NetworkEncoder") -> None:
         )
 
 
-def _learned(description: Mapping[str, Any]) -> dict[str, Any]:
-    """The fingerprints of the texts that the model has learned, and their salt."""
-    return {key: value for key, value in description.items() if key.startswith("seen_") or "salt" in key}
-
-
 def _usage(**values: Any) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -64,20 +59,24 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool, texts: Sequ
     """Returns how often the two agree. `texts` are to distil from and measure on, with the target's first."""
     import torch
 
+    from acclimate._report.card import model_card
+
     check_request(path, to, int8=int8)
-    predictor, learned = contents.predictor, _learned(contents.description)
+    predictor, seen = contents.predictor, contents.description.get("seen_texts")
     for member in predictor.members:
         _require_exportable(member.encoder)
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx
 
-            agreement = write_onnx(predictor, learned, folder, int8=int8)
+            agreement = write_onnx(predictor, seen, folder, int8=int8)
             share, facts = agreement.same_share, {"agreement": agreement, "int8": int8}
         else:
             from acclimate._export.transformers_folder import write_transformers
 
-            written = write_transformers(predictor, learned, texts, folder)
+            written = write_transformers(predictor, seen, texts, folder)
             share, facts = written.share, written._asdict()
-        (folder / "README.md").write_text(_usage(to=to, unit=predictor.task.unit, **facts), encoding="utf-8")
+        usage = _usage(to=to, unit=predictor.task.unit, **facts)
+        card = model_card(contents.description, contents.report, predictor, library=to, usage=usage)
+        (folder / "README.md").write_text(card, encoding="utf-8")
     return share

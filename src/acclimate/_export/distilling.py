@@ -23,7 +23,7 @@ from acclimate._export.texts import spliced
 from acclimate._runtime.encoder import Head
 from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Member, Predictor
-from acclimate._runtime.tasks import Array, Task, build_task
+from acclimate._runtime.tasks import Array, Indices, Task, build_task
 from acclimate._training.progress import stage_progress
 
 # The agreement that needs no tuning. On a CPU tuning takes minutes, and does not settle the teacher's near ties.
@@ -58,13 +58,18 @@ def _as_student(task: Task, member: NetworkMember) -> NetworkMember:
     return Member(encoder, member.head if fits else encoder.head.scaled(0))
 
 
+def _decoded_tags(task: Task, examples: Sequence[Example], probabilities: Array) -> Indices:
+    decoded = zip(examples, task.decode_all(examples, probabilities), strict=True)
+    return task.tags([replace(example, events=as_gold(own).events) for example, own in decoded])
+
+
 def _targets(teacher: NetworkPredictor, examples: Sequence[Example]) -> Array:
-    """Its probabilities [units, tags]. Where its decoder takes another tag than the likeliest, the two swap."""
+    """Its probabilities [units, tags]. Where its decoder overrules the plain one, its tag swaps with the likeliest."""
     task, found = teacher.task, teacher.probabilities(examples)
     if task.unit == "word":
-        decoded = zip(examples, task.decode_all(examples, found), strict=True)
-        taken = task.tags([replace(example, events=as_gold(own).events) for example, own in decoded])
-        units, best = np.arange(len(found)), found.argmax(-1)
+        taken, plain = (_decoded_tags(own, examples, found) for own in (task, plain_task(task)))
+        (units,) = (taken != plain).nonzero()
+        taken, best = taken[units], found[units].argmax(-1)
         found[units, best], found[units, taken] = found[units, taken], found[units, best]
     return found
 
@@ -151,6 +156,7 @@ def _is_near(teacher: NetworkPredictor, student: NetworkPredictor, examples: Seq
 @torch.no_grad()
 def distil(teacher: NetworkPredictor, examples: Sequence[Example]) -> tuple[NetworkPredictor, int]:
     """The student, and its steps of tuning. The first few `examples` judge the tuning."""
+    teacher = teacher.map_heads(lambda head: head)  # So a user's own tagger reads words as the student does.
     task, aside = plain_task(teacher.task), min(_MOST_CHECKED, len(examples) // 5)
     checked, learned = examples[:aside], examples[aside:]
     starts = [member for member in teacher.members if not find_obstacle(task, member.encoder)]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import deepcopy
 from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
@@ -33,7 +34,7 @@ def _as_prediction(task: Task, found: list[dict[str, Any]]) -> dict[str, Any]:
     return {"labels": [label for label, score in scores.items() if score > LABEL_THRESHOLD], "scores": scores}
 
 
-def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], **options: Any) -> list[Prediction]:
+def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], /, **options: Any) -> list[Prediction]:
     from transformers import pipeline
 
     ordered = sorted(examples, key=lambda example: len(example.text) + len(example.text_pair or ""))
@@ -42,7 +43,7 @@ def run_pipeline(folder: Path, task: Task, examples: Sequence[Example], **option
     ]
     with quietly(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Tokenizer does not support real words")
-        predict = cast(Any, pipeline)(model=str(folder), trust_remote_code=False, **options)
+        predict = cast(Any, pipeline)(model=str(folder), trust_remote_code=False, **deepcopy(options))
         found = dict(zip(ordered, predict(inputs, batch_size=_BATCH), strict=True))
     return [cast(Prediction, _as_prediction(task, found[example])) for example in examples]
 

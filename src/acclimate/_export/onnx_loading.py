@@ -36,12 +36,12 @@ def _check(predictor: Predictor[OnnxEncoder]) -> None:
         raise ValueError(f"the numbers in {ABOUT} give no scores")
 
 
-def open_export(path: Path) -> tuple[Predictor[OnnxEncoder], dict[str, Any]]:
-    """The predictor, and the record of the texts that it has learned."""
+def open_export(path: Path) -> tuple[Predictor[OnnxEncoder], object]:
+    """The predictor, and the fingerprints of the texts that it has learned."""
     try:
         about = _read_about(path)
         _check(predictor := load_predictor(path, about))
-        return predictor, about["learned"]
+        return predictor, about["seen_texts"]
     except InputError:
         raise
     except Exception as error:  # tokenizers and onnxruntime raise nothing narrower for a bad file.

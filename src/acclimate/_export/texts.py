@@ -1,4 +1,4 @@
-"""The unlabelled texts that a model folder keeps, so that an export can learn from them and be measured on them."""
+"""The unlabelled texts that a run keeps, so that an export can learn from them and be measured on them."""
 
 import json
 import random
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from acclimate._errors import InputError
 from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
-from acclimate._storage.model_folder import TEXTS
+from acclimate._storage.contents import TEXTS
 
 _MOST_KEPT = {"target": 2000, "shots": 2000, "source": 1000}  # In all, once that role's are added.
 _LONGEST = 4000  # Characters.
@@ -36,7 +36,7 @@ def read_texts(files: Mapping[str, str]) -> list[Example]:
         return _bare([Example(row["text"], row.get("text_pair")) for row in rows])
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"The model's {TEXTS} is damaged ({error!r:.100}). Remove it, and give texts with --target."
+            f"The run's {TEXTS} is damaged ({error!r:.100}). Remove it, and give texts with --target."
         ) from error
 
 

@@ -1,6 +1,6 @@
 """A folder that plain `pipeline` loads: the model itself where transformers' classes can hold it, or else a student."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -21,7 +21,6 @@ from acclimate._export.tokenizer import save_tokenizer
 from acclimate._runtime.examples import Example
 from acclimate._terminal import say
 
-LEARNED = "acclimate_learned"  # In config.json.
 _AIM = 0.97
 _FEWEST_TEXTS = 20  # To distil from.
 _MEASURING_WORK = 3e11  # Tokens times weights, for a model that is not distilled: some seconds on a CPU.
@@ -38,7 +37,7 @@ class Written(NamedTuple):
 
 def _is_standard(predictor: NetworkPredictor) -> bool:
     task, (first, *others) = predictor.task, predictor.members
-    decodes_alike = vars(task) == vars(plain_task(task))
+    decodes_alike = task.options == plain_task(task).options
     return not others and decodes_alike and standard_shape(task, first.encoder) == first.encoder.network.shape
 
 
@@ -67,19 +66,19 @@ def _affordable(encoder: NetworkEncoder, examples: list[Example]) -> list[Exampl
     return examples[:count]
 
 
-def _save(model: Any, predictor: NetworkPredictor, learned: Mapping[str, Any], folder: Path) -> None:
+def _save(model: Any, predictor: NetworkPredictor, seen_texts: object, folder: Path) -> None:
     table, by_token = model.get_input_embeddings(), predictor.task.unit == "word"
     if copied := save_tokenizer(predictor.members[0].encoder, folder, table.num_embeddings, by_token=by_token):
         table.weight = nn.Parameter(torch.cat([table.weight, table.weight[copied]]))
         model.config.vocab_size = len(table.weight)
-    model.config.update({LEARNED: dict(learned)})
+    model.config.update({"seen_texts": seen_texts})
     model.save_pretrained(folder)
     for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
         file.chmod((folder / "config.json").stat().st_mode)
 
 
 def write_transformers(
-    predictor: NetworkPredictor, learned: Mapping[str, Any], texts: Sequence[Example], folder: Path
+    predictor: NetworkPredictor, seen_texts: object, texts: Sequence[Example], folder: Path
 ) -> Written:
     task, (training, held_out) = predictor.task, split_texts(texts)
     if all(obstacles := [find_obstacle(task, member.encoder) for member in predictor.members]):
@@ -94,7 +93,7 @@ def write_transformers(
     else:
         standard, steps = _distilled(predictor, training)
     with quietly():
-        _save(build_standard(standard, training), standard, learned, folder)
+        _save(build_standard(standard, training), standard, seen_texts, folder)
     network = standard.members[0].encoder.network
     options = pipeline_options(task, network.shape.max_length)
     found = run_pipeline(folder, task, held_out, device=network.device, **options)

@@ -28,5 +28,5 @@ def upgrade_export(about: dict[str, Any], name: str) -> dict[str, Any]:
         "adds_logits": about.get("adds_logits", False),
         "calibration": about.get("calibration"),
         "members": [{"reserved_ids": [], "sha256": {}} | entry for entry in about["members"]],
-        "learned": {},
+        "seen_texts": None,
     }

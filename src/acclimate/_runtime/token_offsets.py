@@ -14,7 +14,7 @@ from .offsets import BARE_MARKS
 from .words import Span
 
 _CHARACTER = regex.compile(r".\p{M}*", regex.DOTALL)  # With its accents, which a normaliser may join to it.
-_NO_MARKS = dict.fromkeys(map(ord, BARE_MARKS))
+_NO_MARKS = dict.fromkeys(map(ord, (*BARE_MARKS, " ")))
 _LONGEST_KNOWN = 128  # Characters. WordPiece takes a word of over 100 for unknown.
 
 
