@@ -197,7 +197,7 @@ def test_the_graphs_have_the_documented_inputs_and_outputs(exports, int8):
     usual = {"input_ids": tokens, "attention_mask": tokens, "logits": ["batch", 2]}
     assert axes(exports("windows") / "member-0") == usual
     assert axes(exports("events") / "member-0") == usual | {"logits": [*tokens, 5]}
-    assert axes(exports("match") / "member-0") == usual | {"token_type_ids": tokens, "pair_start": ["batch", 1]}
+    assert axes(exports("match") / "member-0") == usual | {"token_type_ids": tokens}
     assert axes(exports("match") / "member-1") == usual | {"pair_start": ["batch", 1]}
     assert axes(int8 / "member-0") == usual | {"pair_input_ids": others, "pair_attention_mask": others}
     assert "3 windows of 8 tokens" in (exports("windows") / "README.md").read_text()
