@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from acclimate._encoders.architectures import build_network
 from acclimate._encoders.encoder import NetworkEncoder, NetworkMember, NetworkPredictor
-from acclimate._export.measuring import agreement_of, as_gold, expected_cost
+from acclimate._export.measuring import affordable, agreement_of, as_gold, expected_cost
 from acclimate._export.ridge import solve
 from acclimate._export.standard import find_obstacle, standard_shape
 from acclimate._export.texts import spliced
@@ -35,7 +35,7 @@ _BATCH = 16
 _RATE = 5e-5 * 384  # Over the encoder's width.
 _TEMPERATURE = 2.0
 _MOST_PASSES = 20
-_WORK = {"cpu": 3e12, "cuda": 1e15, "mps": 2e13}  # Tokens that are tuned on, times the encoder's weights.
+WORK = {"cpu": 3e12, "cuda": 1e15, "mps": 2e13}  # For each part of distilling: tokens, times the encoder's weights.
 
 
 def plain_task(task: Task) -> Task:
@@ -124,7 +124,7 @@ def _learn(teacher: NetworkPredictor, student: NetworkEncoder, examples: Sequenc
 def _count_steps(student: NetworkEncoder, examples: Sequence[Example]) -> int:
     some, network = examples[:_MOST_CHECKED], student.network
     tokens = _BATCH * sum(row.length for row in student.preprocessor.rows(some)) / len(some)
-    return math.ceil(min(_WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
+    return math.ceil(min(WORK[network.device.type] / network.cost / tokens, _MOST_PASSES * len(examples) / _BATCH))
 
 
 def _tuned(teacher: NetworkPredictor, start: NetworkMember, examples: Sequence[Example], steps: int) -> NetworkMember:
@@ -158,11 +158,12 @@ def distil(teacher: NetworkPredictor, examples: Sequence[Example]) -> tuple[Netw
     """The student, and its steps of tuning. The first few `examples` judge the tuning."""
     teacher = teacher.map_heads(lambda head: head)  # So a user's own tagger reads words as the student does.
     task, aside = plain_task(teacher.task), min(_MOST_CHECKED, len(examples) // 5)
-    checked, learned = examples[:aside], examples[aside:]
     starts = [member for member in teacher.members if not find_obstacle(task, member.encoder)]
     # A bi-encoder has never read a joined pair.
     starts = [member for member in starts if not member.encoder.network.shape.compares] or starts
-    solved_on = _enough_to_solve(task, starts[0].encoder.transformer.width, learned)
+    first, learned = starts[0].encoder, examples[aside:]
+    checked = affordable(first, examples[:aside], work := WORK[first.network.device.type])
+    solved_on = affordable(first, _enough_to_solve(task, first.transformer.width, learned), work)
     targets = _targets(teacher, solved_on)
     solutions = [_solve_head(task, _as_student(task, start), solved_on, targets) for start in starts]
     solved = Predictor(task, [min(solutions, key=lambda item: item[0])[1]])

@@ -3,16 +3,26 @@
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
 
+from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._evaluation.scoring import scoring_for
 from acclimate._export.quiet import quietly
 from acclimate._runtime.examples import LABEL_THRESHOLD, Example, Prediction, Trigger
 from acclimate._runtime.tasks import Task
 
-_BATCH = 8
+_BATCH, _FEWEST = 8, 8
+
+
+def affordable(encoder: NetworkEncoder, examples: Sequence[Example], work: float) -> Sequence[Example]:
+    """The first few, which the encoder reads within `work`, in tokens times weights. Long texts would take hours."""
+    rows, cost = encoder.preprocessor.rows(examples), encoder.network.cost
+    spent = accumulate(cost * sum(window.length for window in row.windows()) for row in rows)
+    within = [row.example + 1 for row, total in zip(rows, spent, strict=True) if total <= work]
+    return examples[: max([_FEWEST, *within])]
 
 
 def pipeline_options(task: Task, max_length: int) -> dict[str, Any]:

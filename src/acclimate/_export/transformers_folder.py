@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
+from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._errors import InputError, warn
 from acclimate._export.checking import sample_examples
-from acclimate._export.distilling import distil, plain_task
-from acclimate._export.measuring import agreement_of, pipeline_options, run_pipeline
+from acclimate._export.distilling import WORK, distil, plain_task
+from acclimate._export.measuring import affordable, agreement_of, pipeline_options, run_pipeline
 from acclimate._export.quiet import quietly
 from acclimate._export.standard import build_standard, find_obstacle, standard_shape
 from acclimate._export.texts import split_texts
@@ -59,13 +58,6 @@ def _distilled(predictor: NetworkPredictor, texts: Sequence[Example]) -> tuple[N
     return distil(predictor, texts)
 
 
-def _affordable(encoder: NetworkEncoder, examples: list[Example]) -> list[Example]:
-    rows = encoder.preprocessor.rows(examples)
-    spent = accumulate(row.length * encoder.network.cost for row in rows)
-    count = max((row.example + 1 for row, work in zip(rows, spent, strict=True) if work <= _MEASURING_WORK), default=1)
-    return examples[:count]
-
-
 def _save(model: Any, predictor: NetworkPredictor, seen_texts: object, folder: Path) -> None:
     table, by_token = model.get_input_embeddings(), predictor.task.unit == "word"
     if copied := save_tokenizer(predictor.members[0].encoder, folder, table.num_embeddings, by_token=by_token):
@@ -86,20 +78,21 @@ def write_transformers(
             f"transformers' own classes cannot hold this model: {obstacles[0]}. "
             "Export it with --to onnx, or fit it again with another --backbone."
         )
-    held_out, kind = (held_out, "held-out") if held_out else (sample_examples(predictor), "model-written")
     if _is_standard(predictor):
-        held_out = _affordable(predictor.members[0].encoder, held_out)
         standard, steps = _with_calibrated_head(predictor), None
     else:
         standard, steps = _distilled(predictor, training)
     with quietly():
         _save(build_standard(standard, training), standard, seen_texts, folder)
     network = standard.members[0].encoder.network
+    work = _MEASURING_WORK if steps is None else WORK[network.device.type]
+    measured = affordable(standard.members[0].encoder, held_out or sample_examples(predictor), work)
     options = pipeline_options(task, network.shape.max_length)
-    found = run_pipeline(folder, task, held_out, device=network.device, **options)
-    share = agreement_of(task, predictor.predict(held_out), found)
+    found = run_pipeline(folder, task, measured, device=network.device, **options)
+    share = agreement_of(task, predictor.predict(measured), found)
     measure = _MEASURES[task.field].format(f"{share:.1%}")
-    say(summary := f"On {len(held_out)} {kind} texts, the export's pipeline {measure}.")
+    kind = "held-out" if held_out else "model-written"
+    say(summary := f"On {len(measured)} {kind} texts, the export's pipeline {measure}.")
     if share < _AIM:
         more = "" if steps is None else "More texts in --target and a GPU may bring it closer. "
         warn(
