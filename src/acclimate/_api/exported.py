@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from acclimate._api.model import Model
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
 from acclimate._errors import InputError, warn
+from acclimate._storage.contents import Contents
 
 
 class OnnxModel(Model):
@@ -18,15 +19,17 @@ class OnnxModel(Model):
         if not find_spec("onnxruntime"):
             raise InputError(f"{path} is an ONNX export, which needs onnxruntime. Run pip install onnxruntime.")
 
-        from acclimate._export.onnx_loading import load_members
-        from acclimate._storage.model_folder import Contents
+        from acclimate._export.onnx_loading import open_export
 
-        task, members = load_members(path)
+        predictor, seen_texts = open_export(path)
         if device not in (None, "cpu"):
             warn(f"{path} is an ONNX export, so it runs on the CPU and not on {device!r}.")
-        description = {"task": task, "labels": members[0].task.labels, "method": "ONNX export"}
-        super().__init__(Contents(description, members, [], {}))
+        description = {"task": predictor.task.name, "labels": predictor.task.labels, "method": "ONNX export"}
+        super().__init__(Contents(description | {"seen_texts": seen_texts}, cast(Any, predictor), [], {}))
         self._path = path
+
+    def __reduce__(self) -> NoReturn:
+        self._refuse("Pickling needs the model's PyTorch weights")
 
     def _refuse(self, need: str) -> NoReturn:
         raise InputError(
