@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from typer import Option
 
 from acclimate._api import fit as api
-from acclimate._cli.flags import Device, File, Folder, reads
+from acclimate._cli.flags import Device, Engine, File, Folder, reads
 from acclimate._report.sources import too_few_source_examples
 from acclimate._terminal import print_lines
 
@@ -27,7 +27,7 @@ def print_source_scores(report: Mapping[str, Any]) -> None:
     if caveat := too_few_source_examples(report):
         print_lines(caveat)
     else:
-        print_scores(report["source_dev"], "source dev ")
+        print_scores(report.get("source_dev", {}), "source dev ")
 
 
 def _shown(label: str | None, nothing: str) -> str:
@@ -112,10 +112,11 @@ def evaluate(
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,
+    engine: Engine = "auto",
 ) -> None:
     """Score a model on labelled examples."""
-    model = api.load(folder, device=device)
-    other = None if against is None else api.load(against, device=device)
+    model = api.load(folder, device=device, engine=engine)
+    other = None if against is None else api.load(against, device=device, engine=engine)
     scores = model.evaluate(path, read=read, against=other)
     if as_json:
         print_lines(json.dumps(scores))

@@ -15,6 +15,7 @@ from acclimate._errors import InputError
 
 Many = list[str] | None
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.")]
+Engine = Annotated[str, Option(help="The encoder's arithmetic: auto, float32, bfloat16 or int8.", metavar="NAME")]
 Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
 Folder = Annotated[Path, Argument(help="A model folder, an export, or your transformers model.", metavar="MODEL")]
 File = Annotated[Path, Argument(help="A file or folder of examples.", metavar="PATH")]

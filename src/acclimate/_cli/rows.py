@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from acclimate._api import fit as api
-from acclimate._cli.flags import Device, File, Folder, reads
+from acclimate._cli.flags import Device, Engine, File, Folder, reads
 from acclimate._data.checks import warn_of_odd_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, Result, survey, write_predictions
@@ -46,13 +46,14 @@ def predict(
     out: Annotated[Path | None, Option(help=_OUT)] = None,
     precision: Annotated[float | None, Option(help=_PRECISION, metavar="P")] = None,
     device: Device = None,
+    engine: Engine = "auto",
 ) -> None:
     """Write one prediction for each example, in order, as JSON Lines."""
     check_precision(precision)
     if out is not None:
         check_output(out, SUFFIXES)
     documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
-    open_model = cache(lambda: api.load(folder, device=device)._renamed(read))
+    open_model = cache(lambda: api.load(folder, device=device, engine=engine)._renamed(read))
     options = ReadOptions.parse(read).for_model(task) if (task := _task_of(folder)) else open_model()._options(read)
     reader = Reader(path, options, labels=False, documents=documents)
     given, counts = survey(reader) | ({"sure"} if precision else set()), [0, 0]
