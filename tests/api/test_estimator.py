@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -100,3 +101,15 @@ def test_other_is_a_class_that_y_may_lack(estimator):
     assert estimator.predict_proba(TEXTS[:2])[:, 1].all()
     with pytest.raises(InputError, match="other must be a string"):
         estimator.set_params(other=-1).fit(TEXTS, LABELS)
+
+
+def test_a_fitted_estimator_s_pickle_holds_no_text_and_says_so_if_fitted_again(bert):
+    texts, labels = (["our soup was great", "our soup was awful"] * 4, ["pos", "neg"] * 4)
+    estimator = acclimate.AcclimateClassifier(
+        "linear-probe", backbone=bert, shots=(["MARKER fine", "poor"], labels[:2])
+    )
+    assert b"MARKER" in pickle.dumps(estimator)  # Unfitted, as a search sends it to its workers.
+    assert b"MARKER" not in (stored := pickle.dumps(estimator.fit(texts, labels)))
+    assert estimator.shots[0][0] == "MARKER fine"
+    with pytest.raises(acclimate.InputError, match="left out"):
+        pickle.loads(stored).fit(texts, labels)

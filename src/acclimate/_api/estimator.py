@@ -172,6 +172,8 @@ class AcclimateClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the labels `y` of the source `X`, and return self. `sample_weight` says how much each row counts."""
+        if self.target is ... or self.shots is ...:
+            raise InputError("The pickle of this estimator left out `target` and `shots`. Give them with set_params.")
         marks = _as_marks(y)
         label = _labelled if marks is None else partial(_marked, width=marks.shape[1])
         source = label(X, y, "X")
