@@ -99,19 +99,23 @@ def own_engines(options: argparse.Namespace, texts: list[str]) -> tuple[dict[str
     from acclimate._encoders.engines import choose_engine, with_engine
     from acclimate._encoders.network import Shape
     from acclimate._encoders.passes import map_units
+    from acclimate._encoders.tokenizer import TransformersTokenizer
+    from acclimate._runtime.encoder import build_preprocessor
     from acclimate._runtime.examples import Example
+    from acclimate._runtime.tasks import build_task
 
     shape = Shape("cross-encoder", "frozen", 0, "mean", False, (), MAX_LENGTH, prompt=PROMPT, unit_length=True)
-    task = shape.build_task("classify", ["no", "yes"], load_tokenizer(options.encoder))
-    plain = build_network(load_encoder(options.encoder), shape, task).eval()
+    task, tokenizer = build_task("classify", ["no", "yes"]), TransformersTokenizer(load_tokenizer(options.encoder))
+    plain = build_network(load_encoder(options.encoder), shape, task, tokenizer).eval()
+    preprocessor = build_preprocessor(task, tokenizer, shape.inputs)
 
     def rows(texts: list[str]) -> list:
-        return task.encode([Example(text=text) for text in texts])
+        return preprocessor.rows([Example(text=text) for text in texts])
 
     def timed(network) -> Encode:
         def encode(texts: list[str]) -> tuple[float, np.ndarray]:
             began = clock(options)()
-            states = map_units(network, task, rows(texts), network.features)
+            states = map_units(network, rows(texts), network.features)
             return clock(options)() - began, states.numpy()
 
         return encode

@@ -105,11 +105,12 @@ def test_other_is_a_class_that_y_may_lack(estimator):
 
 def test_a_fitted_estimator_s_pickle_holds_no_text_and_says_so_if_fitted_again(bert):
     texts, labels = (["our soup was great", "our soup was awful"] * 4, ["pos", "neg"] * 4)
-    estimator = acclimate.AcclimateClassifier(
+    estimator = AcclimateClassifier(
         "linear-probe", backbone=bert, shots=(["MARKER fine", "poor"], labels[:2])
     )
     assert b"MARKER" in pickle.dumps(estimator)  # Unfitted, as a search sends it to its workers.
-    assert b"MARKER" not in (stored := pickle.dumps(estimator.fit(texts, labels)))
+    stored = pickle.dumps(estimator.fit(texts, labels))
+    assert b"MARKER" not in stored
     assert estimator.shots[0][0] == "MARKER fine"
-    with pytest.raises(acclimate.InputError, match="left out"):
+    with pytest.raises(InputError, match="left out"):
         pickle.loads(stored).fit(texts, labels)

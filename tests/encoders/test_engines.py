@@ -29,7 +29,7 @@ def contexts(backbones):
 
 
 def features(network, context, rows=slice(40)):
-    return map_units(network, context.task, context.rows["source"][rows], network.features)
+    return map_units(network, context.rows["source"][rows], network.features)
 
 
 def error(found, expected):
