@@ -105,9 +105,7 @@ def test_other_is_a_class_that_y_may_lack(estimator):
 
 def test_a_fitted_estimator_s_pickle_holds_no_text_and_says_so_if_fitted_again(bert):
     texts, labels = (["our soup was great", "our soup was awful"] * 4, ["pos", "neg"] * 4)
-    estimator = AcclimateClassifier(
-        "linear-probe", backbone=bert, shots=(["MARKER fine", "poor"], labels[:2])
-    )
+    estimator = AcclimateClassifier("linear-probe", backbone=bert, shots=(["MARKER fine", "poor"], labels[:2]))
     assert b"MARKER" in pickle.dumps(estimator)  # Unfitted, as a search sends it to its workers.
     stored = pickle.dumps(estimator.fit(texts, labels))
     assert b"MARKER" not in stored

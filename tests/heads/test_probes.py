@@ -8,7 +8,6 @@ from torch.nn import functional
 from acclimate._heads.labels import Labels
 from acclimate._heads.logistic import fit_temperature, logits_of, solve
 from acclimate._heads.probe import Probe
-from acclimate._heads.shares import estimate_shares
 from acclimate._heads.tagsets import tagset_for
 from acclimate._runtime.encoder import Head
 from acclimate._runtime.tasks import build_task
@@ -28,14 +27,6 @@ def test_calibration_finds_the_factor_that_made_the_labels():
     logits = torch.randn(20_000, 3)
     tags = torch.multinomial((2.5 * logits).softmax(-1), 1)[:, 0]
     assert fit_temperature(logits, tags, torch.ones(len(tags)))[0] == pytest.approx(2.5, rel=0.03)
-
-
-@pytest.mark.parametrize("share", [0.15, 0.5, 0.85])
-def test_shares_are_recovered_from_the_logits_of_even_classes(share):
-    torch.manual_seed(0)
-    points = torch.randn(20_000) + torch.where(torch.rand(20_000) < share, 2.0, -2.0)
-    exact = torch.stack([2 * points, -2 * points], dim=1)  # The log densities of the two classes, less a constant.
-    assert float(estimate_shares(exact, torch.eye(2))[0]) == pytest.approx(0.9 * share + 0.05, abs=0.01)
 
 
 @pytest.mark.parametrize("fitted", [False, True])

@@ -3,14 +3,17 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
+from acclimate._data.hashes import loose_spelling
 from acclimate._fitting.choice import Fitted
 from acclimate._fitting.learners import context_for
 from acclimate._fitting.probes import probe_encoder
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.race import winner_of
 from acclimate._fitting.start import Start
+from acclimate._heads.label_free.self_training import fewest_texts
 from acclimate._heads.pooling import pooled_head
-from acclimate._heads.self_training import has_enough_target, self_trained_head
+from acclimate._heads.source import source_head
+from acclimate._heads.unlabelled import without_shots
 from acclimate._methods.common.new_classes import teach_new_classes
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.predictor import Member
@@ -34,22 +37,26 @@ class Candidate(ABC):
         """The `problem` may be a fold, in which some shots have no label."""
 
 
-def _self_training_rounds(problem: Problem, start: Start) -> int:
-    """None where texts that fit no class would be taught one."""
-    units = sum(problem.task.count_units(start.subsets.get("target", [])))
-    able = has_enough_target(problem.task, units) and not problem.new.by_threshold
-    return defaults_for(problem.task).probe_rounds if able else 0
+def _can_self_train(problem: Problem, start: Start) -> bool:
+    """Not where texts that fit no class would be taught one."""
+    task, texts = problem.task, {loose_spelling(example) for example in start.subsets.get("target", ())}
+    enough = len(texts) >= fewest_texts(task.group_count if task.exclusive else 1)
+    return enough and task.unit != "word" and not problem.new.by_threshold
 
 
 class SelfTrainedProbe(Candidate):
     def applies(self, problem: Problem, start: Start) -> bool:
-        able = _self_training_rounds(problem, start) or (problem.prior and "target" in start.subsets)
-        return bool(able) and "shots" not in problem.examples and (self.asked or not start.prefers_tuned)
+        return (
+            "shots" not in problem.examples
+            and (self.asked or not start.prefers_tuned)
+            and _can_self_train(problem, start)
+        )
 
     def fit(self, problem: Problem, start: Start) -> Fitted:
-        return Fitted(
-            start.probed.predictor(self_trained_head(start.probed.probe, _self_training_rounds(problem, start)))
-        )
+        head, why = without_shots(start.probed.probe)
+        if head is None:
+            return Fitted(start.probed.predictor(source_head(start.probed.probe)), set_aside=why)
+        return Fitted(start.probed.predictor(head), note=why)
 
 
 class PooledProbe(Candidate):
@@ -71,8 +78,10 @@ class PooledProbe(Candidate):
                 start.subsets | {"shots": problem.examples["shots"]},
             )
             probe = probed.probe
-        rounds = _self_training_rounds(problem, start) // 2
-        return Fitted(probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, rounds)))
+        self_trains = _can_self_train(problem, start)
+        return Fitted(
+            probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, self_trains=self_trains))
+        )
 
 
 class NewOutputs(Candidate):

@@ -19,6 +19,7 @@ class Fitted(NamedTuple):
     predictor: NetworkPredictor
     learner: Learner | None = None  # If stages made it.
     set_aside: str | None = None  # Why it should not be used, where no label can judge it.
+    note: str | None = None  # For the verdict, if it is chosen without labels.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from acclimate._fitting.lengths import estimate_tokens
 from acclimate._fitting.problem import Problem
-from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example, count_labels
 from acclimate._seeds import sample
 
@@ -64,7 +63,7 @@ def choose_subsets(problem: Problem) -> Subsets:
     given = problem.examples
     read = {"shots": given.get("shots", []), "names": problem.names}
     read |= {role: shuffled(problem, role)[: count_read(problem, role)] for role in _CAPS if role in given}
-    if problem.labelled and not (defaults_for(problem.task).probe_rounds or problem.prior):
+    if problem.labelled and problem.task.unit == "word" and not problem.prior:
         read.pop("target", None)  # Nothing would learn from it.
     in_order = (role for role in ("source", "shots", "target", "names") if role in read)
     return {role: read[role] for role in in_order if any(problem.task.count_units(read[role]))}

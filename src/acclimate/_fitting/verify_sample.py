@@ -10,7 +10,6 @@ from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.subsets import shuffled
 from acclimate._methods.stage import FORWARD_COST, Context
-from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example
 from acclimate._seeds import derive_seed
 from acclimate._storage.contents import VERIFY_KEY, VERIFY_SHEET
@@ -77,7 +76,7 @@ def draw_for_verify(problem: Problem, result: "Result") -> tuple[dict[str, Any],
     """A part of the report, and the files by name. Both are empty if there is no text to label."""
     job, task, baseline = problem.job, problem.task, _baseline_of(problem, result)
     cached = all(item.encoder.cache for model in filter(None, (result.predictor, baseline)) for item in model.members)
-    if not (rows := _pool_rows(problem, encoded=cached and defaults_for(task).probe_rounds > 0)):
+    if not (rows := _pool_rows(problem, encoded=cached and task.unit != "word")):
         return {}, {}
     labelled = [example for role, found in problem.inputs.examples.items() if role != "target" for example in found]
     if not (unseen := count_unseen(shuffled(problem, "target"), rows, labelled, problem.seen_shots)):

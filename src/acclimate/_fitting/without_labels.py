@@ -62,6 +62,7 @@ def without_labels(problem: Problem, start: Start, candidates: Sequence[Candidat
         logits = found[chosen].log()
         predictor = predictor.shifted(offsets_for_prior(logits, tagset.membership, torch.tensor(problem.prior)))
     notes = [f"Adapting was set aside: {cause}." for cause in dict.fromkeys(rejected.values()) if chosen == SOURCE]
+    notes += filter(None, [fitted[chosen].note] if chosen != SOURCE else [])
     if chosen != SOURCE or problem.prior:
         notes.append(wording.estimated_shares(problem, found[chosen]))
     described = {name: signals.describe(own, found[SOURCE], tagset) for name, own in found.items()}

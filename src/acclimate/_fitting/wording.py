@@ -6,7 +6,6 @@ from acclimate._data.hashes import loose_spelling
 from acclimate._evaluation.gain import Gain
 from acclimate._evaluation.metrics import Metric
 from acclimate._fitting.problem import Problem
-from acclimate._methods.task_defaults import defaults_for
 
 _NAMED_SHARES = 3
 HOW_TO_VERIFY = "To find out, label verify.csv in the run's folder, and run `acclimate verify`."
@@ -64,11 +63,8 @@ def unverified(baseline: str, *, kept_baseline: bool) -> str:
 
 
 def cannot_self_train(problem: Problem) -> str:
-    task, baseline = problem.task, problem.baseline_title
+    baseline = problem.baseline_title
     cause = "There is too little target text to learn from without labels"
-    if not defaults_for(task).probe_rounds:
-        learned = f"{task.unit}s" if task.exclusive else "sets of labels"
-        cause = f"Learning {learned} from unlabelled text does harm more often than good"
     if problem.new.by_threshold:
         cause = "Learning from unlabelled text would teach the model classes for the texts that fit none"
     return f"{cause}, so {baseline} is the one kept. To adapt it, label the examples that `acclimate suggest` picks."

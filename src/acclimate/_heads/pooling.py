@@ -7,8 +7,8 @@ from acclimate._heads.labels import Sample
 from acclimate._heads.logistic import fit_temperature
 from acclimate._heads.new_classes import useful_names
 from acclimate._heads.probe import Probe
-from acclimate._heads.self_training import find_neighbours, self_train_once
 from acclimate._heads.source import offsets_like, offsets_to_prior, threshold_offsets
+from acclimate._heads.unlabelled import after_shots
 from acclimate._runtime.encoder import Head
 
 _FOLDS = 4
@@ -44,8 +44,8 @@ def _with_new_classes(probe: Probe, shots: Sample, total: int) -> list[Sample]:
     return [shots, names._replace(weights=shots.weights[is_new].mean().expand(len(kept))).take(kept)]
 
 
-def pooled_head(probe: Probe, shot_weight: float, rounds: int) -> Head:
-    """All the shots weigh `shot_weight` times as much as all the source. `rounds` are of self-training."""
+def pooled_head(probe: Probe, shot_weight: float, *, self_trains: bool) -> Head:
+    """All the shots weigh `shot_weight` times as much as all the source."""
     labels = probe.labels
     total = labels.size * (_SHOT_FACTOR if probe.start and not probe.source else 1)
     shots = labels.sample("shots", shot_weight * total)
@@ -60,8 +60,4 @@ def pooled_head(probe: Probe, shot_weight: float, rounds: int) -> Head:
         offsets = offsets_like(labels, shots.tags)
     else:
         offsets = offsets_to_prior(labels, [*probe.source, shots])
-    neighbours = find_neighbours(probe) if rounds else torch.empty(0)
-    for _ in range(rounds):
-        logits = factor * probe.logits(change, "target") + offsets
-        change = self_train_once(probe, logits, neighbours, total, [shots, *names])
-    return probe.head(change, offsets, factor)
+    return after_shots(probe, change, offsets, factor) if self_trains else probe.head(change, offsets, factor)

@@ -5,7 +5,6 @@ from torch import Tensor
 
 _ROUNDS = 60
 _SOFTNESS = 0.2
-_SHRINKAGE = 0.1
 _LARGEST_OFFSET = 3.0  # A class that the target lacks should not be forced onto it.
 
 
@@ -29,17 +28,6 @@ def match_shares(logits: Tensor, membership: Tensor, shares: Tensor, softness: f
         offsets = offsets + softness * (shares / found.clamp(min=1e-12)).log()
         offsets = (offsets - offsets @ shares).clamp(-_LARGEST_OFFSET, _LARGEST_OFFSET)
     return membership @ offsets
-
-
-def estimate_shares(logits: Tensor, membership: Tensor) -> Tensor:
-    """The share [groups] of each group, from the logits [units, tags] of a head that trained on even shares.
-
-    This is the EM of Saerens et al. (2002), drawn a little toward even shares, since a shift makes it overshoot.
-    """
-    shares = even = torch.full((membership.shape[1],), 1 / membership.shape[1])
-    for _ in range(_ROUNDS):
-        shares = predicted_shares(logits + membership @ shares.log(), membership, 1.0).lerp(even, _SHRINKAGE)
-    return shares
 
 
 def offsets_for_prior(logits: Tensor, membership: Tensor, prior: Tensor) -> Tensor:

@@ -37,15 +37,19 @@ def threshold_offsets(probe: Probe, evidence: Sequence[tuple[Tensor, Tensor]] = 
     return tagset.threshold_offsets(*map(torch.cat, zip(*evidence, strict=True)))
 
 
-def source_head(probe: Probe, *, meets_prior: bool = False) -> Head:
-    """The head that saw the source alone, or that came fitted."""
+def source_offsets(probe: Probe) -> Tensor:
+    """[tags]: the source's class shares or threshold. A head that came fitted has its own."""
     labels = probe.labels
     if probe.start:
-        offsets = torch.zeros(labels.tagset.task.tag_count)
-    elif not labels.tagset.task.exclusive:
-        offsets = threshold_offsets(probe)
-    elif meets_prior and labels.prior is not None:
-        offsets = offsets_to_prior(labels, probe.source)
-    else:
-        offsets = offsets_like(labels, labels.tags["source"], labels.sample_weights["source"])
-    return probe.head(probe.fit(), offsets)
+        return torch.zeros(labels.tagset.task.tag_count)
+    if not labels.tagset.task.exclusive:
+        return threshold_offsets(probe)
+    return offsets_like(labels, labels.tags["source"], labels.sample_weights["source"])
+
+
+def source_head(probe: Probe, *, meets_prior: bool = False) -> Head:
+    """The head that saw the source alone, or that came fitted."""
+    by_prior = meets_prior and probe.labels.prior is not None
+    return probe.head(
+        probe.on_source, offsets_to_prior(probe.labels, probe.source) if by_prior else source_offsets(probe)
+    )

@@ -15,7 +15,6 @@ class TaskDefaults:
     replay_share: float = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength: float = 1.0  # That suits a domain classifier on the final features.
     shot_weight: float = 1.0  # Of all the shots beside all the source, when a head on frozen states learns both.
-    probe_rounds: int = 4  # Of such a head's self-training. With shots it takes half as many.
     averages_with_baseline: bool = True  # Whether the unadapted model is a useful part of an average.
 
 
@@ -34,7 +33,6 @@ _BY_UNIT = {
         replay_share=0.25,
         reversal_strength=0.01,  # Any stronger, and the domains are made alike by erasing spans.
         shot_weight=0.5,
-        probe_rounds=0,  # On words it does harm more often than good, and no signal tells which.
         averages_with_baseline=False,  # One that misses the target's spans lowers the squared error, and the F1 too.
     ),
 }
@@ -48,5 +46,4 @@ def defaults_for(task: Task) -> TaskDefaults:
         epochs=2,  # Most labels are rare, so each pass teaches less.
         usual_drift=0.0,  # Domains truly differ in how common each label is.
         shot_weight=0.3,
-        probe_rounds=0,  # Alike texts share one label and not the next, so neighbours correct nothing.
     )

@@ -1,0 +1,1 @@
+"""Adapting a linear head to unlabelled target text, on numpy arrays."""

@@ -1,0 +1,84 @@
+"""Moving a head's boundary to midway between clusters of the target, and how far those clusters can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from acclimate._heads.label_free.adjustment import Adjustment, Floats, Integers, Texts
+from acclimate._heads.label_free.boundary import Target, pseudo_labels
+from acclimate._heads.label_free.neighbours import cluster_purity, vote
+from acclimate._heads.label_free.shares import predicted_shares
+
+_ROUNDS = 3
+_SMALLEST_CLUSTER = 8
+_SUREST, _LEAST_KEPT = 0.1, 0.25  # Of a class's predictions, and of those the share that its cluster must hold.
+_LARGEST_GUESS = 0.4  # Of a logit, for two classes whose shares are only estimated. It is less for more.
+
+# Trust rises from nothing at the first value of each signal to full at the second.
+_PURITY, _PURITY_MARGIN = (0.7, 0.8), (-0.1, 0.0)
+_CORRELATION, _SHARE_RATIO = (0.85, 0.9), (0.6, 0.8)
+
+
+class Source(NamedTuple):
+    texts: Texts
+    labels: Integers  # [texts]
+
+
+def _class_centre(logits: Floats, memberships: Floats) -> Floats:
+    """The mean [classes] of the classes' mean logits, which does not depend on how common each class is."""
+    return ((memberships / memberships.sum(0)).T @ logits).mean(0)
+
+
+def _has_every_class(clusters: Integers, logits: Floats) -> bool:
+    """Whether each class has a cluster, and one that holds some of the head's surest predictions of that class."""
+    predicted, sureness = logits.argmax(1), pseudo_labels(logits).max(1)
+    for label in range(logits.shape[1]):
+        own = predicted == label
+        if not own.any() or (clusters == label).sum() < _SMALLEST_CLUSTER:
+            return False
+        surest = own & (sureness >= np.quantile(sureness[own], 1 - _SUREST))
+        if (clusters[surest] == label).mean() < _LEAST_KEPT:
+            return False
+    return True
+
+
+def follow_clusters(target: Target, source: Source, neighbours: Integers) -> Adjustment | None:
+    """Return the change of the last round in which every class had a cluster, or None if the first had not."""
+    classes = target.logits.shape[1]
+    in_source = np.eye(classes)[source.labels]
+    if not in_source.any(0).all():
+        return None
+    centre = _class_centre(source.texts.logits, in_source)
+    logits, found, limit = target.logits, None, _LARGEST_GUESS / (classes - 1)
+    for _ in range(_ROUNDS):
+        clusters = vote(pseudo_labels(logits), neighbours)
+        if not _has_every_class(clusters.argmax(1), target.logits):
+            break
+        head, logits = target.turn(clusters)
+        boundary = centre - _class_centre(logits, clusters)
+        guess = np.log(clusters.mean(0) / in_source.mean(0))  # Bayes' rule, were the clusters' sizes the shares.
+        offsets = boundary + np.clip(guess - guess.mean(), -limit, limit)
+        found, logits = head.shifted(offsets), logits + offsets
+    return found
+
+
+def _ramp(value: float, limits: tuple[float, float]) -> float:
+    return float(np.interp(value, limits, (0, 1)))
+
+
+def trust_in_clusters(target: Target, source: Source, neighbours: Integers, purity: float) -> float:
+    """Return the evidence, from 0 to 1, that the target's clusters are its classes. Either of two kinds will do.
+
+    The source's neighbours nearly always share a class (`purity`), and the clusters are no purer than that. Purer
+    ones are topics, authors or events. Or the clusters lie along the head's own direction, and no class is predicted
+    much less often than in the source. In a lopsided target, such clusters may be two halves of one class.
+    """
+    clusters = vote(pseudo_labels(target.logits), neighbours)
+    margin = purity - cluster_purity(clusters.argmax(1), neighbours)
+    logits = target.logits - target.logits.mean(1, keepdims=True)
+    correlation = min(np.corrcoef(*pair)[0, 1] for pair in zip(target.regress(clusters)[1].T, logits.T, strict=True))
+    ratio = (predicted_shares(logits) * len(source.labels) / np.bincount(source.labels)).min()
+    return max(
+        _ramp(purity, _PURITY) * _ramp(margin, _PURITY_MARGIN),
+        _ramp(correlation, _CORRELATION) * _ramp(ratio, _SHARE_RATIO),
+    )

@@ -1,0 +1,47 @@
+"""The label-free step, for a head on a probe's encoder."""
+
+import torch
+from torch import Tensor
+
+from acclimate._heads.label_free.adjustment import Adjustment, Texts
+from acclimate._heads.label_free.clusters import Source
+from acclimate._heads.label_free.label_sets import threshold_drop
+from acclimate._heads.label_free.self_training import self_train
+from acclimate._heads.probe import Change, Probe
+from acclimate._heads.source import source_offsets
+from acclimate._runtime.encoder import Head
+
+
+def texts_of(probe: Probe, role: str, logits: Tensor) -> Texts:
+    return Texts(probe.features[role].numpy(), logits.numpy())
+
+
+def adjusted(probe: Probe, head: Head, adjustment: Adjustment) -> Head:
+    change = torch.tensor(adjustment.weight).float(), torch.tensor(adjustment.bias).float()
+    return probe.scaler.to_head(change, head.scaled(adjustment.scale))
+
+
+def after_shots(probe: Probe, change: Change, offsets: Tensor, factor: float) -> Head:
+    """The shots have placed the boundary, so it only turns."""
+    target = texts_of(probe, "target", factor * probe.logits(change, "target") + offsets)
+    return adjusted(probe, probe.head(change, offsets, factor), self_train(target).adjustment)
+
+
+def without_shots(probe: Probe) -> tuple[Head | None, str]:
+    """The adapted head, or None if it should stay as it is, and why in a sentence."""
+    labels, offsets = probe.labels, source_offsets(probe)
+    head = probe.head(probe.on_source, offsets)
+    target = texts_of(probe, "target", probe.logits(probe.on_source, "target") + offsets)
+    if not labels.tagset.task.exclusive:
+        if probe.held_out is None:
+            return None, "only a head that this run fits on a source shows how labels are usually given"
+        if not (drop := threshold_drop((probe.held_out + offsets).numpy(), target.logits)):
+            return None, "the target shows no sign of more or fainter labels than the source"
+        return head.shifted(drop), "The threshold was lowered, since the target's labels are more frequent or fainter."
+    source = None
+    if probe.source:
+        source = Source(
+            texts_of(probe, "source", probe.logits(probe.on_source, "source") + offsets), labels.tags["source"].numpy()
+        )
+    adapted = self_train(target, source, None if labels.prior is None else labels.prior.numpy())
+    return adjusted(probe, head, adapted.adjustment), adapted.reason
