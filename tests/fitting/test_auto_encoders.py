@@ -98,15 +98,19 @@ def test_an_encoder_that_is_far_behind_reads_no_more_and_its_gap_is_no_part_of_t
     assert verdict["outcome"] != "helped"
 
 
-def test_of_three_encoders_the_one_that_agrees_best_on_the_target_wins(bert, backbones, blind, monkeypatch):
+def test_where_the_source_s_winner_disagrees_on_the_target_the_others_teach_one(bert, backbones, blind, monkeypatch):
     def flatter(probe):
         probe = original(probe)
         return replace(probe, loss=0.0) if probe.loss > 0.9 else probe  # As if pretrained on the source's corpus.
 
     original, names = Probe.cross_validated, [blind, bert, backbones("distilbert")]
     monkeypatch.setattr(Probe, "cross_validated", flatter)
-    assert backbones_of(fit(backbone=names, settings=FROZEN)) == [blind]
-    assert backbones_of(fit(backbone=names, target=TARGET[:60], settings=FROZEN)) != [blind]
+    assert backbones_of(fit(backbone=names, target=TARGET, settings=FROZEN)) == [blind]  # No label could judge it.
+    model = fit(backbone=names, target=TARGET, shots=SHOTS, settings=FROZEN)
+    verdict = model.report["verdict"]
+    assert (verdict["chosen"], verdict["encoder"]["baseline"]) == ("taught-probe", blind)
+    assert backbones_of(model) == verdict["encoder"]["chosen"] != [blind]
+    assert model.evaluate(TEST)["accuracy"] > 0.8
 
 
 def test_the_command_takes_several_backbones_and_tunes_only_the_winner(cli, bert, blind, tmp_path):
@@ -352,3 +356,24 @@ def test_a_budget_gives_up_tuning_before_it_reads_less(bert, tmp_path, monkeypat
     fit(backbone=bert, shots=SHOTS, budget=1, out=tmp_path / "m")
     planned = json.loads((tmp_path / "m" / "acclimate.json").read_text())["plan"]["settings"]
     assert planned == {"step_share": 1, "explain": True, "tune": False}
+
+
+def test_without_labels_the_verdict_says_how_far_the_boundary_moved(listed):
+    verdict = fit(target=TARGET).report["verdict"]
+    assert (verdict["chosen"], verdict["notes"][1].split()[0]) == ("self-trained-probe", "Self-training")
+
+
+def test_copies_of_a_few_texts_are_too_little_target_text(listed):
+    assert "too little target text" in fit(target=TARGET[:30] * 10).report["verdict"]["summary"]
+
+
+def test_label_sets_get_a_lower_threshold_only_where_the_target_has_more_labels(listed):
+    def rows(domain, count, seed):
+        found = toys.examples("events", domain, count, seed)
+        return [{"text": row["text"], "labels": sorted({span["type"] for span in row["events"]})} for row in found]
+
+    source, target = rows("source", 200, 0), rows("source", 900, 1)
+    denser = fit(source, target=[row for row in target if row["labels"]])
+    sparser = fit(source, target=[row for at, row in enumerate(target) if not row["labels"] or at % 4 == 0])
+    assert [model.report["verdict"]["chosen"] for model in (denser, sparser)] == ["self-trained-probe", "source"]
+    assert "no sign of more or fainter labels" in sparser.report["verdict"]["notes"][1]

@@ -17,6 +17,7 @@ from acclimate._fitting.shortlist import load_shortlist
 from acclimate._fitting.sources import Appraisal
 from acclimate._fitting.start import Start, asks_to_tune, may_tune, start_anew, start_from
 from acclimate._fitting.subsets import choose_subsets, usual_cap
+from acclimate._fitting.taught import TaughtProbe
 from acclimate._fitting.tuned import Tuned
 from acclimate._fitting.verify_sample import pool_work
 from acclimate._fitting.without_labels import without_labels
@@ -27,6 +28,7 @@ from acclimate._methods.stage import FORWARD_COST
 CANDIDATES: list[Candidate] = [
     NewOutputs("new-outputs"),
     PooledProbe("pooled-probe"),
+    TaughtProbe("taught-probe"),
     SelfTrainedProbe("self-trained-probe"),
     Tuned("fine-tune"),
     Tuned("self-train"),
@@ -143,9 +145,7 @@ class Auto:
             kept=[learner for name, learner in tuned.items() if name in choice.chosen],
             choice=choice,
             appraisal=_appraisal(problem, start, used=pooled),
-            encoder_choice=None
-            if model
-            else describe_race(problem, start.entrants, choice.predictor.members[0].encoder.backbone),
+            encoder_choice=None if model else describe_race(problem, start.entrants, choice.predictor, start.baseline),
             notes=notes,
             source_read=start.subsets.get("source"),
         )

@@ -37,7 +37,7 @@ class Candidate(ABC):
         """The `problem` may be a fold, in which some shots have no label."""
 
 
-def _can_self_train(problem: Problem, start: Start) -> bool:
+def can_self_train(problem: Problem, start: Start) -> bool:
     """Not where texts that fit no class would be taught one."""
     task, texts = problem.task, {loose_spelling(example) for example in start.subsets.get("target", ())}
     enough = len(texts) >= fewest_texts(task.group_count if task.exclusive else 1)
@@ -49,7 +49,7 @@ class SelfTrainedProbe(Candidate):
         return (
             "shots" not in problem.examples
             and (self.asked or not start.prefers_tuned)
-            and _can_self_train(problem, start)
+            and can_self_train(problem, start)
         )
 
     def fit(self, problem: Problem, start: Start) -> Fitted:
@@ -78,7 +78,7 @@ class PooledProbe(Candidate):
                 start.subsets | {"shots": problem.examples["shots"]},
             )
             probe = probed.probe
-        self_trains = _can_self_train(problem, start)
+        self_trains = can_self_train(problem, start)
         return Fitted(
             probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, self_trains=self_trains))
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from acclimate._encoders.encoder import NetworkEncoder
+from acclimate._encoders.encoder import NetworkEncoder, NetworkPredictor
 from acclimate._fitting.probes import Probed, probe_encoder
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.shortlist import short_name
@@ -25,19 +25,27 @@ def race(problem: Problem, encoders: Sequence[NetworkEncoder], subsets: Subsets)
 
 
 def winner_of(entrants: Sequence[Probed]) -> Probed:
-    """The least cross-validated loss. But an encoder that was pretrained on the source's corpus wins there, which says
-    little of the target. So of three or more, it is the one that agrees best with the others on the target.
+    return min(entrants, key=lambda item: item.probe.loss)
+
+
+def most_agreeing(entrants: Sequence[Probed]) -> Probed:
+    """Of three or more, the one whose logits on the target correlate best with the others'.
+
+    An encoder that was pretrained on the source's corpus wins there, which says little of the target.
     """
-    probes = [item.probe for item in entrants]
-    role = next((role for role in ("target", "shots") if role in probes[0].features), None)
-    if len(probes) < 3 or role is None or not probes[0].source:
-        return min(entrants, key=lambda item: item.probe.loss)
-    logits = [probe.logits(probe.on_source, role) for probe in probes]
+    logits = [item.probe.logits(item.probe.on_source, "target") for item in entrants]
     centred = torch.stack([(own - own.mean(0) - own.mean(1, keepdim=True) + own.mean()).flatten() for own in logits])
     return entrants[int(centred.corrcoef().nan_to_num().sum(1).argmax())]
 
 
-def describe_race(problem: Problem, entrants: Sequence[Probed], chosen: str) -> dict[str, Any]:
+def describe_race(
+    problem: Problem, entrants: Sequence[Probed], model: NetworkPredictor, baseline: NetworkPredictor | None
+) -> dict[str, Any]:
+    chosen, won = (own.members[0].encoder.backbone for own in (model, baseline or model))
+    return _describe(problem, entrants, won) | ({} if won == chosen else {"chosen": [chosen], "baseline": won})
+
+
+def _describe(problem: Problem, entrants: Sequence[Probed], chosen: str) -> dict[str, Any]:
     """With the gain over the default backbone, or else the first named, by heads that learned the same examples."""
     by_name = {item.encoders[0].backbone: item for item in entrants}
     raced = [{"backbone": name, "weight": float(name == chosen), "loss": by_name[name].probe.loss} for name in by_name]
@@ -64,6 +72,10 @@ def describe_race(problem: Problem, entrants: Sequence[Probed], chosen: str) -> 
 
 def encoder_note(described: dict[str, Any], metric: str) -> str:
     chosen = short_name(described["chosen"][0])
+    if other := described.get("baseline"):
+        return (
+            f"Encoder: {chosen}, taught by the others. The baseline is on {short_name(other)}, the best on the source."
+        )
     if "gain" not in described:
         return f"Encoder: {chosen}. The verdict's baseline is on the same, so it measures adapting alone."
     examples = "shots" if described["measured_on"] == "shots" else "held-out source examples"

@@ -10,7 +10,7 @@ from acclimate._fitting.encoders import EncoderSpec
 from acclimate._fitting.learners import learner_from, new_learner
 from acclimate._fitting.probes import Probed, probe_encoder, probe_members
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.race import race, winner_of
+from acclimate._fitting.race import most_agreeing, race, winner_of
 from acclimate._fitting.shortlist import serves_frozen
 from acclimate._fitting.sources import Appraiser
 from acclimate._fitting.subsets import Subsets, choose_subsets
@@ -32,6 +32,7 @@ class Start:
     baseline: NetworkPredictor | None  # With shots alone there is none.
     appraiser: Appraiser | None  # With a source and shots.
     entrants: Sequence[Probed] = ()  # Of the race, if there was one.
+    committee: Sequence[Probed] = ()  # Where the race's winner is in doubt: all the encoders, the student first.
     tuned: Learner | None = None  # It has learned the source.
     prefers_tuned: bool = False  # The tuned network, and not the probe, is the one to adapt if no shots can choose.
 
@@ -72,6 +73,15 @@ def _read_while_it_helps(problem: Problem, encoder: NetworkEncoder, subsets: Sub
     return probed, read
 
 
+def _committee(problem: Problem, entrants: Sequence[Probed], subsets: Subsets) -> list[Probed]:
+    if len(entrants) < 3 or not {"source", "shots", "target"} <= subsets.keys():
+        return []
+    if (student := most_agreeing(entrants)) is winner_of(entrants):
+        return []
+    ordered = sorted(entrants, key=lambda item: item is not student)
+    return [probe_encoder(problem, item.encoders[0], subsets) for item in ordered]
+
+
 def _loss_on_source(problem: Problem, predictor: NetworkPredictor) -> float:
     dev = problem.examples["source-dev"]
     logits = problem.task.to_logits(predictor.probabilities(dev).clip(min=1e-6))
@@ -102,7 +112,14 @@ def start_anew(problem: Problem, encoders: Sequence[NetworkEncoder]) -> Start:
         problem, winner_of(entrants).encoders[0] if entrants else encoders[0], subsets
     )
     baseline = probed.predictor(source_head(probed.probe)) if "source" in problem.examples else None
-    start = Start(subsets, probed, baseline, _appraiser(problem, probed, subsets), entrants)
+    start = Start(
+        subsets,
+        probed,
+        baseline,
+        _appraiser(problem, probed, subsets),
+        entrants,
+        _committee(problem, entrants, subsets),
+    )
     return _with_tuned(problem, start) if may_tune(problem, probed.encoders) else start
 
 

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from acclimate._heads.label_free.adjustment import Adjustment, Texts
+from acclimate._heads.label_free.boundary import Target, pseudo_labels
 from acclimate._heads.label_free.clusters import Source
 from acclimate._heads.label_free.label_sets import threshold_drop
 from acclimate._heads.label_free.self_training import self_train
+from acclimate._heads.label_free.shares import offsets_for_shares, predicted_shares
 from acclimate._heads.probe import Change, Probe
 from acclimate._heads.source import source_offsets
 from acclimate._runtime.encoder import Head
@@ -45,3 +47,9 @@ def without_shots(probe: Probe) -> tuple[Head | None, str]:
         )
     adapted = self_train(target, source, None if labels.prior is None else labels.prior.numpy())
     return adjusted(probe, head, adapted.adjustment), adapted.reason
+
+
+def taught(probe: Probe, head: Head, logits: Tensor, teacher: Tensor) -> Head:
+    """The `head`, which gives these `logits` on the target, turned toward a teacher's and brought to its shares."""
+    turned, left_out = Target(texts_of(probe, "target", logits)).turn(pseudo_labels(teacher.numpy()))
+    return adjusted(probe, head, turned.shifted(offsets_for_shares(left_out, predicted_shares(teacher.numpy()))))

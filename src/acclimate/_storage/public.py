@@ -9,7 +9,7 @@ from acclimate._storage.contents import Contents
 
 # These hold only numbers, labels and Acclimate's own words. Any other part of a report stays with the run.
 _PUBLIC_PARTS = ("candidates", "target", "source_dev", "warnings", "shares", "confidence", "verify", "data")
-_NAME_KEYS = ("backbone", "backbones", "file", "chosen", "over", "candidate")
+_NAME_KEYS = ("backbone", "backbones", "file", "chosen", "over", "baseline", "candidate")
 
 
 def local_aliases(contents: Contents) -> dict[str, str]:
