@@ -40,7 +40,7 @@ def _average(layer: nn.Module, below: nn.Module, parts: Parts, projection: Tenso
     for module in layer.modules():
         if isinstance(module, nn.LayerNorm):
             module.weight.fill_(1)
-    for value in _weights(below, parts.last_norm):
+    for value in below.get_submodule(parts.last_norm).parameters():
         value.mul_(_RESIDUAL)
     _weights(layer, parts.value)[0].copy_(torch.eye(len(projection)) / _RESIDUAL)
     _weights(layer, parts.output)[0].copy_(projection)

@@ -97,7 +97,7 @@ def _new_model(task: Task, encoder: NetworkEncoder) -> Any:
 
 
 def _dense(layers: nn.Sequential, shape: DenseShape) -> list[Dense]:
-    weights = ([value.cpu() for value in layer.parameters()] for layer in layers[::2])
+    weights = ([value.cpu() for value in layer.parameters()] for layer in list(layers)[::2])
     return [Dense(weight, bias, activation) for (weight, bias), (_, activation) in zip(weights, shape, strict=True)]
 
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +40,7 @@ def _load_member(
     ids = entry["pad_id"], entry["unknown_id"], entry["reserved_ids"]
     tokenizer = FileTokenizer(folder / TOKENIZER, *ids, has_types="token_type_ids" in inputs)
     given = {item.name: entry[item.name] for item in fields(InputSpec) if item.name in entry}
-    spec = InputSpec(**given | {"joins_pairs": "pair_input_ids" not in inputs})
+    spec = replace(InputSpec(**given), joins_pairs="pair_input_ids" not in inputs)
     identity = Head(np.eye(task.tag_count, dtype=np.float32), np.zeros(task.tag_count, np.float32))
     return Member(OnnxEncoder(session, build_preprocessor(task, tokenizer, spec), workers), identity, entry["weight"])
 
