@@ -65,7 +65,7 @@ def main():
             before = psutil.Process(server.pid).memory_info().rss
             ask_together(port, list(islice(cycle(texts), arguments.requests)))
             after = psutil.Process(server.pid).memory_info().rss
-            print(f"Memory: {before / 2**20:.0f} MiB, and {after / 2**20:.0f} after {arguments.requests:,} requests.")
+            print(f"Memory: {before >> 20} MiB, and {after >> 20} after {arguments.requests:,} requests.")
         finally:
             server.terminate()
 

@@ -33,7 +33,7 @@ class _Word(NamedTuple):
 
 def _read_words(encoder: NetworkEncoder, text: str) -> tuple[list[int], list[_Word]]:
     """The tokens and the words. Only WordPiece marks where a word goes on: for other tokenizers it ends at a space."""
-    (found,) = encoder.tokenizer.encode([text], special_tokens=True)
+    (found,) = encoder.tokenizer.encode([text], special_tokens=not encoder.tokenizer.pretrained.split_special_tokens)
     marked = getattr(encoder.tokenizer.pretrained.backend_tokenizer.model, "continuing_subword_prefix", None)
     ids, words = list[int](), list[_Word]()
     tokens = zip(found.ids, found.tokens, found.offsets, found.special_tokens_mask, strict=True)
