@@ -20,6 +20,8 @@ def print_verdict(verdict: Mapping[str, Any]) -> None:
 
 def next_step(report: Mapping[str, Any], folder: Path) -> list[str]:
     """What `fit` ends with."""
+    if report.get("verdict", {}).get("kept"):
+        return ["The model was kept as it was, so there is no gain to verify."]
     if "verify" not in report:
         return ["Next: to measure a model on the target, fit it with unlabelled --target text, and label verify.csv."]
     sheet, facts = folder / "verify.csv", report["verify"]
@@ -43,7 +45,8 @@ def verify(
     """Measure the gain and the score on the target, from verify.csv with its labels filled in."""
     if not path.exists():
         raise InputError(
-            f"There is no file {path}. Give the model's verify.csv, which `fit` writes if it has --target."
+            f"There is no file {path}. Give the model's verify.csv, which `fit` writes if it has --target and "
+            "changes the model."
         )
     read = {"label_column": label_column, "text_column": text_column, "encoding": encoding}
     verdict = api.load(folder, device="cpu").verify(path, read=read)

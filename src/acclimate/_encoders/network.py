@@ -44,6 +44,11 @@ class Shape:
     special_tokens: bool = False  # A "[SEP]" in a text is that token, since the network came trained so.
 
     @property
+    def came_fine_tuned(self) -> bool:
+        """It is a user's own transformers model, or descends from one. Any that Acclimate builds has domains."""
+        return not self.domains and (self.whole_sentences or self.special_tokens)
+
+    @property
     def inputs(self) -> InputSpec:
         return InputSpec(
             max_length=self.max_length,

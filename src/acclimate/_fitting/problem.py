@@ -11,6 +11,7 @@ from torch import Tensor
 
 from acclimate._data.hashes import loose_spelling
 from acclimate._data.inputs import Inputs, hold_out
+from acclimate._encoders.dropping import drop_labels
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._errors import InputError
 from acclimate._evaluation.choice import choose_metric
@@ -64,6 +65,18 @@ def find_new_classes(job: Job, inputs: Inputs) -> NewClasses:
     return new
 
 
+def _without_dropped(job: Job, inputs: Inputs) -> tuple[Job, Inputs]:
+    """The model of --from loses the labels that the label map drops, unless another input still has them."""
+    needed = {inputs.other}.union(*map(count_labels, inputs.examples.values()))
+    if not (job.start and (dropped := set(inputs.dropped) - needed)):
+        return job, inputs
+    predictor = drop_labels(job.start.predictor, dropped)
+    start = replace(
+        job.start, predictor=predictor, description=job.start.description | {"labels": predictor.task.labels}
+    )
+    return replace(job, start=start), replace(inputs, labels=[label for label in inputs.labels if label not in dropped])
+
+
 def _without_copies_of_shots(examples: dict[str, list[Example]]) -> dict[str, list[Example]]:
     """A shot that the source held too would be judged by a model that had learned it."""
     shots, source = {loose_spelling(shot) for shot in examples["shots"]}, examples.get("source", [])
@@ -100,6 +113,7 @@ class Problem:
 
     @classmethod
     def of(cls, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> Self:
+        job, inputs = _without_dropped(job, inputs)
         task, new = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets), find_new_classes(job, inputs)
         metric = choose_metric(job.metric, scoring_for(task), task.labels)
         return cls(job, inputs, _split(job, inputs, new), task, new, metric, checkpoints)

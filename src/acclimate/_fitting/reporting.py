@@ -16,6 +16,7 @@ from acclimate._fitting.learners import score_on_source
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.race import encoder_note
+from acclimate._fitting.verify_sample import kept_baseline
 from acclimate._methods.stage import Context
 from acclimate._report.domains import compare_domains
 from acclimate._runtime.examples import count_labels
@@ -72,6 +73,8 @@ def _describe_choice(problem: Problem, result: Result) -> dict[str, Any]:
     if not (choice := result.choice):
         return {}
     verdict = {**choice.verdict, "notes": [*choice.verdict["notes"], *result.notes]}
+    if kept_baseline(problem, result):
+        verdict["kept"] = True
     if encoder := result.encoder_choice:
         verdict |= {"encoder": encoder, "notes": [encoder_note(encoder, problem.metric.title), *verdict["notes"]]}
     parts = {"verdict": verdict}

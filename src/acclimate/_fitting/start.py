@@ -49,7 +49,8 @@ def may_tune(problem: Problem, encoders: Sequence[NetworkEncoder]) -> bool:
     if (asked := asks_to_tune(problem)) is not None:
         return asked
     if problem.job.start:
-        return "shots" in problem.examples and not all(encoder.frozen for encoder in encoders)
+        tunable = any(encoder.network.shape.came_fine_tuned or not encoder.frozen for encoder in encoders)
+        return tunable and "shots" in problem.examples
     return not all(serves_frozen(encoder.backbone, problem.task.unit) for encoder in encoders)
 
 

@@ -83,10 +83,10 @@ def _judge_old_classes(
             size,
             f"Judging the old classes takes at least {FEWEST_JUDGED} shots of them, and there are {size}.",
         )
-    rows = [0, best] if best else slice(None)
+    rows = [0, best]
     some = evidence._replace(outcomes=evidence.outcomes[rows], errors=evidence.errors[rows]).take(kept)
     gain = estimate_gain(some, derive_seed(problem.job.seed, "verdict"))
-    in_words = wording.gain(gain, evidence.metric, size, problem.baseline_title, kept_baseline=False)
+    in_words = wording.gain(gain, evidence.metric, size, problem.baseline_title)
     return gain, size, f"On the old classes: {in_words}"
 
 
@@ -96,7 +96,10 @@ def _judge_gain(
     """The verdict's outcome, gain and summary, and notes. A class that the baseline cannot name must not inflate it."""
     metric, title, new = evidence.metric, problem.baseline_title, listed(problem.new.taught)
     gain = estimate_gain(evidence, derive_seed(problem.job.seed, "verdict"))
-    summary = wording.gain(gain, metric, len(shots), title, kept_baseline=best == 0)
+    if best == 0:  # The outcome still tells whether the candidates were clearly worse.
+        summary = wording.kept(len(shots), title)
+        return {"outcome": gain.outcome, **Gain(0.0, 0.0, 0.0).to_json(), "shots": len(shots), "summary": summary}, []
+    summary = wording.gain(gain, metric, len(shots), title)
     on_all = {"outcome": gain.outcome, **gain.to_json(), "shots": len(shots), "summary": summary}
     if not problem.new.taught:
         return on_all, []

@@ -73,8 +73,18 @@ def _baseline_of(problem: Problem, result: "Result") -> NetworkPredictor | None:
     )
 
 
+def kept_baseline(problem: Problem, result: "Result") -> bool:
+    """Whether the model is its baseline, with at most a new temperature, which changes no prediction."""
+    if not (baseline := _baseline_of(problem, result)) or result.predictor.members is not baseline.members:
+        return False
+    ours, theirs = (model.calibration.offsets if model.calibration else () for model in (result.predictor, baseline))
+    return ours == theirs or not any((*ours, *theirs))
+
+
 def draw_for_verify(problem: Problem, result: "Result") -> tuple[dict[str, Any], dict[str, str]]:
-    """A part of the report, and the files by name. Both are empty if there is no text to label."""
+    """A part of the report, and the files by name. Both are empty if there is no text to label, or no change."""
+    if kept_baseline(problem, result):
+        return {}, {}
     job, task, baseline = problem.job, problem.task, _baseline_of(problem, result)
     cached = all(item.encoder.cache for model in filter(None, (result.predictor, baseline)) for item in model.members)
     if not (rows := _pool_rows(problem, encoded=cached and defaults_for(task).probe_rounds > 0)):

@@ -18,10 +18,12 @@ BALANCED = (
 )
 
 
-def gain(found: Gain, metric: Metric, shots: int, baseline: str, *, kept_baseline: bool) -> str:
+def kept(shots: int, baseline: str) -> str:
+    return f"No candidate beat {baseline} on the {shots} shots, so that is the one kept, and there is no gain."
+
+
+def gain(found: Gain, metric: Metric, shots: int, baseline: str) -> str:
     measured = found.in_words(metric, baseline, f"{shots} shots")
-    if kept_baseline:
-        return f"{measured} No candidate beat {baseline}, so that is the one kept."
     return f"{measured} More shots would narrow the interval." if found.outcome == "unclear" else measured
 
 

@@ -76,7 +76,7 @@ def _keys(mappings: Iterable[Iterable[str]]) -> list[str]:
 
 def _place_gain(verdict: Mapping[str, Any]) -> dict[str, float] | None:
     """Where zero, the gain and the interval's ends lie on an axis that holds them all, in percent of its length."""
-    if verdict.get("gain") is None or not verdict.get("interval"):
+    if verdict.get("kept") or verdict.get("gain") is None or not verdict.get("interval"):
         return None
     marks = {"zero": 0.0, "gain": verdict["gain"], "low": verdict["interval"][0], "high": verdict["interval"][1]}
     least, most = min(marks.values()), max(marks.values())

@@ -29,6 +29,8 @@ def open_sample(contents: Contents) -> Sample:
     if VERIFY_KEY not in contents.files:
         if "verify" in contents.report:
             cause = f"its {VERIFY_KEY} is gone"
+        elif contents.report.get("verdict", {}).get("kept"):
+            cause = "it was kept as it was, so it has no gain"
         elif "target" not in contents.description.get("inputs", ()):
             cause = "Acclimate did not fit it with --target"
         else:
