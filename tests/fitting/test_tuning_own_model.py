@@ -12,7 +12,6 @@ import toys
 import acclimate
 from acclimate import InputError
 from acclimate._encoders.dropping import drop_labels
-from acclimate._fitting import learners
 from acclimate._runtime.examples import Example
 
 pytestmark = pytest.mark.filterwarnings("ignore::acclimate.AcclimateWarning")
@@ -24,20 +23,15 @@ BIOES = (*BIO, "S-Misc", "S-Move")
 @pytest.fixture(scope="module")
 def own(backbones, tmp_path_factory):
     @cache
-    def make(names=("pos", "neg"), family="bert"):
+    def make(names=("pos", "neg")):
         kind = "Token" if "O" in names else "Sequence"
-        return makers.own_model(backbones(family), tmp_path_factory.mktemp("own") / "m", names, kind)
+        return makers.own_model(backbones("bert"), tmp_path_factory.mktemp("own") / "m", names, kind)
 
     return make
 
 
-@pytest.fixture(autouse=True)
-def one_top_layer(monkeypatch):
-    monkeypatch.setattr(learners, "_TOP_LAYERS", 1)  # The tiny models have two.
-
-
 def fit(start, settings=None, **arguments):
-    settings = {"max_steps": 20, "learning_rate": 0.01, **(settings or {})}
+    settings = {"max_steps": 20, "learning_rate": 0.003, **(settings or {})}
     return acclimate.fit(from_model=start, settings=settings, progress=False, device="cpu", **arguments)
 
 
@@ -49,11 +43,11 @@ def network_of(model):
 def changed(before, after):
     old, new = network_of(before).state_dict(), network_of(after).state_dict()
     assert old.keys() == new.keys()
-    names = (name for name in old if not torch.equal(old[name], new[name]))
-    return {".".join(name.split(".")[2:4]) if ".layer." in name else name.rsplit(".", 2)[0] for name in names}
+    parts = ("word_embeddings", "layer.0", "layer.1", "head")
+    return {part for name in old for part in parts if part in name and not torch.equal(old[name], new[name])}
 
 
-def test_the_default_tunes_its_top_layers_and_so_does_a_second_round(own, tmp_path, monkeypatch):
+def test_the_default_tunes_its_own_weights_and_so_does_a_second_round(own, tmp_path, monkeypatch):
     monkeypatch.setattr("acclimate._fitting.candidates.PooledProbe.applies", lambda *_: False)  # It wins on toys.
     start = acclimate.load(own(), device="cpu")
     accuracy, model = start.evaluate(SHOTS)["accuracy"], fit(start, shots=SHOTS, target=TARGET, out=tmp_path / "m")
@@ -61,12 +55,14 @@ def test_the_default_tunes_its_top_layers_and_so_does_a_second_round(own, tmp_pa
     assert model.report["verdict"]["chosen"] == "fine-tune"
     assert "kept" not in model.report["verdict"]
     assert (tmp_path / "m/verify.csv").is_file()
-    assert (network_of(loaded).shape.tuning, changed(start, loaded)) == ("full", {"layer.1", "head"})
+    assert (network_of(loaded).shape.tuning, changed(start, loaded)) == ("full", {"layer.0", "layer.1", "head"})
     assert loaded.evaluate(SHOTS)["accuracy"] > accuracy + 0.15
     assert start.evaluate(SHOTS)["accuracy"] == accuracy
-    again = {"shots": SHOTS, "method": "fine-tune"}
-    assert changed(loaded, fit(loaded, {"max_steps": 2}, **again)) == {"layer.1", "head"}
-    assert "layer.0" in changed(model, fit(model, {"max_steps": 2, "tuning": "full"}, **again))
+    assert changed(loaded, fit(loaded, {"max_steps": 2}, shots=SHOTS, method="fine-tune")) == {
+        "layer.0",
+        "layer.1",
+        "head",
+    }
 
 
 def test_fine_tune_adds_adapters_only_if_asked(own):
@@ -74,18 +70,6 @@ def test_fine_tune_adds_adapters_only_if_asked(own):
         fit(own(), {"max_steps": 1} | more, shots=SHOTS, method="fine-tune") for more in ({}, {"tuning": "adapters"})
     )
     assert (len(network_of(usual).adapters), len(network_of(asked).adapters)) == (0, 2)
-
-
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
-def test_cached_lower_layers_give_what_a_whole_pass_gives(own, family):
-    encoder = acclimate.load(own(family=family), device="cpu")._for_task("match")._contents.predictor.members[0].encoder
-    rows = encoder.preprocessor.rows([Example(text, text_pair=TARGET[0][: 3 + len(text)]) for text in TARGET])
-    network = encoder.transformer.with_top_layers_tuned(1)
-    (chunk,) = network.collate(rows).chunks
-    expected = encoder.network.logits(chunk)
-    for copy in (network.fork(), network.fork()):
-        torch.testing.assert_close(copy.train().logits(chunk), expected, atol=1e-4, rtol=1e-4)
-    assert network._below[1].cache_info()[:2] == (3, 3)
 
 
 @pytest.mark.parametrize("role", ["shots", "target"])

@@ -1,10 +1,8 @@
 """A Hugging Face encoder with adapters and a head."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import torch
@@ -27,7 +25,6 @@ if TYPE_CHECKING:
 
 _COSINE_SCALE = 10.0  # Unscaled, the one cosine among hundreds of features would be learned last.
 _ANY_KERNEL = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_CACHED_ROWS = 512  # Whose states below the tuned layers are kept.
 
 Memory = dict[int, list[Trace]]
 
@@ -66,8 +63,6 @@ def _compare(first: Tensor, second: Tensor) -> Tensor:
 
 class TransformerNetwork(Network):
     encoder: "PreTrainedModel"
-    # How many layers are not tuned, and their output for a row's ids and types. Forks share it, and it is not saved.
-    _below: tuple[int, Callable[..., Tensor]] | None = None
 
     def __init__(self, encoder: "PreTrainedModel", shape: Shape, task: Task) -> None:
         super().__init__(shape)
@@ -110,30 +105,11 @@ class TransformerNetwork(Network):
     def unfrozen(self, tuning: str) -> Self:
         """A copy of a frozen network that can be tuned. It predicts the same, since adapters start as the identity."""
         network = deepcopy(self) if tuning == "full" else self.fork()
-        network.shape, network._below = replace(self.shape, tuning=tuning), None
+        network.shape = replace(self.shape, tuning=tuning)
         network.encoder.requires_grad_(tuning == "full")
         if tuning == "adapters":
             network.adapters, network.layer_width = self.new_adapters().to(self.device), self.shape.adapter_size
         return network
-
-    def with_top_layers_tuned(self, count: int) -> Self:
-        """A copy in which only these layers and the head learn, so that no gradient goes further down."""
-        network, first = self.unfrozen("full"), max(self.layer_count - count, 0)
-        find_blocks(network.encoder.requires_grad_(False))[-count:].requires_grad_(True)
-        if self.packs and self.device.type == "cpu":  # A GPU would lose more by reading one row at a time.
-            network._below = first, lru_cache(_CACHED_ROWS)(partial(network._run_below, first))
-        return network
-
-    def _run_below(self, count: int, ids: tuple[int, ...], types: tuple[int, ...] | None = None) -> Tensor:
-        """[tokens, width]: one row's states after `count` layers."""
-        assert self._layout is not None
-        row, places = torch.tensor([ids]), torch.arange(len(ids))
-        view = View(row, torch.ones_like(row), torch.tensor([types]) if types else None, None)
-        packing = Packing(view, places)
-        states = packing.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, Pass())))
-        for block in find_blocks(self.encoder)[:count]:
-            states = run_block(self._layout(block), states, packing, packing, lambda _: None).output
-        return states[: len(ids)]
 
     @property
     def feature_blocks(self) -> list[tuple[int, float]]:
@@ -204,23 +180,14 @@ class TransformerNetwork(Network):
             return trace.output
         return forward_ad.make_dual(trace.output, push_tangent(block, trace, tangent, given, wanted))
 
-    def _first_states(self, view: View, run: Pass) -> tuple[int, Tensor]:
-        """How many layers are done, and their output [rows, tokens, width]. Epochs and folds repeat the same rows."""
-        plain = run.vectors is None and not (run.keeps_layers or self.encoder.training)
-        if not (self._below and self.training and plain):
-            return 0, self.encoder.get_submodule("embeddings")(**self._inputs(view, run))
-        (count, below), parts = self._below, [part.tolist() for part in (view.ids, view.types) if part is not None]
-        rows = [below(*(tuple(part[at][:length]) for part in parts)) for at, length in enumerate(view.lengths)]
-        return count, nn.utils.rnn.pad_sequence(rows, batch_first=True)
-
     def _run_packed(self, view: View, run: Pass) -> Tensor:
         assert view.real is not None
         assert self._layout is not None
-        given, (done, states) = Packing(view, view.real), self._first_states(view, run)
-        states = given.pack(states)
-        packings = [given] * (self.layer_count - done - 1) + [given if run.read is None else Packing(view, run.read)]
+        given = Packing(view, view.real)
+        states = given.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, run)))
+        packings = [given] * (self.layer_count - 1) + [given if run.read is None else Packing(view, run.read)]
         dual = self._pushes_tangents()
-        for block, wanted in zip(map(self._layout, find_blocks(self.encoder)[done:]), packings, strict=True):
+        for block, wanted in zip(map(self._layout, find_blocks(self.encoder)), packings, strict=True):
             if dual:
                 states = self._dual_block(block, states, given, wanted, run)
             else:

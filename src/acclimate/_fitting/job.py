@@ -34,7 +34,6 @@ class Job:
     backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
     engine: str = "float32"  # That runs the networks which are not being trained.
     names_architecture: bool = False
-    tunes_top_layers: bool = False  # Of a user's own model, in place of all that tuning=full would change.
     chose_length: bool = False  # The setting max_length came from the data, and not from the user.
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
     metric: str | None = None  # None is the task's own.
@@ -66,7 +65,6 @@ def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
         "method": job.method,
         "architecture": job.architecture,
         "settings": asdict(job.settings.resolved()),
-        **({"tunes_top_layers": True} if job.tunes_top_layers else {}),
         "seed": job.seed,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,

@@ -19,8 +19,6 @@ from acclimate._training.devices import seed_torch
 from acclimate._training.learner import Learner
 from acclimate._training.loop import Loop
 
-_TOP_LAYERS = 4
-
 
 def labelled_rows(problem: Problem, encoder: NetworkEncoder, examples: Sequence[Example]) -> list[Row]:
     """Rows with their examples' tags, domains and weights."""
@@ -72,12 +70,9 @@ def learner_from(problem: Problem, member: NetworkMember, name: str | None, *, u
     """One that goes on from a fitted member, and at first predicts the same."""
     job, was_tuned = problem.job, not member.encoder.frozen
     encoder = member.encoder.with_head(member.head.shifted(-problem.tagset.recall_offsets * was_tuned))
-    shape = encoder.network.shape
-    if unfreeze and job.tunes_top_layers:
-        encoder = replace(encoder, network=encoder.transformer.with_top_layers_tuned(_TOP_LAYERS))
-    elif shape.came_fine_tuned and shape.tuning == "full":  # Its last run may have left the lower layers fixed.
-        encoder = replace(encoder, network=encoder.transformer.unfrozen("full"))
-    elif unfreeze and not was_tuned:
+    if unfreeze and not was_tuned:
         seed_torch(job.device, job.seed, "network")
         encoder = replace(encoder, network=encoder.transformer.unfrozen(job.settings.tuning))
+    if encoder.network.shape.came_fine_tuned:  # Few of its words are seen, and their table may be most of its weights.
+        encoder.transformer.encoder.get_input_embeddings().requires_grad_(False)
     return _learner(problem, encoder, name, adds_recall_offsets=was_tuned)

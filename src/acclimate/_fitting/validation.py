@@ -155,12 +155,12 @@ def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dic
     return fixed
 
 
-def _tunes_top_layers(start: "Contents | None", method: str, asked: Mapping[str, object]) -> bool:
+def _tunes_own_weights(start: "Contents", method: str) -> bool:
     """A user's own model must go back where it was, so unless they ask for adapters it gets none."""
-    if not start or method not in ("auto", "fine-tune") or "tuning" in asked:
-        return False
     shapes = [member.encoder.network.shape for member in start.predictor.members]
-    return all(shape.came_fine_tuned and shape.tuning != "adapters" for shape in shapes)
+    return method in ("auto", "fine-tune") and all(
+        item.came_fine_tuned and item.tuning != "adapters" for item in shapes
+    )
 
 
 def plan_job(
@@ -191,8 +191,6 @@ def plan_job(
     _check_choices(inputs, method, preset, budget, processes)
     chosen, task = get_method(method), build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets)
     values = {**(chosen.paper or {} if preset else {}), **(settings or {})}
-    if tunes_top_layers := _tunes_top_layers(start, method, values):
-        values["tuning"] = "full"
     named = _name_backbones(backbone, method)
     names_architecture = architecture is not None and start is None
     backbone = named[0] if named else None
@@ -201,6 +199,8 @@ def plan_job(
         own = [item.encoder.backbone for item in start.predictor.members]
         backbone = next((name for name in named if name not in own), None)
         named = ()
+        if _tunes_own_weights(start, method):
+            values.setdefault("tuning", "full")
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
     if chose_length := method == "auto" and task.unit != "word" and not values.keys() & {"max_length", "windows"}:
@@ -221,7 +221,6 @@ def plan_job(
         processes,
         backbones=named,
         engine=choose_engine(engine, chosen_device),
-        tunes_top_layers=tunes_top_layers,
         chose_length=chose_length,
         names_architecture=names_architecture,
         metric=_check_metric(metric, task, method, start),
