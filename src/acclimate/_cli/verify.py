@@ -32,6 +32,8 @@ def next_step(model: Model, folder: Path, run: Path | None) -> list[str]:
     where = f"The report is {records / 'report.html'}. That folder quotes your texts, so hand on {folder} alone."
     if records.resolve() == folder.resolve():
         where = f"The report is {records / 'report.html'}."
+    if model.report.get("verdict", {}).get("kept"):
+        return [where, "The model was kept as it was, so there is no gain to verify."]
     if "verify" not in model.report:
         return [
             where,
@@ -59,7 +61,7 @@ def verify(
 ) -> None:
     """Measure the gain and the score on the target, from verify.csv with its labels filled in."""
     if not path.exists():
-        raise InputError(f"There is no file {path}. Give verify.csv, which `fit` writes to OUT.run if it has --target.")
+        raise InputError(f"There is no file {path}. Give verify.csv, which `fit` writes to OUT.run if it adapts to --target.")
     read = {"label_column": label_column, "text_column": text_column, "encoding": encoding}
     model = api.load(folder, device="cpu", run=run)
     verdict = model.verify(path, read=read)

@@ -73,4 +73,6 @@ def learner_from(problem: Problem, member: NetworkMember, name: str | None, *, u
     if unfreeze and not was_tuned:
         seed_torch(job.device, job.seed, "network")
         encoder = replace(encoder, network=encoder.transformer.unfrozen(job.settings.tuning))
+    if encoder.network.shape.came_fine_tuned:  # Few of its words are seen, and their table may be most of its weights.
+        encoder.transformer.encoder.get_input_embeddings().requires_grad_(False)
     return _learner(problem, encoder, name, adds_recall_offsets=was_tuned)

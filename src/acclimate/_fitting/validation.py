@@ -155,6 +155,14 @@ def _inherit(start: "Contents", method: str, asked: Mapping[str, object]) -> dic
     return fixed
 
 
+def _tunes_own_weights(start: "Contents", method: str) -> bool:
+    """A user's own model must go back where it was, so unless they ask for adapters it gets none."""
+    shapes = [member.encoder.network.shape for member in start.predictor.members]
+    return method in ("auto", "fine-tune") and all(
+        item.came_fine_tuned and item.tuning != "adapters" for item in shapes
+    )
+
+
 def plan_job(
     inputs: Inputs,
     method: str,
@@ -191,6 +199,8 @@ def plan_job(
         own = [item.encoder.backbone for item in start.predictor.members]
         backbone = next((name for name in named if name not in own), None)
         named = ()
+        if _tunes_own_weights(start, method):
+            values.setdefault("tuning", "full")
         values |= _inherit(start, method, {"backbone": backbone, "architecture": architecture, **(settings or {})})
         backbone, architecture = str(values.pop("backbone")), str(values.pop("architecture"))
     if chose_length := method == "auto" and task.unit != "word" and not values.keys() & {"max_length", "windows"}:
