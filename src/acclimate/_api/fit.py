@@ -46,12 +46,14 @@ def _by_role(
     source_dev: Data | None,
     shots: Data | Sequence[Data] | None,
     target: Data | Sequence[Data] | None,
+    machine_labels: Data | Sequence[Data] | None,
 ) -> dict[str, list[Data]]:
     """The inputs of each role that was given."""
     given = {
         "source": split_sources(source),
         "source-dev": [] if source_dev is None else [source_dev],
         "shots": split_sources(shots),
+        "machine-labels": split_sources(machine_labels),
         "target": [] if target is None else _split_target(target),
     }
     return {role: inputs for role, inputs in given.items() if inputs}
@@ -112,6 +114,7 @@ def fit(
     *,
     target: Data | Sequence[Data] | None = None,
     shots: Data | Sequence[Data] | None = None,
+    machine_labels: Data | Sequence[Data] | None = None,
     source_dev: Data | None = None,
     method: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -138,7 +141,8 @@ def fit(
     list of inputs, one for each domain. `target` may be a list of texts; labels in it are never read. `shots` are a
     few labelled target examples. Both may be a list of inputs, which are pooled; in a list for `target`, give files
     as `Path` objects, since strings are texts. The default `method`, `auto`, leaves its verdict in
-    `model.report["verdict"]`.
+    `model.report["verdict"]`. `machine_labels` are target examples that an LLM, a rule or an older model labelled:
+    `auto` learns from them, and never judges by them.
 
     With no `backbone`, `auto` chooses encoders from a short list; with a list of them, it chooses among those.
     `settings` are those that `acclimate methods` lists. `read` holds reading options, each for all inputs or for
@@ -162,7 +166,7 @@ def fit(
     if out is not None and not (resume and _is_model_folder(Path(out))):
         require_free(Path(out), folder=True)
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
-    given = _by_role(source, source_dev, shots, target)
+    given = _by_role(source, source_dev, shots, target, machine_labels)
     if isinstance(start, OnnxModel):
         start._refuse("--from needs weights that can be trained")
     start = start and start._renamed(read)

@@ -26,6 +26,7 @@ _BACKBONE = (
     f"list, and the other methods use {DEFAULT_BACKBONE}."
 )
 _FROM = "A model to go on from: a fitted one, or your own fine-tuned transformers classifier or tagger."
+_MACHINE_LABELS = "Target texts labelled by an LLM, a rule or an older model: learned from, never judged by."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -58,6 +59,7 @@ def fit(
     source: Annotated[list[Path] | None, Option(help="Labelled examples. Repeat for several domains.")] = None,
     target: Annotated[list[Path] | None, Option(help="Target text. Its labels are never read. Repeat to pool.")] = None,
     shots: Annotated[list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.")] = None,
+    machine_labels: Annotated[list[Path] | None, Option(help=_MACHINE_LABELS)] = None,
     source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
     method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
     backbone: Annotated[Many, Option(help=_BACKBONE, metavar="NAME")] = None,
@@ -83,6 +85,7 @@ def fit(
             source or None,
             target=target or None,
             shots=shots or None,
+            machine_labels=machine_labels or None,
             source_dev=source_dev,
             method=method,
             out=out,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from acclimate._data.checks import warn_of_conflicts, warn_of_odd_labels, warn_of_shared_texts, warn_of_unique_labels
 from acclimate._data.classes import check_other, extend_labels
+from acclimate._data.hashes import loose_spelling
 from acclimate._data.labels import as_label_set
 from acclimate._data.options import ColumnNames, ReadOptions
 from acclimate._data.reading import Data, Reader
@@ -17,7 +18,7 @@ from acclimate._data.sentences import sentences_of
 from acclimate._errors import InputError, listed, warn
 from acclimate._runtime.examples import Example, are_label_sets, count_labels, detect_task
 
-ROLES = ("source", "source-dev", "shots", "target")
+ROLES = ("source", "source-dev", "shots", "machine-labels", "target")
 _MOST_HELD_OUT = 1000
 
 
@@ -127,6 +128,8 @@ def read_inputs(
             sources += named
     if label_sets:
         examples = {role: _as_label_sets(role, found) for role, found in examples.items()}
+    if "machine-labels" in examples:
+        examples["target"] = _with_texts_of(examples["machine-labels"], examples.get("target", []))
     counts = {role: count_labels(found) for role, found in examples.items() if role != "target"}
     _warn_of_labels(examples, labels or ())
     renames = {old: new for role in counts for old, new in options[role].renames.items()}
@@ -147,6 +150,11 @@ def read_inputs(
     columns += next(iter(options.values())).remembered
     columns = [names for at, names in enumerate(columns) if names not in columns[:at]]
     return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, columns, dropped, other=other)
+
+
+def _with_texts_of(labelled: list[Example], target: list[Example]) -> list[Example]:
+    known = set(map(loose_spelling, target))
+    return [*target, *(example.without_labels() for example in labelled if loose_spelling(example) not in known)]
 
 
 def _warn_of_labels(examples: Mapping[str, list[Example]], known: Collection[str]) -> None:
@@ -187,7 +195,8 @@ def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]], other: st
 def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
     """The model knows every class already, so an input that lacks one is only worth a warning."""
     for role, found in counts.items():
-        if task != "events" and role != "source-dev" and (absent := [item for item in labels if item not in found]):
+        absent = [label for label in labels if label not in found]
+        if task != "events" and role in ("source", "shots") and absent:
             warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
 
 

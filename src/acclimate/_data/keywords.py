@@ -12,7 +12,7 @@ _READING = ("task", "format", "encoding", "text_column", "pair_column", "label_c
 _MESSAGE = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`"""  # The user's own text, and commands.
     r"|(?<![\w/-])--(?P<flag>[a-z]+(?:-[a-z]+)*)"
-    r"(?: (?P<value>'[^']*'|[\w:]+=[\w-]*|(?:text|tsv|document|events|cp1251)\b))?"
+    r"(?: (?P<value>'[^']*'|[\w:][\w:-]*=[\w-]*|(?:text|tsv|document|events|cp1251)\b))?"
 )
 
 
@@ -24,7 +24,7 @@ def _keyword(found: re.Match[str]) -> str:
         name = "from_model" if name == "from" else name
         return f"`{name}`{found[0].removeprefix('--' + found['flag'])}"
     if name == "label_map" and value:
-        role, old, new = re.split(r"^(source:|source-dev:|shots:|)(.*?)(?:=|$)", value, maxsplit=1)[1:]
+        role, old, new = re.split(r"^(source:|source-dev:|shots:|machine-labels:|)(.*?)(?:=|$)", value, maxsplit=1)[1:]
         return f"read={ {role + name: {old: new}}!r}"
     return f"read={{{name!r}: {repr(value) if value else '...'}}}"
 

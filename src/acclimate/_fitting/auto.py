@@ -9,6 +9,7 @@ from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.candidates import Candidate, NewOutputs, PooledProbe, SelfTrainedProbe
 from acclimate._fitting.cross_validation import by_cross_validation
 from acclimate._fitting.learners import context_for
+from acclimate._fitting.machine_labels import MachineLabelProbe
 from acclimate._fitting.other import with_other_by_margin
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
@@ -24,9 +25,11 @@ from acclimate._methods.auto import PROBE, auto_settings, source_recipe
 from acclimate._methods.settings import TUNING_SETTINGS, Settings
 from acclimate._methods.stage import FORWARD_COST
 
+_MACHINE = MachineLabelProbe("machine-label-probe")
 CANDIDATES: list[Candidate] = [
     NewOutputs("new-outputs"),
     PooledProbe("pooled-probe"),
+    _MACHINE,
     SelfTrainedProbe("self-trained-probe"),
     Tuned("fine-tune"),
     Tuned("self-train"),
@@ -46,7 +49,7 @@ def list_candidates(problem: Problem) -> list[Candidate]:
     if names == ["all"]:
         every = [*_TUNING_METHODS, "fine-tune+self-train"]
         names = [*(name for name in every if not Tuned(name).lacks(roles, fitted=fitted)), PROBE]
-    found: list[Candidate] = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
+    found: list[Candidate] = [item for item in CANDIDATES if isinstance(item, NewOutputs | MachineLabelProbe)]
     for name in names:
         if name == PROBE:
             found += [PooledProbe(PROBE, asked=True), SelfTrainedProbe(PROBE, asked=True)]
@@ -87,7 +90,7 @@ class Auto:
         """Tuning goes before any example does, unless the user asked for it. Time to spare goes to more examples."""
         first, *shorter = shorter_runs(problem.job.settings)
         if not may_tune(problem, self.encoders):
-            capped = (role for role in ("source", "target") if role in problem.examples)
+            capped = (role for role in ("source", "target", "machine-labels") if role in problem.examples)
             most = max((len(problem.examples[role]) / usual_cap(problem, role) for role in capped), default=1)
             yield from (
                 first | {"step_share": share * first["step_share"]} for share in _LARGER_SHARES if share < 2 * most
@@ -129,11 +132,14 @@ class Auto:
         if problem.new.other in problem.new.taught and start.baseline:
             start = replace(start, baseline=with_other_by_margin(problem, start.baseline, knows_shots=False))
         select = by_cross_validation if "shots" in problem.examples else without_labels
-        choice = select(problem, start, candidates)
+        unjudged = _MACHINE in candidates and "shots" not in problem.examples
+        choice = _MACHINE.unjudged(problem, start) if unjudged else select(problem, start, candidates)
 
         tuned = {name: own.learner for name, own in choice.fitted.items() if own.learner}
         pooled = any(isinstance(item, PooledProbe) and item.name in choice.chosen for item in candidates)
-        notes = []
+        used = _MACHINE.name in choice.chosen
+        machine = _MACHINE.describe(problem, start, tried=_MACHINE in candidates, used=used)
+        notes = [machine["summary"]] if machine else []
         if (read := len(start.subsets.get("source", ()))) < (given := len(problem.examples.get("source", ()))):
             notes.append(f"The head on frozen states learned from {read:,} of the {given:,} source examples.")
         return Result(
@@ -148,4 +154,6 @@ class Auto:
             else describe_race(problem, start.entrants, choice.predictor.members[0].encoder.backbone),
             notes=notes,
             source_read=start.subsets.get("source"),
+            machine_labels=machine,
+            machine_learned=start.subsets["machine-labels"] if used else (),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from acclimate._fitting.choice import Fitted
 from acclimate._fitting.learners import context_for
-from acclimate._fitting.probes import probe_encoder
+from acclimate._fitting.probes import Probed, probe_encoder
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.race import winner_of
 from acclimate._fitting.start import Start
@@ -58,7 +58,7 @@ class PooledProbe(Candidate):
     def applies(self, problem: Problem, start: Start) -> bool:
         return "shots" in start.subsets
 
-    def fit(self, problem: Problem, start: Start) -> Fitted:
+    def weighed(self, problem: Problem, start: Start) -> Probed:
         probed, probe = start.probed, start.probed.for_fold(problem)
         if start.appraiser and not (trust := start.appraiser.weigh(problem.examples["shots"])).whole:
             probe = replace(probe, labels=probe.labels.trusting(trust.weights))
@@ -71,8 +71,12 @@ class PooledProbe(Candidate):
                 start.subsets | {"shots": problem.examples["shots"]},
             )
             probe = probed.probe
+        return probed._replace(probe=probe)
+
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        probed = self.weighed(problem, start)
         rounds = _self_training_rounds(problem, start) // 2
-        return Fitted(probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, rounds)))
+        return Fitted(probed.predictor(pooled_head(probed.probe, defaults_for(problem.task).shot_weight, rounds)))
 
 
 class NewOutputs(Candidate):

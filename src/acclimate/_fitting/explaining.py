@@ -71,7 +71,7 @@ def _label(example: Example) -> str:
     return example.label or ", ".join(count_labels([example]))
 
 
-def _quote(example: Example) -> dict[str, Any]:
+def quote(example: Example) -> dict[str, Any]:
     return {
         "row": example.row,
         "text": example.text[:_LONGEST_QUOTE],
@@ -99,7 +99,7 @@ def _extremes(source: Sequence[Example], weights: Sequence[float], alignments: S
     def show(order: Sequence[int], sign: int) -> Iterator[dict[str, Any]]:
         for at in (at for at in order[:_EXTREMES_SHOWN] if sign * alignments[at] > 0):
             weight = None if math.isnan(weights[at]) else weights[at]
-            yield _quote(source[at]) | {"alignment": alignments[at], "weight": weight}
+            yield quote(source[at]) | {"alignment": alignments[at], "weight": weight}
 
     return {"helped": list(show(ranked[::-1], 1)), "hurt": list(show(ranked, -1))}
 
@@ -113,7 +113,7 @@ def _mislabelled(problem: Problem, appraisal: Appraisal, alignments: Sequence[fl
         if alignment < 0 and not findings[inputs.source_of(example)].inverted
     ]
     return [
-        {"source": inputs.source_of(example), "line": example.line, **_quote(example), "alignment": alignment}
+        {"source": inputs.source_of(example), "line": example.line, **quote(example), "alignment": alignment}
         for alignment, example in sorted(suspects, key=lambda pair: pair[0])[:_SUSPECTS_SHOWN]
     ]
 

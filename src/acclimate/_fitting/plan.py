@@ -24,6 +24,8 @@ class Result:
     encoder_choice: dict[str, Any] | None = None  # What the verdict says of the race.
     notes: Sequence[str] = ()  # For the verdict, beside the choice's own.
     source_read: Sequence[Example] | None = None  # By `auto`'s frozen encoder, which may stop before the end.
+    machine_labels: dict[str, Any] | None = None  # What the report says of them.
+    machine_learned: Sequence[Example] = ()  # The machine-labelled examples that the model has trained on.
 
 
 class Plan(Protocol):

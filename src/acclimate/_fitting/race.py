@@ -16,7 +16,7 @@ from acclimate._fitting.subsets import Subsets
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._heads.source import source_head
 
-RACED_ON = {"source": 400, "target": 200}  # Examples. Only the winner reads more.
+RACED_ON = {"source": 400, "target": 200, "machine-labels": 200}  # Examples. Only the winner reads more.
 
 
 def race(problem: Problem, encoders: Sequence[NetworkEncoder], subsets: Subsets) -> list[Probed]:

@@ -75,6 +75,8 @@ def _describe_choice(problem: Problem, result: Result) -> dict[str, Any]:
     if encoder := result.encoder_choice:
         verdict |= {"encoder": encoder, "notes": [encoder_note(encoder, problem.metric.title), *verdict["notes"]]}
     parts = {"verdict": verdict}
+    if result.machine_labels:
+        parts["machine_labels"] = result.machine_labels
     if held_out := choice.held_out:
         task, shots = problem.task, held_out.examples
         predictions = held_out.calibrated(result.predictor.calibration, task).decode(task)

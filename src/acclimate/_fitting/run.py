@@ -18,7 +18,7 @@ from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.encoders import warn_of_backbone
 from acclimate._fitting.finish import finish
 from acclimate._fitting.job import Job, describe, resuming
-from acclimate._fitting.plan import Plan
+from acclimate._fitting.plan import Plan, Result
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.recipe import Recipe
 from acclimate._fitting.reporting import build_report, gather_history, summarise_data
@@ -90,14 +90,14 @@ def _announce_classes(problem: Problem) -> Iterator[str]:
         yield f"There is no example of {new.other!r}, so it goes to texts for which no class stands out."
 
 
-def _what_was_learned(problem: Problem) -> dict[str, Any]:
+def _what_was_learned(problem: Problem, result: Result) -> dict[str, Any]:
     """What the manifest says of the shots that the model has trained on, and of its new classes."""
     job, new = problem.job, problem.new
     shots = problem.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or new.taught else ()
     start = job.start.description if job.start else {}
     still = start.get("other_by_threshold") and start.get("other") == new.other and new.other not in new.taught
     classes = {"new_labels": new.taught, "other_by_threshold": new.by_threshold or still}
-    seen = sorted({*map(text_hash, shots), *problem.seen_shots})
+    seen = sorted({*map(text_hash, [*shots, *result.machine_learned]), *problem.seen_shots})
     return {"seen_shots": seen, **{name: value for name, value in classes.items() if value}}
 
 
@@ -127,7 +127,7 @@ def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began:
     report, files = build_report(problem, result, plan.context)
     to_verify, sheets = draw_for_verify(problem, result)
     return Contents(
-        {"acclimate_version": __version__, **record, **_what_was_learned(problem)},
+        {"acclimate_version": __version__, **record, **_what_was_learned(problem, result)},
         _for_use(result.predictor, job),
         gather_history(result),
         report | {"confidence": confidence, **to_verify, "data": data},

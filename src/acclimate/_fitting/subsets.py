@@ -4,11 +4,13 @@ from collections import Counter
 from statistics import fmean
 from typing import NamedTuple
 
+from acclimate._data.hashes import loose_spelling
 from acclimate._fitting.lengths import estimate_tokens
 from acclimate._fitting.problem import Problem
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example, count_labels
 from acclimate._seeds import sample
+from acclimate._verify.sample import SIZE
 
 
 class _Cap(NamedTuple):
@@ -19,6 +21,7 @@ class _Cap(NamedTuple):
 
 
 _CAPS = {"source": _Cap(100, 10_000, 80_000, 400_000), "target": _Cap(50, 1000, 12_000, 150_000)}
+_CAPS["machine-labels"] = _CAPS["source"]
 _FEWEST_PER_LABEL = 5
 _MEASURED = 500  # Examples, to tell a role's mean size by.
 _LONGEST = 512  # Tokens, that most encoders read at most.
@@ -38,6 +41,16 @@ def shuffled(problem: Problem, role: str) -> list[Example]:
         (first if any(seen[label] < _FEWEST_PER_LABEL for label in labels) else rest).append(example)
         seen.update(labels)
     return first + rest
+
+
+def for_verify(problem: Problem) -> list[Example]:
+    """The target texts that verify.csv may be drawn from. With machine labels it is a random part, whose own are not
+    learned: the model would repeat them, and the texts that the labeller skipped are no random sample.
+    """
+    target = shuffled(problem, "target")
+    if "machine-labels" not in problem.examples:
+        return target
+    return target[: min(max(SIZE, len(target) // 10), len(target) // 4)]
 
 
 def mean_tokens(problem: Problem, role: str) -> float:
@@ -64,7 +77,10 @@ def choose_subsets(problem: Problem) -> Subsets:
     given = problem.examples
     read = {"shots": given.get("shots", []), "names": problem.names}
     read |= {role: shuffled(problem, role)[: count_read(problem, role)] for role in _CAPS if role in given}
+    if "machine-labels" in given:  # A held-out shot would be learned through its copy.
+        withheld = set(map(loose_spelling, [*read["shots"], *for_verify(problem)]))
+        read["machine-labels"] = [row for row in read["machine-labels"] if loose_spelling(row) not in withheld]
     if problem.labelled and not (defaults_for(problem.task).probe_rounds or problem.prior):
         read.pop("target", None)  # Nothing would learn from it.
-    in_order = (role for role in ("source", "shots", "target", "names") if role in read)
+    in_order = (role for role in ("source", "shots", "target", "machine-labels", "names") if role in read)
     return {role: read[role] for role in in_order if any(problem.task.count_units(read[role]))}

@@ -37,11 +37,17 @@ def require_roles(method: str, given: Mapping[str, object], *, fitted: bool) -> 
         return joiner.join(f"--{role} ({_ROLE_MEANINGS[role]})" for role in roles)
 
     chosen = get_method(method)
+    if given.get("machine-labels") and method != "auto":
+        raise InputError(f"Only the method auto learns from --machine-labels, and {method} does not. Leave one out.")
     if missing := [role for role in chosen.needed(fitted=fitted) if not given.get(role)]:
         raise InputError(f"The method {method} needs {flags(missing, ' and ')}.")
     useless = ("target",) if not fitted else ("source",) if method == "auto" else ()
     any_of = [role for role in chosen.uses if role not in useless]
-    if not chosen.needs and not any(given.get(role) for role in any_of):
+    if (
+        not chosen.needs
+        and not any(given.get(role) for role in any_of)
+        and not (fitted and given.get("machine-labels"))
+    ):
         raise InputError(f"The method {method} needs {flags(any_of, ' or ')}.")
 
 

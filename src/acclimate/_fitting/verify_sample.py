@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from acclimate._data.hashes import loose_spelling, text_hash
 from acclimate._encoders.encoder import NetworkPredictor
 from acclimate._fitting.problem import Problem
-from acclimate._fitting.subsets import shuffled
+from acclimate._fitting.subsets import for_verify
 from acclimate._methods.stage import FORWARD_COST, Context
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.examples import Example
@@ -79,8 +79,8 @@ def draw_for_verify(problem: Problem, result: "Result") -> tuple[dict[str, Any],
     cached = all(item.encoder.cache for model in filter(None, (result.predictor, baseline)) for item in model.members)
     if not (rows := _pool_rows(problem, encoded=cached and defaults_for(task).probe_rounds > 0)):
         return {}, {}
-    labelled = [example for role, found in problem.inputs.examples.items() if role != "target" for example in found]
-    if not (unseen := count_unseen(shuffled(problem, "target"), rows, labelled, problem.seen_shots)):
+    labelled = [row for role in ("source", "source-dev", "shots") for row in problem.inputs.examples.get(role, ())]
+    if not (unseen := count_unseen(for_verify(problem), rows, labelled, problem.seen_shots)):
         return {}, {}
     examples, counts = zip(*unseen, strict=True)
     ours = result.predictor.predict(examples)

@@ -12,6 +12,7 @@ _NAMED_SHARES = 3
 HOW_TO_VERIFY = "To find out, label verify.csv in the model folder, and run `acclimate verify`."
 NOTHING_TO_ADAPT_TO = "There is no target data, so nothing was adapted. Give target text with --target, or --shots."
 NO_BASELINE = "There is no source model to compare with."
+NO_BETTER = "They were left out, since nothing shows that the labeller knows more than the model."
 BALANCED = (
     "The shots have as many of each class, so the gain and the score are for a target that has too. "
     "If its shares differ, give them with --target-prior."
