@@ -3,8 +3,9 @@
 python benchmarks/machine_labels.py SHIFT_FOLDER --backbone NAME --shots 50 --older NAME
 
 The labels are on the shift's target texts. `none` gives those texts with no label, and `true` gives their true labels
-as more shots. In `uniform` a quarter of the labels are another at random. In `by-class` as many are wrong, but only in
-every other class, and always as the next class. `older` is a head that learned the source on another encoder.
+as more shots, which `correct` gives as machine labels. In `uniform` a quarter of the labels are another at random. In
+`by-class` as many are wrong, but only in every other class, and always as the next class. `older` is a head that
+learned the source on another encoder.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import acclimate
 
 Rows = list[dict[str, Any]]
 WRONG = 0.25
-CASES = ("none", "true", "uniform", "by-class", "random", "older")
+CASES = ("none", "true", "correct", "uniform", "by-class", "random", "older")
 
 
 def read(path: Path) -> Rows:
@@ -41,6 +42,8 @@ def corrupt(rows: Rows, case: str, seed: int) -> Rows:
     names += [] if "label" in rows[0] else [None]
 
     def change(label: str) -> str | None:
+        if case == "correct":
+            return label
         if case == "random":
             return rng.choice(names)
         if case == "uniform":
@@ -76,13 +79,13 @@ def main(arguments: list[str] | None = None) -> None:
     common: dict[str, Any] = {"seed": options.seed, "progress": False, "settings": {"explain": False}}
     field = next(name for name in ("label", "labels", "events") if name in target[0])
     for case in options.cases:
-        machine = corrupt(target, case, options.seed) if case in ("uniform", "by-class", "random") else None
+        machine = corrupt(target, case, options.seed) if case not in ("none", "true") else None
         if case == "older":
             if not options.older:
                 continue
             said = acclimate.fit(source, backbone=options.older, **common).predict(target)
             machine = [row | {field: dict(own)[field]} for row, own in zip(target, said, strict=True)]
-        for count in options.shots:
+        for count in [max(options.shots)] if case in ("true", "correct") else options.shots:
             shots = pool[:count] + (target if case == "true" else [])
             roles = {"target": target, "shots": shots or None, "machine_labels": machine}
             model = acclimate.fit(source, backbone=options.backbone, **roles, **common)

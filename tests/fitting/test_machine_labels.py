@@ -109,7 +109,7 @@ def test_no_fold_learns_a_held_out_shot_or_its_question_and_the_baseline_learns_
 
 def test_shots_or_a_fitted_model_may_stand_in_for_the_source(bert):
     machine, test = swapped(rows("classify", "target", 160), 5), rows("classify", "target", 100, 2)
-    first = fit(bert, rows("classify", "source", 8))
+    first = fit(bert, swapped(rows("classify", "source", 8), 3))
     again = acclimate.fit(from_model=first, machine_labels=machine, progress=False)
     assert again.evaluate(test)["accuracy"] > first.evaluate(test)["accuracy"]
     report = fit(bert, None, shots=rows("classify", "target", 12, 1), machine_labels=machine).report
@@ -125,7 +125,7 @@ def test_their_texts_join_the_target_once():
 
 def test_other_methods_and_unknown_labels_are_refused():
     source = rows("classify", "source", 4)
-    with pytest.raises(acclimate.InputError, match="Only the method auto learns from `machine_labels`"):
+    with pytest.raises(acclimate.InputError, match="Only the method auto learns from .*machine.labels"):
         acclimate.fit(source, machine_labels=source, method="source-only")
-    with pytest.raises(acclimate.InputError, match=r"'machine-labels:label_map': \{'Pos': 'pos'\}"):
+    with pytest.raises(acclimate.InputError, match="machine-labels file has 'Pos' for 'pos'"):
         acclimate.fit(source, machine_labels=[{"text": "great", "label": "Pos"}, *source])

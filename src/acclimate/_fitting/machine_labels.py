@@ -78,7 +78,8 @@ class MachineLabelProbe(PooledProbe):
             fate = "The model learned from them." if used else "The shots chose a model without them."
             summary = (
                 f"About {found['accuracy']:.0%} of the {len(rows):,} machine-labelled rows that were read seem right. "
-                f"That misses the errors that the model makes too. {fate if tried else wording.NO_BETTER}"
+                "Errors that the model would make too go unseen, so an older model or a rule may be far worse. "
+                f"{fate if tried else wording.NO_BETTER}"
             )
         said = {loose_spelling(row): row for row in given}
         pairs = [(shot, said.get(loose_spelling(shot))) for shot in problem.examples.get("shots", ())]

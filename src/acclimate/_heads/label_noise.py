@@ -13,14 +13,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from acclimate._heads.labels import Labels, Sample
-from acclimate._heads.probe import Probe
+from acclimate._heads.logistic import fit_temperature
+from acclimate._heads.pooling import out_of_fold
+from acclimate._heads.probe import PENALTY, Probe
 from acclimate._heads.source import offsets_like, offsets_to_prior
 from acclimate._runtime.encoder import Head
 
 ROLE = "machine-labels"
-_FOLDS, _ROUNDS, _EM_STEPS = 3, 2, 20
+_FOLDS, _EM_STEPS = 3, 20
+_PENALTIES = (8 * PENALTY, PENALTY)  # By round. The first has all the wrong labels, and must not learn them.
 _PSEUDO_COUNT = 10  # Pulls each row of C toward that of a labeller whose errors ignore the class.
-_SOFTENING = 0.7  # The source's temperature is too sure on the target.
 _WEIGHT, _MOST_UNIT_WEIGHT = 2, 6  # Of all the machine labels beside all the source, and of one beside one.
 
 
@@ -57,16 +59,16 @@ def _shots(labels: Labels, shot_weight: float) -> list[Sample]:
     return [labels.sample("shots", shot_weight * _total(labels))] if shot_weight and "shots" in labels.tags else []
 
 
-def denoise(probe: Probe, folds: Tensor, shot_weight: float, rounds: int = _ROUNDS) -> Denoised:
+def denoise(probe: Probe, folds: Tensor, shot_weight: float, rounds: int | None = None) -> Denoised:
     """Each round's heads learn the source, the shots, and the last round's tags of the other `folds` [units]."""
     labels, given, shots = probe.labels, probe.labels.tags[ROLE], _shots(probe.labels, shot_weight)
     found = Denoised(given, torch.ones(given.shape), torch.ones(given.shape), torch.empty(0))
-    for _ in range(rounds):
+    for penalty in _PENALTIES[:rounds]:
         sample, logits = _sample(labels, found.tags, found.weights), torch.zeros_like(probe.start_logits[ROLE])
         for fold in range(_FOLDS):
             out = folds % _FOLDS == fold
-            logits[out] = probe.logits(probe.fit([*shots, sample.take(~out[sample.places])]), ROLE)[out]
-        likelihoods = labels.tagset.probabilities(_SOFTENING * logits).clamp(1e-6, 1 - 1e-6)
+            logits[out] = probe.logits(probe.fit([*shots, sample.take(~out[sample.places])], penalty), ROLE)[out]
+        likelihoods = labels.tagset.probabilities(logits).clamp(1e-6, 1 - 1e-6)
         if labels.tagset.task.exclusive:  # By Bayes' rule, with the shares that the heads trained on.
             parts = [*probe.source, *shots, sample]
             shares = sum(torch.bincount(part.tags, part.weights, logits.shape[1]) for part in parts) + 1
@@ -80,15 +82,20 @@ def denoise(probe: Probe, folds: Tensor, shot_weight: float, rounds: int = _ROUN
 
 
 def denoised_head(probe: Probe, found: Denoised, shot_weight: float) -> Head:
-    labels = probe.labels
-    samples = [*_shots(labels, shot_weight), _sample(labels, found.tags, found.weights)]
+    labels, factor = probe.labels, 1.0
+    shots, sample = _shots(labels, shot_weight), _sample(labels, found.tags, found.weights)
+    change = probe.fit([*shots, sample])
     if not labels.tagset.task.exclusive:
-        offsets = labels.tagset.threshold_offsets(found.held_out, found.tags)
-    elif labels.prior is None:
-        offsets = offsets_like(labels, found.tags)
-    else:
-        offsets = offsets_to_prior(labels, [*probe.source, *samples])
-    return probe.head(probe.fit(samples), offsets)
+        return probe.head(change, labels.tagset.threshold_offsets(found.held_out, found.tags))
+    if shots and (held_out := out_of_fold(probe, shots[0], sample)) is not None:  # Wrong labels make a head unsure.
+        factor = fit_temperature(held_out, shots[0].tags, torch.ones(len(held_out)))[0]
+    if labels.prior is not None:
+        offsets = offsets_to_prior(labels, [*probe.source, *shots, sample])
+    elif shots:
+        offsets = offsets_like(labels, shots[0].tags)
+    else:  # Some of the labeller's bias is left in its shares, so they count half.
+        offsets = offsets_like(labels, found.tags) / 2
+    return probe.head(change, offsets, factor)
 
 
 def only(probe: Probe, kept: Tensor) -> Probe:

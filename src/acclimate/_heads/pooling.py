@@ -17,13 +17,13 @@ _MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots
 _SHOT_WORTH = 10  # In source texts, as evidence of where the threshold of label sets belongs.
 
 
-def _out_of_fold(probe: Probe, shots: Sample) -> Tensor | None:
+def out_of_fold(probe: Probe, shots: Sample, *others: Sample) -> Tensor | None:
     """[units, tags]: each shot's logits from heads that did not see it, if there are enough."""
     if len(shots.tags) < 2 * _FOLDS:
         return None
     logits = torch.zeros(len(shots.tags), probe.labels.tagset.task.tag_count)
     for out in shots.folds(_FOLDS):
-        logits[out] = probe.logits(probe.fit([shots.take(~out)]), "shots")[shots.places[out]]
+        logits[out] = probe.logits(probe.fit([shots.take(~out), *others]), "shots")[shots.places[out]]
     return logits
 
 
@@ -50,11 +50,11 @@ def pooled_head(probe: Probe, shot_weight: float, rounds: int) -> Head:
     total = labels.size * (_SHOT_FACTOR if probe.start and not probe.source else 1)
     shots = labels.sample("shots", shot_weight * total)
     if not labels.tagset.task.exclusive:
-        held_out = _out_of_fold(probe, shots)
+        held_out = out_of_fold(probe, shots)
         evidence = [] if held_out is None else [(held_out, shots.tags)] * _SHOT_WORTH
         return probe.head(probe.fit([shots]), threshold_offsets(probe, evidence))
     shots, *names = _with_new_classes(probe, shots, total)
-    change, held_out = probe.fit([shots, *names]), _out_of_fold(probe, shots)
+    change, held_out = probe.fit([shots, *names]), out_of_fold(probe, shots)
     factor = 1.0 if held_out is None else fit_temperature(held_out, shots.tags, torch.ones(len(held_out)))[0]
     if labels.prior is None:
         offsets = offsets_like(labels, shots.tags)
