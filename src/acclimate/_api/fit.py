@@ -47,12 +47,14 @@ def _by_role(
     source_dev: Data | None,
     shots: Data | Sequence[Data] | None,
     target: Data | Sequence[Data] | None,
+    machine_labels: Data | Sequence[Data] | None,
 ) -> dict[str, list[Data]]:
     """The inputs of each role that was given."""
     given = {
         "source": split_sources(source),
         "source-dev": [] if source_dev is None else [source_dev],
         "shots": split_sources(shots),
+        "machine-labels": split_sources(machine_labels),
         "target": [] if target is None else _split_target(target),
     }
     return {role: inputs for role, inputs in given.items() if inputs}
@@ -114,6 +116,7 @@ def fit(
     *,
     target: Data | Sequence[Data] | None = None,
     shots: Data | Sequence[Data] | None = None,
+    machine_labels: Data | Sequence[Data] | None = None,
     source_dev: Data | None = None,
     method: str | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -145,6 +148,7 @@ def fit(
         source: Labelled examples. A list of inputs has one for each domain.
         target: Target texts, whose labels are never read. A list of strings is texts, so list files as `Path` objects.
         shots: A few labelled target examples. A label that the source or `from_model` lacks is a new class.
+        machine_labels: Target examples that an LLM, a rule or an older model labelled: learned from, never judged by.
         source_dev: Labelled source examples to score on. Without them, some of the source is held out.
         method: One that `acclimate methods` lists. The default, `auto`, also gives a verdict.
         out: A new or empty folder for the model. With it, the run keeps checkpoints.
@@ -189,7 +193,7 @@ def fit(
         require_free(Path(out), folder=True)
         check_records_folder(records, Path(out))
     start = from_model if from_model is None or isinstance(from_model, Model) else load(from_model, device=device)
-    given = _by_role(source, source_dev, shots, target)
+    given = _by_role(source, source_dev, shots, target, machine_labels)
     if isinstance(start, OnnxModel):
         start._refuse("--from needs weights that can be trained")
     start = start and start._renamed(read)

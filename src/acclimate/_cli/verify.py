@@ -61,7 +61,7 @@ def verify(
 ) -> None:
     """Measure the gain and the score on the target, from verify.csv with its labels filled in."""
     if not path.exists():
-        raise InputError(f"There is no file {path}. Give verify.csv, which `fit` writes to OUT.run if it adapts to --target.")
+        raise InputError(f"There is no file {path}. Give verify.csv, which `fit` writes to OUT.run if it has --target.")
     read = {"label_column": label_column, "text_column": text_column, "encoding": encoding}
     model = api.load(folder, device="cpu", run=run)
     verdict = model.verify(path, read=read)

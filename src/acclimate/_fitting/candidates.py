@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from acclimate._data.hashes import loose_spelling
 from acclimate._fitting.choice import Fitted
 from acclimate._fitting.learners import context_for
-from acclimate._fitting.probes import probe_encoder
+from acclimate._fitting.probes import Probed, probe_encoder
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.race import winner_of
 from acclimate._fitting.start import Start
@@ -65,7 +65,7 @@ class PooledProbe(Candidate):
     def applies(self, problem: Problem, start: Start) -> bool:
         return "shots" in start.subsets
 
-    def fit(self, problem: Problem, start: Start) -> Fitted:
+    def weighed(self, problem: Problem, start: Start) -> Probed:
         probed, probe = start.probed, start.probed.for_fold(problem)
         if start.appraiser and not (trust := start.appraiser.weigh(problem.examples["shots"])).whole:
             probe = replace(probe, labels=probe.labels.trusting(trust.weights))
@@ -78,10 +78,11 @@ class PooledProbe(Candidate):
                 start.subsets | {"shots": problem.examples["shots"]},
             )
             probe = probed.probe
-        self_trains = can_self_train(problem, start)
-        return Fitted(
-            probed.predictor(pooled_head(probe, defaults_for(problem.task).shot_weight, self_trains=self_trains))
-        )
+        return probed._replace(probe=probe)
+
+    def fit(self, problem: Problem, start: Start) -> Fitted:
+        probed, weight = self.weighed(problem, start), defaults_for(problem.task).shot_weight
+        return Fitted(probed.predictor(pooled_head(probed.probe, weight, self_trains=can_self_train(problem, start))))
 
 
 class NewOutputs(Candidate):

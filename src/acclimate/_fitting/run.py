@@ -18,7 +18,7 @@ from acclimate._fitting.budget import plan_budget
 from acclimate._fitting.encoders import warn_of_backbone
 from acclimate._fitting.finish import finish
 from acclimate._fitting.job import Job, describe, resuming
-from acclimate._fitting.plan import Plan
+from acclimate._fitting.plan import Plan, Result
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.recipe import Recipe
 from acclimate._fitting.reporting import build_report, gather_history, summarise_data
@@ -90,7 +90,7 @@ def _announce_classes(problem: Problem) -> Iterator[str]:
         yield f"There is no example of {new.other!r}, so it goes to texts for which no class stands out."
 
 
-def _what_was_learned(problem: Problem, run_id: str) -> dict[str, Any]:
+def _what_was_learned(problem: Problem, result: Result, run_id: str) -> dict[str, Any]:
     """What the manifest says of the texts that the model has trained on, and of its new classes."""
     job, new = problem.job, problem.new
     shots = problem.examples.get("shots", ()) if get_method(job.method).trains_on("shots") or new.taught else ()
@@ -98,7 +98,7 @@ def _what_was_learned(problem: Problem, run_id: str) -> dict[str, Any]:
     still = start.get("other_by_threshold") and start.get("other") == new.other and new.other not in new.taught
     classes = {"new_labels": new.taught, "other_by_threshold": new.by_threshold or still}
     seen = problem.seen_shots if problem.seen_shots.salt else SeenTexts(run_id)
-    seen = seen.with_hashes(map(text_hash, (*problem.examples.get("source", ()), *shots)))
+    seen = seen.with_hashes(map(text_hash, (*problem.examples.get("source", ()), *shots, *result.machine_learned)))
     return {"seen_texts": seen.to_json(), **{name: value for name, value in classes.items() if value}}
 
 
@@ -129,7 +129,7 @@ def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began:
     to_verify, sheets = draw_for_verify(problem, result)
     run_id = digest(record, [member.head.bias.tolist() for member in result.predictor.members])[:16]
     return Contents(
-        {"acclimate_version": __version__, "run_id": run_id, **record, **_what_was_learned(problem, run_id)},
+        {"acclimate_version": __version__, "run_id": run_id, **record, **_what_was_learned(problem, result, run_id)},
         _for_use(result.predictor, job),
         gather_history(result),
         report | {"confidence": confidence, **to_verify, "data": data},

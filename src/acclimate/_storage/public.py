@@ -62,6 +62,8 @@ def public_report(report: Mapping[str, Any], aliases: Mapping[str, str]) -> dict
             public[name] = public_rows(part, aliases)
         elif name == "sources":
             public[name] = [source | {"name": f"source {number}"} for number, source in enumerate(part, start=1)]
+        elif name == "machine_labels":
+            public[name] = part | {"suspects": []}
         elif name == "domains":
             public[name] = part | {"words": {"source": [], "target": []}}
     return public
