@@ -28,7 +28,8 @@ def encoder_on(backbone, task, **options):
 
 def frozen_on(backbone, task, layers=None, **options):
     problem = toys.problem(backbone, task, **options)
-    return build_encoder(problem.job, problem.inputs, EncoderSpec(str(backbone), "cross-encoder", "frozen", layers))
+    spec = EncoderSpec(str(backbone), "cross-encoder", "frozen", layers)
+    return build_encoder(problem.job, problem.inputs, problem.task, spec)
 
 
 def features(encoder, examples=PAIRS):

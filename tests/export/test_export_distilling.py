@@ -107,10 +107,10 @@ class NoMoves(SpanTask):
 
     options = property(lambda self: {"label_sets": False, "banned": "Move"})
 
-    def decode(self, example, probabilities):
+    def decode_all(self, examples, probabilities, factor=1.0):
         allowed = probabilities.copy()
         allowed[:, 3:] = 0
-        return super().decode(example, allowed)
+        return super().decode_all(examples, allowed, factor)
 
 
 def test_a_student_learns_what_the_decoder_gives(bert, tmp_path):

@@ -78,7 +78,7 @@ def test_the_factor_and_the_threshold_are_those_that_theory_gives():
     labels, logits = ["neg", "pos"], torch.stack([torch.zeros(2000), 1.5 * torch.randn(2000) - 2], dim=1)
     tags = torch.multinomial(logits.softmax(-1), 1)[:, 0]
     examples = [Example("log", label=labels[tag]) for tag in tags]
-    held_out = HeldOutPredictions("shots", examples, (3 * logits).softmax(-1).numpy(), np.ones(2000))
+    held_out = HeldOutPredictions("shots", examples, (3 * logits).softmax(-1).numpy(), np.ones(2000), [])
     inputs = Inputs("classify", labels, {"shots": examples})
     assert fit_inverse_temperature(Problem.of(plan_job(inputs, "auto"), inputs), held_out) == pytest.approx(
         1 / 3, rel=0.1

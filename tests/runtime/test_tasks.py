@@ -38,7 +38,7 @@ def round_trip(example, rows):
     """The triggers of a model that predicts the gold tag for each unit of the rows."""
     tags = SPANS.tags([example])
     assert sum(len(row.labels) for row in rows) == len(tags)
-    events = SPANS.decode(example, np.eye(SPANS.tag_count)[tags])["events"]
+    events = SPANS.decode_all([example], np.eye(SPANS.tag_count)[tags])[0]["events"]
     return tuple(Trigger(event["start"], event["end"], event["type"]) for event in events)
 
 

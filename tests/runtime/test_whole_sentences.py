@@ -81,7 +81,7 @@ def test_each_token_is_looked_at_a_bounded_number_of_times():
             return super().__getitem__(at)
 
     tokens = Counted(Token(5, "a", at, at + 1) for at in range(2000))
-    assert place_words([(at, at + 1) for at in range(2000)], tokens, 0)[1] == list(range(2000))
+    assert place_words([(at, at + 1) for at in range(2000)], tokens, 0)[1] == [(at, at + 1) for at in range(2000)]
     assert tokens.reads < 5 * len(tokens)
 
 

@@ -7,10 +7,10 @@ from typing import Any, cast
 
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
-from acclimate._data.sentences import Span, split_sentences
+from acclimate._data.sentences import Span, doubtful_runs, split_sentences
 from acclimate._errors import warn
 from acclimate._runtime.encoder import Encoder
-from acclimate._runtime.examples import Example, Prediction
+from acclimate._runtime.examples import Example, Prediction, Trigger
 from acclimate._runtime.predictor import EXAMPLES_AT_ONCE, Predictor
 
 _CHARACTERS_AT_ONCE = 4_000_000
@@ -34,6 +34,16 @@ def _spans(entry: Entry, *, by_sentence: bool) -> list[Span]:
     return (split_sentences(text) if entry.running and by_sentence else []) or [(0, len(text))]
 
 
+def _with_whole_names(predictor: Predictor[Encoder], texts: Sequence[str], spans: list[list[Span]]) -> list[list[Span]]:
+    """The texts' sentences, without the doubtful cuts that the model finds a span across."""
+    runs = [(at, run) for at, own in enumerate(spans) if own[1:] for run in doubtful_runs(texts[at], own)]
+    found = predictor.predict([Example(texts[at][slice(*run)]) for at, run in runs])
+    names: list[list[Trigger]] = [[] for _ in texts]
+    for (at, (start, _)), own in zip(runs, found, strict=True):
+        names[at] += [Trigger(start + item["start"], start + item["end"], item["type"]) for item in own["events"]]
+    return [split_sentences(texts[at], names[at]) if names[at] else own for at, own in enumerate(spans)]
+
+
 def _join(spans: Sequence[Span], parts: Sequence[Prediction]) -> dict[str, Any]:
     """The predicted fields of a document, from those of its parts."""
     if "events" not in parts[0]:
@@ -54,6 +64,8 @@ def stream_predictions(predictor: Predictor[Encoder], entries: Iterable[Entry]) 
     by_sentence = predictor.task.unit == "word" and not predictor.members[0].reads_documents
     for batch in _batches(entries):
         spans = [_spans(entry, by_sentence=by_sentence) for entry in batch]
+        if predictor.task.options.get("whole_names"):
+            spans = _with_whole_names(predictor, [entry.example.text for entry in batch], spans)
         examples = [_piece(entry, span) for entry, own in zip(batch, spans, strict=True) for span in own]
         predictions, newly_cut = predictor.predict_and_count_cut(examples)
         total, cut, pieces = total + len(batch), cut + newly_cut, iter(predictions)

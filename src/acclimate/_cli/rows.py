@@ -63,9 +63,7 @@ def predict(
         for result in results:
             print_json(result.prediction)
     else:
-        from acclimate._runtime.words import split_words
-
-        write_predictions(results, out, reader, given, model.task, model._task.field, model.labels, split_words)
+        write_predictions(results, out, reader, given, model.task, model._task.field, model.labels, model._task.words)
     if precision:
         say(describe_share(counts, precision))
 

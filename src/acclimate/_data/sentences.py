@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -22,6 +22,11 @@ def _is_wrapped(text: str) -> bool:
     return broken > 0.2 * len(pairs)
 
 
+def _breaks(text: str) -> re.Pattern[str]:
+    """What always ends a sentence in this text."""
+    return _PARAGRAPH if _is_wrapped(text) else _LINE
+
+
 def _cuts_within(text: str, start: int, end: int) -> Iterator[int]:
     from sentencex import get_sentence_boundaries
 
@@ -36,7 +41,7 @@ def _cuts_within(text: str, start: int, end: int) -> Iterator[int]:
 
 def split_sentences(text: str, keep: Iterable[Trigger] = ()) -> list[Span]:
     """Spans that hold all but the white space between sentences. No trigger of `keep` is cut."""
-    breaks = (_PARAGRAPH if _is_wrapped(text) else _LINE).finditer(text)
+    breaks = _breaks(text).finditer(text)
     cuts = {0, len(text)}
     for start, end in pairwise([0, *(found.end() for found in breaks), len(text)]):
         cuts.update([start, *_cuts_within(text, start, end)])
@@ -53,6 +58,16 @@ def split_sentences(text: str, keep: Iterable[Trigger] = ()) -> list[Span]:
         if first < last:
             spans.append((first, last))
     return spans
+
+
+def doubtful_runs(text: str, sentences: Sequence[Span]) -> list[Span]:
+    """Runs of sentences that may be one: each cut follows a capitalised word, as it does in "Intl. Paper Group"."""
+    runs, breaks = list[Span](), _breaks(text)
+    for (start, end), (following, last) in pairwise(sentences):
+        word = text[start:end].rsplit(maxsplit=1)[-1]
+        if word[-1] in ".!?" and word != word.lower() and not breaks.search(text, end, following):
+            runs.append((runs.pop()[0] if runs and runs[-1][1] == end else start, last))
+    return runs
 
 
 def sentences_of(document: Example) -> Iterator[Example]:

@@ -65,9 +65,14 @@ class Chunk:
     unit_positions: Tensor | None  # [units]
     word_places: Tensor | None = None  # The words' tokens in the flattened rows, each once: words may share one.
     states: Tensor | None = None  # [units, features], where a frozen encoder's are known already.
+    word_weights: Tensor | None = None  # [rows, words, tokens], where a word is the mean of its tokens.
 
     def pool(self, states: Tensor, view: View, pooling: str) -> Tensor:
         """Token states [rows, tokens, width] to unit states [units, width]."""
+        if self.word_weights is not None:
+            in_row = torch.arange(len(self.unit_rows), device=states.device)
+            in_row = in_row - torch.searchsorted(self.unit_rows, self.unit_rows)
+            return (self.word_weights.to(states.dtype) @ states)[self.unit_rows, in_row]
         if self.unit_positions is not None:
             return states[self.unit_rows, self.unit_positions]
         return pool_tokens(states, view.mask, pooling)
@@ -152,16 +157,27 @@ def _unit_rows(rows: Sequence[Row], device: torch.device) -> Tensor:
     return to_device([index for index, row in enumerate(rows) for _ in row.labels], device)
 
 
+def _word_weights(rows: Sequence[Row], width: int) -> Tensor:
+    most, tokens = max(len(row.stops) for row in rows), torch.arange(width)
+    firsts = _pad((row.positions or () for row in rows), most, 0).unsqueeze(-1)
+    stops = _pad((row.stops for row in rows), most, 0).unsqueeze(-1)
+    return ((firsts <= tokens) & (tokens < stops)) / (stops - firsts).clamp(min=1)
+
+
 def _chunk(rows: Sequence[Row], pad_id: int, device: torch.device) -> Chunk:
     positions = [position for row in rows for position in row.positions or ()]
     width = max(len(row.views[0].ids) for row in rows)
     places = sorted({index * width + position for index, row in enumerate(rows) for position in row.positions or ()})
+    weights = _word_weights(rows, width) if rows[0].stops else None
+    if weights is not None:
+        places = weights.any(1).flatten().nonzero().squeeze(1).tolist()
     return Chunk(
         views=tuple(_view(tokens, pad_id, device) for tokens in zip(*(row.views for row in rows), strict=True)),
         labels=to_device(unit_tags(rows), device),
         unit_rows=_unit_rows(rows, device),
         unit_positions=to_device(positions, device) if positions else None,
         word_places=to_device(places, device) if places else None,
+        word_weights=None if weights is None else to_device(weights, device),
     )
 
 

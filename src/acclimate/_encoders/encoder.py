@@ -30,7 +30,7 @@ from acclimate._runtime.tasks import Task
 from acclimate._seeds import digest
 
 _STATES_VERSION = 1  # Raise it when the same network and tokens come to give other states.
-_NOT_IN_STATES = ("head", "domains", "max_length", "prompt", "windows", "label_sets", "adapter_size")
+_NOT_IN_STATES = ("head", "domains", "max_length", "prompt", "windows", "label_sets", "adapter_size", "pools_words")
 
 
 @dataclass(frozen=True, eq=False)

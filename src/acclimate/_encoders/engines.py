@@ -137,13 +137,13 @@ class _EngineNetwork(TransformerNetwork):
         if not self.prepared or view.real is None or run.keeps_layers:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.engine == "bfloat16"):
                 return super().tokens(view, run).float()
-        embedded = self.encoder.get_submodule("embeddings")(**self._inputs(view, run)).flatten(0, 1)
-        states = _round_up(embedded[view.real])
+        run.embedded = embedded = self.encoder.get_submodule("embeddings")(**self._inputs(view, run))
+        states = _round_up((embedded := embedded.flatten(0, 1))[view.real])
         kept = None if run.read is None else torch.searchsorted(view.real, run.read)
         for block in self.prepared:
             states = self._adapt(block(states, view.lengths, kept if block is self.prepared[-1] else None), run)[0]
         places = view.real if run.read is None else run.read
-        return embedded.index_copy_(0, places, states[: len(places)]).unflatten(0, view.ids.shape)
+        return embedded.index_copy(0, places, states[: len(places)]).unflatten(0, view.ids.shape)
 
 
 def with_engine(network: Network, name: str) -> Network:

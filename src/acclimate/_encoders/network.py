@@ -42,6 +42,7 @@ class Shape:
     windows: int | None = None  # The most that a long text is read in, if more than one.
     label_sets: bool = False  # A text may have several labels, so each output is a yes or no of its own.
     special_tokens: bool = False  # A "[SEP]" in a text is that token, since the network came trained so.
+    pools_words: bool = False  # A word is the mean of its tokens' states and embeddings, not its first token's state.
 
     @property
     def inputs(self) -> InputSpec:
@@ -52,6 +53,7 @@ class Shape:
             windows=self.windows or 1,
             whole_sentences=self.whole_sentences,
             special_tokens=self.special_tokens,
+            pools_words=self.pools_words,
         )
 
 

@@ -105,8 +105,8 @@ class OwnTagger(Member[NetworkEncoder]):
         read = [_read_words(encoder, example.text) for example in examples]
         rows = [
             row
-            for at, (ids, words) in enumerate(read)
-            for row in windows.window_rows(at, windows.token_windows(ids, [word.place for word in words]))
+            for index, (ids, words) in enumerate(read)
+            for row in windows.window_rows(index, windows.token_windows(ids, [(at, at + 1) for at, _, _ in words]))
         ]
         by_example = own_probabilities(encoder, self.head, rows, len(names)).split([len(words) for _, words in read])
         shares = bio_shares(names)

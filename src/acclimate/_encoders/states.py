@@ -23,7 +23,7 @@ class StateCache:
 
     def _key_of(self, row: Row) -> bytes:
         tokens = [(list(view.ids), view.second) for view in (*row.views, *row.later)]
-        return hashlib.blake2b(repr((self._key, tokens, row.positions)).encode(), digest_size=16).digest()
+        return hashlib.blake2b(repr((self._key, tokens, row.positions, *row.stops)).encode(), digest_size=16).digest()
 
     def get(
         self, rows: Sequence[Row], encode: Callable[[list[Row]], Tensor], processes: ProcessGroup, *, hold: bool

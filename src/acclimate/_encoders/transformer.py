@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 _COSINE_SCALE = 10.0  # Unscaled, the one cosine among hundreds of features would be learned last.
+_EMBEDDING_SPREAD = 0.5  # Of a word's embeddings, beside its last states.
 _ANY_KERNEL = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 Memory = dict[int, list[Trace]]
@@ -42,6 +43,7 @@ class Pass:
     vectors: Tensor | None = None  # [rows, tokens, width], in place of the tokens' input embeddings.
     read: Tensor | None = None  # The places in the flattened rows whose last states are needed, if not all.
     traces: list[Trace] | None = None  # Filled by a first pass, so that one in forward mode need not repeat it.
+    embedded: Tensor | None = None  # [rows, tokens, width]: transformers' `hidden_states[0]`, once it has run.
     keeps_layers: bool = False
     layers: list[Tensor] = field(default_factory=list)  # [rows, tokens, layer_width] for each layer
     depth: int = 0  # How many blocks have run.
@@ -90,6 +92,8 @@ class TransformerNetwork(Network):
 
     def _blocks_of_features(self) -> list[tuple[int, float]]:
         shape, width = self.shape, self._projected_width
+        if shape.pools_words:
+            return [(width, 1.0), (width, _EMBEDDING_SPREAD)]
         if shape.compares and shape.unit_length:  # What each text is about carries over to no other domain.
             return [(2 * width, 0.0), (width, 0.7), (width, 0.7), (1, 1.0)]
         if shape.compares:
@@ -113,9 +117,8 @@ class TransformerNetwork(Network):
 
     @property
     def feature_blocks(self) -> list[tuple[int, float]]:
-        if self.shape.head or not (self.shape.compares or self.shape.own_head):
-            return super().feature_blocks
-        return self._blocks_of_features()
+        blocks = self._blocks_of_features()
+        return super().feature_blocks if self.shape.head or len(blocks) == 1 else blocks
 
     @property
     def token_rows(self) -> tuple[int, Tensor] | None:
@@ -156,9 +159,11 @@ class TransformerNetwork(Network):
         try:
             if packed:
                 return self._run_packed(view, run)
-            states = self.encoder(**self._inputs(view, run), attention_mask=view.mask)[0]
+            asked = {"output_hidden_states": True} if self.shape.pools_words else {}
+            output = self.encoder(**self._inputs(view, run), attention_mask=view.mask, **asked)
+            run.embedded = output.hidden_states[0] if asked else None
             run.layers = [kept[:, : view.ids.shape[1]] for kept in run.layers]  # Longformer pads to its window.
-            return states
+            return output[0]
         finally:
             _RUNNING.reset(token)
 
@@ -184,7 +189,8 @@ class TransformerNetwork(Network):
         assert view.real is not None
         assert self._layout is not None
         given = Packing(view, view.real)
-        states = given.pack(self.encoder.get_submodule("embeddings")(**self._inputs(view, run)))
+        run.embedded = embedded = self.encoder.get_submodule("embeddings")(**self._inputs(view, run))
+        states = given.pack(embedded)
         packings = [given] * (self.layer_count - 1) + [given if run.read is None else Packing(view, run.read)]
         dual = self._pushes_tangents()
         for block, wanted in zip(map(self._layout, find_blocks(self.encoder)), packings, strict=True):
@@ -212,6 +218,13 @@ class TransformerNetwork(Network):
         run.layers = [kept.float() for kept in run.layers]
         return states.float()
 
+    def _token_features(self, view: View, run: Pass) -> Tensor:
+        states = self.tokens(view, run)
+        if not self.shape.pools_words:
+            return states
+        assert run.embedded is not None
+        return torch.cat([states, run.embedded.to(states.dtype)], dim=-1)
+
     def _read_places(self, chunk: Chunk, view: View) -> Tensor | None:
         if view.real is None or (chunk.unit_positions is None and self.shape.pooling != "first"):
             return None
@@ -235,8 +248,8 @@ class TransformerNetwork(Network):
         return _compare(*units) if self.shape.compares else units[0]
 
     def features(self, chunk: Chunk, adapters: nn.ModuleList | None = None) -> Tensor:
-        states = [self.tokens(view, Pass(adapters, read=self._read_places(chunk, view))) for view in chunk.views]
-        return self._pool(chunk, states)
+        runs = ((view, Pass(adapters, read=self._read_places(chunk, view))) for view in chunk.views)
+        return self._pool(chunk, [self._token_features(view, run) for view, run in runs])
 
     def features_and_layers(self, batch: Batch, memory: Memory | None = None) -> tuple[Tensor, Tensor]:
         """[units, features] and [layers, units, layer_width]. `memory` caches traces for one batch and weights."""
@@ -245,7 +258,7 @@ class TransformerNetwork(Network):
             runs = [(view, Pass(read=self._read_places(chunk, view), keeps_layers=True)) for view in chunk.views]
             for view, run in runs:
                 run.traces = None if memory is None else memory.setdefault(id(view), [])
-            features.append(self._pool(chunk, [self.tokens(view, run) for view, run in runs]))
+            features.append(self._pool(chunk, [self._token_features(view, run) for view, run in runs]))
             by_view = [
                 torch.stack([chunk.pool(states, view, self.shape.pooling) for states in run.layers])
                 for view, run in runs

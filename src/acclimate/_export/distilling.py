@@ -39,8 +39,9 @@ WORK = {"cpu": 3e12, "cuda": 1e15, "mps": 2e13}  # For each part of distilling: 
 
 
 def plain_task(task: Task) -> Task:
-    """Without its options, so that it decodes as `pipeline` does."""
-    return build_task(task.name, task.labels, label_sets=not task.exclusive)
+    """With the same units, but decoded as `pipeline` does."""
+    kept = {name: value for name, value in task.options.items() if name in ("label_sets", "fine_words")}
+    return build_task(task.name, task.labels, **kept)
 
 
 def _as_student(task: Task, member: NetworkMember) -> NetworkMember:
@@ -58,16 +59,17 @@ def _as_student(task: Task, member: NetworkMember) -> NetworkMember:
     return Member(encoder, member.head if fits else encoder.head.scaled(0))
 
 
-def _decoded_tags(task: Task, examples: Sequence[Example], probabilities: Array) -> Indices:
-    decoded = zip(examples, task.decode_all(examples, probabilities), strict=True)
-    return task.tags([replace(example, events=as_gold(own).events) for example, own in decoded])
+def _decoded_tags(model: NetworkPredictor, examples: Sequence[Example], probabilities: Array) -> Indices:
+    decoded = zip(examples, model.decode(examples, probabilities), strict=True)
+    return model.task.tags([replace(example, events=as_gold(own).events) for example, own in decoded])
 
 
 def _targets(teacher: NetworkPredictor, examples: Sequence[Example]) -> Array:
     """Its probabilities [units, tags]. Where its decoder overrules the plain one, its tag swaps with the likeliest."""
     task, found = teacher.task, teacher.probabilities(examples)
     if task.unit == "word":
-        taken, plain = (_decoded_tags(own, examples, found) for own in (task, plain_task(task)))
+        taken = _decoded_tags(teacher, examples, found)
+        plain = _decoded_tags(replace(teacher, task=plain_task(task)), examples, found)
         (units,) = (taken != plain).nonzero()
         taken, best = taken[units], found[units].argmax(-1)
         found[units, best], found[units, taken] = found[units, taken], found[units, best]

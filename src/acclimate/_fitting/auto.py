@@ -15,6 +15,7 @@ from acclimate._fitting.problem import Problem
 from acclimate._fitting.race import RACED_ON, describe_race
 from acclimate._fitting.shortlist import load_shortlist
 from acclimate._fitting.sources import Appraisal
+from acclimate._fitting.spans import SelfTrainedTagger
 from acclimate._fitting.start import Start, asks_to_tune, may_tune, start_anew, start_from
 from acclimate._fitting.subsets import choose_subsets, usual_cap
 from acclimate._fitting.tuned import Tuned
@@ -28,6 +29,7 @@ CANDIDATES: list[Candidate] = [
     NewOutputs("new-outputs"),
     PooledProbe("pooled-probe"),
     SelfTrainedProbe("self-trained-probe"),
+    SelfTrainedTagger("self-trained-tagger"),
     Tuned("fine-tune"),
     Tuned("self-train"),
 ]
@@ -49,7 +51,7 @@ def list_candidates(problem: Problem) -> list[Candidate]:
     found: list[Candidate] = [item for item in CANDIDATES if isinstance(item, NewOutputs)]
     for name in names:
         if name == PROBE:
-            found += [PooledProbe(PROBE, asked=True), SelfTrainedProbe(PROBE, asked=True)]
+            found += [kind(PROBE, asked=True) for kind in (PooledProbe, SelfTrainedProbe, SelfTrainedTagger)]
         elif not set(name.split("+")) <= set(_TUNING_METHODS):
             known = listed([*_TUNING_METHODS, PROBE])
             raise InputError(

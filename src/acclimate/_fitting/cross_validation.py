@@ -20,7 +20,7 @@ from acclimate._fitting.verdict import choice_rule, give_verdict
 from acclimate._methods.auto import auto_settings
 from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.predictor import Calibration, combine
-from acclimate._runtime.tasks import Array
+from acclimate._runtime.tasks import Array, Task
 
 _Folds = Sequence[Sequence[int]]  # The indices of the shots that each holds out.
 
@@ -68,6 +68,11 @@ class _Models:
             found |= zip(fold, problem.task.split(examples, self._latest[name].probabilities(examples)), strict=True)
         return np.concatenate([found[index] for index in judged])
 
+    def decoders(self, name: str, by_fold: Sequence[Task]) -> Sequence[Task]:
+        """For each judged shot: the run's task as the other folds set it, unless the model came with its own."""
+        own = (self._latest.get(name) or self.final(name)).task
+        return by_fold if own is self._problem.task else [own] * len(by_fold)
+
     @property
     def mixable(self) -> list[str]:
         """Those that may be a part of an average, which is of logits."""
@@ -111,7 +116,7 @@ def _mean(problem: Problem, probabilities: Mapping[str, Array], names: Sequence[
 
 def _evidence(problem: Problem, options: Sequence[_Option]) -> tuple[Evidence, float]:
     """The evidence on each option, and the weight of all the units."""
-    task, (_, shots, _, weights) = problem.task, options[0].held_out
+    task, shots, weights = problem.task, options[0].held_out.examples, options[0].held_out.weights
     truths, owners = problem.tagset.truths(problem.tags(shots)).numpy(), task.owners(shots)
     outcomes, errors = [], []
     for option in options:
@@ -164,8 +169,10 @@ def by_cross_validation(problem: Problem, start: Start, candidates: Sequence[Can
     folds = make_folds(every, fresh, auto_settings(problem.job.settings).folds, problem.job.seed)
     found = {name: models.out_of_fold(name, judged, folds) for name in models.names}
     weights = evidence_weights(shots, problem.task.by_label(problem.prior) if problem.prior else None)
+    tasks = {index: task for fold in folds for task in [problem.task_without(set(fold))] for index in fold}
+    decoders = {name: models.decoders(name, [tasks[index] for index in judged]) for name in models.names}
     plain = [
-        _Option(names, HeldOutPredictions("shots", shots, _mean(problem, found, names), weights))
+        _Option(names, HeldOutPredictions("shots", shots, _mean(problem, found, names), weights, decoders[names[0]]))
         for names in (*zip(models.names), *models.averages())
     ]
     options = _with_thresholds(problem, models, plain)

@@ -19,7 +19,7 @@ from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._errors import InputError, warn
 from acclimate._fitting.job import Job
 from acclimate._runtime.examples import UNITS
-from acclimate._runtime.tasks import build_task
+from acclimate._runtime.tasks import Task
 from acclimate._training.devices import seed_torch, wants_bfloat16
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ class EncoderSpec(NamedTuple):
     tuning: str
     layers: int | None = None  # Keep only the backbone's first so many.
     unit_length: bool = False
+    pools_words: bool = False
 
 
 class _Pretrained(NamedTuple):
@@ -96,6 +97,7 @@ def _shape(job: Job, inputs: Inputs, spec: EncoderSpec, pretrained: _Pretrained)
         unit_length=spec.unit_length,
         windows=settings.windows if settings.windows > 1 else None,
         label_sets=inputs.label_sets,
+        pools_words=spec.pools_words,
     )
 
 
@@ -105,12 +107,11 @@ def _set_up(network: Network, job: Job) -> Network:
     return network.to(job.device).eval()
 
 
-def build_encoder(job: Job, inputs: Inputs, spec: EncoderSpec) -> NetworkEncoder:
+def build_encoder(job: Job, inputs: Inputs, task: Task, spec: EncoderSpec) -> NetworkEncoder:
     """Its adapters and its last layer are untrained."""
     seed_torch(job.device, job.seed, "network")
     pretrained = _load_pretrained(job, inputs, spec)
     shape, tokenizer = _shape(job, inputs, spec, pretrained), TransformersTokenizer(pretrained.tokenizer)
-    task = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets)
     network = build_network(pretrained.module, shape, task, tokenizer)
     network.load_state_dict(pretrained.conventions.weights, strict=False)
     try:

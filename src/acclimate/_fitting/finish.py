@@ -57,7 +57,8 @@ def _predict_source_dev(problem: Problem, result: Result) -> HeldOutPredictions 
         return None
     examples = examples[:: 1 + len(examples) // _MOST_HELD_OUT]
     weights = evidence_weights(examples, problem.task.by_label(problem.prior) if problem.prior else None)
-    return HeldOutPredictions("source-dev", examples, result.predictor.probabilities(examples), weights)
+    probabilities, decoders = result.predictor.probabilities(examples), [result.predictor.task] * len(examples)
+    return HeldOutPredictions("source-dev", examples, probabilities, weights, decoders)
 
 
 def _thresholds(problem: Problem, result: Result, held_out: HeldOutPredictions | None) -> Calibration | None:

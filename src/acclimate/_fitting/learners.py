@@ -61,7 +61,7 @@ def _learner(problem: Problem, encoder: NetworkEncoder, name: str | None, *, add
 
 
 def new_learner(problem: Problem, spec: EncoderSpec) -> Learner:
-    encoder = build_encoder(problem.job, problem.inputs, spec)
+    encoder = build_encoder(problem.job, problem.inputs, problem.task, spec)
     encoder.network.start_at_prior(problem.tagset.count_tags(problem.tags(problem.labelled)))
     return _learner(problem, encoder, None, adds_recall_offsets=True)
 

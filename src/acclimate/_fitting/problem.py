@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,8 +22,10 @@ from acclimate._fitting.job import Job
 from acclimate._heads.new_classes import with_tag_count
 from acclimate._heads.tagsets import Tagset, tagset_for
 from acclimate._methods import get_method
-from acclimate._runtime.examples import Example, count_labels
+from acclimate._runtime.examples import UNITS, Example, count_labels
 from acclimate._runtime.tasks import Task, build_task
+from acclimate._runtime.viterbi import estimate_split_cost
+from acclimate._runtime.words import needs_fine_words
 from acclimate._seeds import derive_seed
 from acclimate._training.checkpoints import Checkpoints
 
@@ -87,6 +90,30 @@ def _split(job: Job, inputs: Inputs, new: NewClasses) -> dict[str, list[Example]
     return {role: found for role, found in examples.items() if found}
 
 
+def _learned(job: Job, examples: Mapping[str, list[Example]]) -> list[Example]:
+    roles = filter(get_method(job.method).trains_on, ("source", "shots"))
+    return [example for role in roles for example in examples.get(role, ()) if example.labelled]
+
+
+def _with_decoder(task: Task, job: Job, examples: Mapping[str, list[Example]]) -> Task:
+    """Spans get a split cost from the labelled examples. Shots alone are too few to replace that of a given model."""
+    if task.unit != "word" or not (learned := _learned(job, examples)):
+        return task
+    if job.start and job.start.predictor.task.options["split_cost"] is not None and "source" not in examples:
+        return task
+    cost = estimate_split_cost(task.tags(learned), np.array(task.count_units(learned), np.int64))
+    return build_task(task.name, task.labels, **task.options | {"split_cost": cost, "whole_names": True})
+
+
+def _choose_task(job: Job, inputs: Inputs, examples: Mapping[str, list[Example]]) -> Task:
+    """The model of --from keeps its words."""
+    if UNITS[inputs.task] != "word":
+        return build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets)
+    given = job.start.predictor.task.options if job.start else None
+    options = given or {"fine_words": needs_fine_words(_learned(job, examples))}
+    return _with_decoder(build_task(inputs.task, inputs.labels, **options), job, examples)
+
+
 @dataclass(frozen=True)
 class Problem:
     job: Job
@@ -100,14 +127,19 @@ class Problem:
 
     @classmethod
     def of(cls, job: Job, inputs: Inputs, checkpoints: Checkpoints | None = None) -> Self:
-        task, new = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets), find_new_classes(job, inputs)
+        new = find_new_classes(job, inputs)
+        task = _choose_task(job, inputs, examples := _split(job, inputs, new))
         metric = choose_metric(job.metric, scoring_for(task), task.labels)
-        return cls(job, inputs, _split(job, inputs, new), task, new, metric, checkpoints)
+        return cls(job, inputs, examples, task, new, metric, checkpoints)
 
     def without(self, shots: Collection[int], fold: int) -> Self:
         """A fold of cross-validation, in which the shots at these indices have no label."""
         kept = [shot.without_labels() if at in shots else shot for at, shot in enumerate(self.examples["shots"])]
         return replace(self, examples={**self.examples, "shots": kept}, fold=fold)
+
+    def task_without(self, shots: Collection[int]) -> Task:
+        """The task with a decoder that has not seen the labels of the shots at these indices."""
+        return _with_decoder(self.task, self.job, self.without(shots, 0).examples)
 
     def with_settings(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, job=replace(self.job, settings=replace(self.job.settings, **changes)))
@@ -153,7 +185,7 @@ class Problem:
 
     @cached_property
     def given_model(self) -> NetworkPredictor | None:
-        """The model of --from, on this run's device and with an output for each of its tags."""
+        """The model of --from, on this run's device and with an output for each of its tags. It decodes as it did."""
         if not self.job.start:
             return None
         model, count = self.job.start.predictor, self.task.tag_count
@@ -163,7 +195,8 @@ class Problem:
         ]
         if calibration := model.calibration:
             calibration = calibration._replace(offsets=(*calibration.offsets, *[0.0] * count)[:count])
-        return replace(model, task=self.task, members=members, calibration=calibration)
+        task = build_task(self.task.name, self.task.labels, **model.task.options)
+        return replace(model, task=task, members=members, calibration=calibration)
 
     @property
     def seen_shots(self) -> SeenTexts:

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from acclimate._data.inputs import Inputs
 from acclimate._encoders.backbone import find_revision, is_cached, load_tokenizer
 from acclimate._encoders.classifiers import has_classifier
 from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._encoders.languages import knows_language
 from acclimate._errors import InputError, warn
 from acclimate._fitting.encoders import EncoderSpec, build_encoder
-from acclimate._fitting.job import Job
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.subsets import count_read, mean_tokens
 from acclimate._fitting.validation import DEFAULT_BACKBONE
 from acclimate._methods.auto import auto_settings
-from acclimate._runtime.examples import UNITS, Example
+from acclimate._runtime.examples import Example
 from acclimate._seeds import sample
 from acclimate._terminal import say
 
@@ -67,21 +65,16 @@ def _is_english(problem: Problem) -> bool:
     return all(knows_language(tokenizer, texts) for texts in _sample_texts(problem).values())
 
 
-def build_frozen(job: Job, inputs: Inputs, backbone: str, architecture: str | None = None) -> NetworkEncoder:
-    unit = UNITS[inputs.task]
+def build_frozen(problem: Problem, backbone: str, architecture: str | None = None) -> NetworkEncoder:
+    job, unit = problem.job, problem.task.unit
     if job.progress and backbone in _MEGABYTES and not is_cached(backbone):
         say(f"Fetching {backbone} ({_MEGABYTES[backbone]} MB). It is kept for later runs.")
     if architecture is None:  # Frozen, only a cross-encoder can read a joined pair.
         architecture = "bi-encoder" if unit == "pair" and not has_classifier(backbone) else "cross-encoder"
-    layers, unit_length = (
-        _WORD_LAYERS.get(backbone) if unit == "word" else None,
-        unit == "text" or architecture == "bi-encoder",
-    )
-    return (
-        build_encoder(job, inputs, EncoderSpec(backbone, architecture, "frozen", layers, unit_length))
-        .on_engine(job.engine)
-        .cached()
-    )
+    layers = _WORD_LAYERS.get(backbone) if unit == "word" else None
+    unit_length = unit == "text" or architecture == "bi-encoder"
+    spec = EncoderSpec(backbone, architecture, "frozen", layers, unit_length, pools_words=unit == "word")
+    return build_encoder(job, problem.inputs, problem.task, spec).on_engine(job.engine).cached()
 
 
 def _is_short_of_time(problem: Problem) -> bool:
@@ -115,9 +108,7 @@ def load_shortlist(problem: Problem) -> list[NetworkEncoder]:
             try:
                 if job.raced and name not in job.raced:
                     raise InputError("The run that is resumed began without it.")
-                encoders.append(
-                    build_frozen(job, problem.inputs, name, job.architecture if job.names_architecture else None)
-                )
+                encoders.append(build_frozen(problem, name, job.architecture if job.names_architecture else None))
             except InputError as error:
                 errors[name] = error
         if encoders:

@@ -90,7 +90,7 @@ def build_appraiser(problem: Problem, encoder: NetworkEncoder, most: int | None 
     job, source, sources = problem.job, problem.examples["source"], problem.inputs.sources
     if not (encoder.frozen or job.word_vectors):  # Tuned on a source, it would make wrong labels look right.
         with suppress(InputError):  # The folder that a fitted model's backbone came from may be gone.
-            encoder = build_frozen(job, problem.inputs, encoder.backbone)
+            encoder = build_frozen(problem, encoder.backbone)
     each = max(1, min(most or len(source), count_read(problem, "source")) // max(len(sources), 1))
     parts = [[item for item in source if item.domain in own.domains] for own in sources] or [source]
     return Appraiser(problem, encoder, [item for part in parts for item in sample(part, each, job.seed, "appraise")])

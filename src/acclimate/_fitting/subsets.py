@@ -59,12 +59,19 @@ def count_read(problem: Problem, role: str) -> int:
     return min(given, max(_CAPS[role].fewest, settings.share_of(min(given, usual_cap(problem, role)))))
 
 
+def self_trains_spans(problem: Problem) -> bool:
+    """Only without shots, and only a head that this run fits to the source, against which its spans are checked."""
+    roles = problem.examples.keys() & {"source", "target", "shots"}
+    return problem.task.unit == "word" and roles == {"source", "target"} and not problem.job.start
+
+
 def choose_subsets(problem: Problem) -> Subsets:
     """Those that set the features' scale come first."""
     given = problem.examples
     read = {"shots": given.get("shots", []), "names": problem.names}
     read |= {role: shuffled(problem, role)[: count_read(problem, role)] for role in _CAPS if role in given}
-    if problem.labelled and not (defaults_for(problem.task).probe_rounds or problem.prior):
+    self_trains = defaults_for(problem.task).probe_rounds or self_trains_spans(problem)
+    if problem.labelled and not (self_trains or problem.prior):
         read.pop("target", None)  # Nothing would learn from it.
     in_order = (role for role in ("source", "shots", "target", "names") if role in read)
     return {role: read[role] for role in in_order if any(problem.task.count_units(read[role]))}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -33,12 +34,20 @@ class HeldOutPredictions(NamedTuple):
     examples: Sequence[Example]
     probabilities: tasks.Array  # [units, tags]
     weights: Array  # [examples]
+    decoders: Sequence[Task]  # [examples]: the task of the model that predicted each.
+    factor: float = 1.0  # The inverse temperature that the probabilities have had.
 
     def calibrated(self, calibration: Calibration | None, task: Task) -> "HeldOutPredictions":
-        return self._replace(probabilities=calibration.apply(self.probabilities, task)) if calibration else self
+        if not calibration:
+            return self
+        return self._replace(probabilities=calibration.apply(self.probabilities, task), factor=calibration.factor)
 
     def decode(self, task: Task) -> list[Prediction]:
-        return task.decode_all(self.examples, self.probabilities)
+        parts, found = task.split(self.examples, self.probabilities), list[Prediction]()
+        for decoder, run in groupby(self.decoders):
+            own = slice(len(found), len(found) + len(list(run)))
+            found += decoder.decode_all(self.examples[own], np.concatenate(parts[own]), self.factor)
+        return found
 
 
 def fit_inverse_temperature(problem: Problem, held_out: HeldOutPredictions) -> float | None:

@@ -34,7 +34,7 @@ _BY_UNIT = {
         replay_share=0.25,
         reversal_strength=0.01,  # Any stronger, and the domains are made alike by erasing spans.
         shot_weight=0.5,
-        probe_rounds=0,  # On words it does harm more often than good, and no signal tells which.
+        probe_rounds=0,  # Ungated, it does harm more often than good. Words have a candidate of their own.
         averages_with_baseline=False,  # One that misses the target's spans lowers the squared error, and the F1 too.
     ),
 }

@@ -77,7 +77,7 @@ class ExportedModel:
         examples, predictions = list(map(self._example, texts)), []
         for start in range(0, len(examples), EXAMPLES_AT_ONCE):
             some = examples[start : start + EXAMPLES_AT_ONCE]
-            predictions += self._predictor.task.decode_all(some, self._predictor.probabilities(some))
+            predictions += self._predictor.decode(some, self._predictor.probabilities(some))
         return predictions
 
     def main(self) -> None:

@@ -1,4 +1,4 @@
-"""Finding each word's token in a sentence that was tokenised whole."""
+"""Finding each word's tokens in a sentence that was tokenised whole."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,8 +16,8 @@ class Token(NamedTuple):
     end: int
 
 
-def place_words(words: Sequence[Span], tokens: Sequence[Token], unknown: int) -> tuple[list[int], list[int]]:
-    """The ids, and each word's place among them: the first token that holds any of its characters.
+def place_words(words: Sequence[Span], tokens: Sequence[Token], unknown: int) -> tuple[list[int], list[Span]]:
+    """The ids, and each word's range among them, from the first token that holds any of its characters to the last.
 
     Words may share a token. One that the tokenizer drops, such as a zero-width space, gets an `unknown` of its own.
     """
@@ -29,7 +29,10 @@ def place_words(words: Sequence[Span], tokens: Sequence[Token], unknown: int) ->
                 break
             ids.append(token.id)
             at += 1
-        places.append(len(ids))
-        if at == len(tokens) or tokens[at].start >= end:
+        stop = at
+        while stop < len(tokens) and tokens[stop].start < end:
+            stop += 1
+        places.append((len(ids), len(ids) + max(stop - at, 1)))
+        if stop == at:
             ids.append(unknown)
     return ids + [token.id for token in tokens[at:]], places

@@ -46,7 +46,11 @@ def graph_inputs(rows: Sequence[Row], pad_id: int) -> dict[str, Indices]:
 
 def pool_units(row: Row, logits: Array) -> Array:
     """[units, tags], from a graph's output for one row: [tags], or for words [tokens, tags]."""
-    return logits[None] if row.positions is None else logits[list(row.positions)]
+    if row.positions is None:
+        return logits[None]
+    if row.stops:  # The head is linear, so the mean of its logits is that of the mean state.
+        return np.stack([logits[first:stop].mean(0) for first, stop in zip(row.positions, row.stops, strict=True)])
+    return logits[list(row.positions)]
 
 
 def _batches(rows: Sequence[Row]) -> Iterator[list[int]]:

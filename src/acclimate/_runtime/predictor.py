@@ -68,12 +68,16 @@ class Predictor(Generic[_Encoder]):
         """[units, tags]"""
         return self.score(examples).probabilities
 
+    def decode(self, examples: Sequence[Example], probabilities: Array) -> list[Prediction]:
+        """The predicted fields, from its own `probabilities`."""
+        return self.task.decode_all(examples, probabilities, self.calibration.factor if self.calibration else 1.0)
+
     def predict_and_count_cut(self, examples: Sequence[Example]) -> tuple[list[Prediction], int]:
         predictions, cut = list[Prediction](), 0
         for start in range(0, len(examples), EXAMPLES_AT_ONCE):
             some = [example.without_labels() for example in examples[start : start + EXAMPLES_AT_ONCE]]
             scores = self.score(some)
-            pairs = zip(some, self.task.decode_all(some, scores.probabilities), strict=True)
+            pairs = zip(some, self.decode(some, scores.probabilities), strict=True)
             predictions += [cast(Prediction, example.to_json() | found) for example, found in pairs]
             cut += scores.cut
         return predictions, cut

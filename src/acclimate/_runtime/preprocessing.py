@@ -50,6 +50,7 @@ class InputSpec:
     windows: int = 1  # The most that a long text is read in.
     whole_sentences: bool = False  # Words are found by their offsets in a sentence's tokens, not tokenised one by one.
     special_tokens: bool = False  # A "[SEP]" in a text is that token, since the network came trained so.
+    pools_words: bool = False  # A word is read as the mean of its tokens, and not at the first.
 
 
 class Preprocessor(ABC):

@@ -23,11 +23,12 @@ class Row:
     views: tuple[Tokens, ...]  # One sequence, or two when a pair's texts are encoded apart.
     example: int
     labels: tuple[Tag, ...] = (NO_LABEL,)  # One for each unit. Only training fills them in.
-    positions: tuple[int, ...] | None = None  # Each unit's token; None when the row is one unit.
+    positions: tuple[int, ...] | None = None  # Each unit's first token; None when the row is one unit.
     domain: int = 0
     cut: bool = False
     later: tuple[Tokens, ...] = ()  # The other windows of a long text. Training by gradient reads only the first.
     weight: float = 1.0  # How often it is drawn beside the others.
+    stops: tuple[int, ...] = ()  # Where each unit's tokens end, if it is read as their mean.
 
     @property
     def length(self) -> int:
@@ -38,4 +39,5 @@ class Row:
 
     def with_units(self, kept: Sequence[bool]) -> "Row":
         positions = self.positions and tuple(compress(self.positions, kept))
-        return replace(self, labels=tuple(compress(self.labels, kept)), positions=positions)
+        labels, stops = tuple(compress(self.labels, kept)), tuple(compress(self.stops, kept))
+        return replace(self, labels=labels, positions=positions, stops=stops)

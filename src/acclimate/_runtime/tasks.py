@@ -4,6 +4,7 @@ A *unit* is what gets one prediction: a text, a pair or a word. A *label* is the
 is one output of the head. A *group* is the tags that count as one class: B-Attack and I-Attack are one, and O another.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, TypeAlias, TypeVar, cast
@@ -11,8 +12,9 @@ from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from .examples import LABEL_THRESHOLD, UNITS, Example, Prediction, count_labels
+from .examples import LABEL_THRESHOLD, UNITS, Example, PredictedEvent, Prediction, count_labels
 from .rows import NO_LABEL, Row
+from .viterbi import viterbi
 from .words import Span, group_tags, split_words, tag_words
 
 Array: TypeAlias = NDArray[np.float32]
@@ -53,6 +55,9 @@ class Task:
         """From a value for each group, those of the labels."""
         return dict(zip(self.labels, list(values)[self.background :], strict=True))
 
+    def words(self, text: str) -> list[Span]:
+        return split_words(text)
+
     def count_units(self, examples: Sequence[Example]) -> list[int]:
         return [1] * len(examples)
 
@@ -90,7 +95,7 @@ class Task:
         """The probabilities [units, tags] of these rows, mended for what their tokens keep a network from telling."""
         return probabilities
 
-    def decode(self, example: Example, probabilities: Array) -> dict[str, Any]:
+    def _decode(self, example: Example, probabilities: Array) -> dict[str, Any]:
         """The predicted fields of an example, from its units' probabilities [units, tags]."""
         if example.empty:
             return {"label": None, "score": None, "scores": {}}
@@ -98,9 +103,10 @@ class Task:
         label = max(scores, key=scores.__getitem__)
         return {"label": label, "score": scores[label], "scores": scores}
 
-    def decode_all(self, examples: Sequence[Example], probabilities: Array) -> list[Prediction]:
+    def decode_all(self, examples: Sequence[Example], probabilities: Array, factor: float = 1.0) -> list[Prediction]:
+        """`factor` is the inverse temperature that the probabilities have had, which must change no label."""
         pairs = zip(examples, self.split(examples, probabilities), strict=True)
-        return [cast(Prediction, self.decode(*pair)) for pair in pairs]
+        return [cast(Prediction, self._decode(*pair)) for pair in pairs]
 
 
 class LabelSetTask(Task):
@@ -126,7 +132,7 @@ class LabelSetTask(Task):
     def expected_errors(self, probabilities: Array) -> Array:
         return np.minimum(probabilities, 1 - probabilities).sum(-1)
 
-    def decode(self, example: Example, probabilities: Array) -> dict[str, Any]:
+    def _decode(self, example: Example, probabilities: Array) -> dict[str, Any]:
         scores = {} if example.empty else dict(zip(self.labels, probabilities[0].tolist(), strict=True))
         return {"labels": [label for label, score in scores.items() if score > LABEL_THRESHOLD], "scores": scores}
 
@@ -137,12 +143,35 @@ class SpanTask(Task):
     field = "events"
     background = 1
 
+    def __init__(
+        self,
+        name: str,
+        labels: Sequence[str],
+        *,
+        fine_words: bool = False,
+        split_cost: float | None = None,
+        whole_names: bool = False,
+    ) -> None:
+        """With a `split_cost`, tags are decoded by Viterbi, and with none each word gets its likeliest.
+
+        With `whole_names`, running text is not split into sentences inside a span, as it might be in "Intl. Paper".
+        """
+        super().__init__(name, labels)
+        if not (split_cost is None or (isinstance(split_cost, int | float) and 0 <= split_cost < math.inf)):
+            raise ValueError(f"split_cost must be a number of 0 or more, not {split_cost!r:.80}")
+        self.fine_words, self.split_cost, self.whole_names = fine_words, split_cost, whole_names
+
+    @property
+    def options(self) -> dict[str, Any]:
+        own = {"fine_words": self.fine_words, "split_cost": self.split_cost, "whole_names": self.whole_names}
+        return super().options | own
+
     @property
     def tag_groups(self) -> list[int]:
         return [(tag + 1) // 2 for tag in range(2 * len(self.labels) + 1)]
 
     def words(self, text: str) -> list[Span]:
-        return split_words(text)
+        return split_words(text, fine=self.fine_words)
 
     def count_units(self, examples: Sequence[Example]) -> list[int]:
         return [len(self.words(example.text)) for example in examples]
@@ -167,21 +196,34 @@ class SpanTask(Task):
         mended[:, 2::2] += moved
         return mended
 
-    def decode(self, example: Example, probabilities: Array) -> dict[str, Any]:
-        # Tags from all of an example's windows are read as one sequence, so a span may cross a window's edge.
-        words, scores = self.words(example.text), probabilities.max(-1)
-        events = [
+    def _events(self, words: Sequence[Span], tags: Indices, probabilities: Array) -> list[PredictedEvent]:
+        scores = probabilities[np.arange(len(tags)), tags]
+        return [
             {
                 "start": words[first][0],
                 "end": words[last][1],
                 "type": self.labels[kind],
                 "score": float(scores[first : last + 1].mean()),
             }
-            for first, last, kind in group_tags(probabilities.argmax(-1).tolist())
+            for first, last, kind in group_tags(tags.tolist())
         ]
-        return {"events": events}
+
+    def decode_all(self, examples: Sequence[Example], probabilities: Array, factor: float = 1.0) -> list[Prediction]:
+        # Tags from all of an example's windows are read as one sequence, so a span may cross a window's edge.
+        words = [self.words(example.text) for example in examples]
+        lengths = np.array([len(own) for own in words], np.int64)
+        if self.split_cost is None:
+            tags = probabilities.argmax(-1)
+        else:
+            tags = viterbi(self.to_logits(probabilities), lengths, factor * self.split_cost)
+        parts = (slice(end - length, end) for end, length in zip(lengths.cumsum(), lengths, strict=True))
+        return [
+            cast(Prediction, {"events": self._events(own, tags[part], probabilities[part])})
+            for own, part in zip(words, parts, strict=True)
+        ]
 
 
-def build_task(name: str, labels: Sequence[str], *, label_sets: bool = False) -> Task:
+def build_task(name: str, labels: Sequence[str], *, label_sets: bool = False, **options: Any) -> Task:
+    """`options` are those of `SpanTask`."""
     kind = SpanTask if UNITS[name] == "word" else LabelSetTask if label_sets else Task
-    return kind(name, labels)
+    return kind(name, labels, **options)

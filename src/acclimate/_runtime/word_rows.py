@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from .examples import Example
 from .offsets import Token, place_words
@@ -10,8 +10,8 @@ from .preprocessing import TEXTS_AT_ONCE, Encoding, InputSpec, Preprocessor, Tok
 from .rows import NO_LABEL, Row, Tokens
 from .words import Span, split_windows
 
-# Some of a sentence's tokens, and the places among them of the words that they own.
-_Windows = Iterator[tuple[list[int], list[int]]]
+# Some of a sentence's tokens, and the ranges among them of the words that they own.
+_Windows = Iterator[tuple[list[int], list[Span]]]
 
 
 def _spellings(text: str, words: Sequence[Span]) -> list[str]:
@@ -39,8 +39,8 @@ class WordPreprocessor(Preprocessor):
     def _word_windows(self, pieces: list[list[int]]) -> _Windows:
         sizes = [len(piece) for piece in pieces]
         for seen, owned in split_windows(sizes, self._budget):
-            starts = list(accumulate((sizes[word] for word in seen), initial=0))
-            yield [token for word in seen for token in pieces[word]], [starts[word - seen.start] for word in owned]
+            places = list(pairwise(accumulate((sizes[word] for word in seen), initial=0)))
+            yield [token for word in seen for token in pieces[word]], [places[word - seen.start] for word in owned]
 
     def _word_by_word(self, texts: Sequence[str]) -> Iterator[_Windows]:
         """For a tokenizer that gives no offsets, and for stored models that were trained so."""
@@ -48,10 +48,12 @@ class WordPreprocessor(Preprocessor):
         subwords = self._subwords(list({spelling for sentence in spellings for spelling in sentence}))
         return (self._word_windows([subwords[word] for word in sentence]) for sentence in spellings)
 
-    def token_windows(self, ids: list[int], places: list[int]) -> _Windows:
+    def token_windows(self, ids: list[int], places: list[Span]) -> _Windows:
+        firsts = [first for first, _ in places]
         for seen, owned in split_windows([1] * len(ids), self._budget):
-            if own := places[bisect_left(places, owned.start) : bisect_left(places, owned.stop)]:
-                yield ids[seen.start : seen.stop], [place - seen.start for place in own]
+            if own := places[bisect_left(firsts, owned.start) : bisect_left(firsts, owned.stop)]:
+                within = [(first - seen.start, min(stop, seen.stop) - seen.start) for first, stop in own]
+                yield ids[seen.start : seen.stop], within
 
     def _tokens(self, text: str, encoding: Encoding) -> Iterator[Token]:
         tokenizer = self.tokenizer
@@ -72,8 +74,10 @@ class WordPreprocessor(Preprocessor):
 
     def window_rows(self, example: int, windows: _Windows) -> Iterator[Row]:
         for ids, places in windows:
-            positions = tuple(len(self.prefix) + place for place in places)
-            yield Row((Tokens([*self.prefix, *ids, *self.suffix]),), example, (NO_LABEL,) * len(places), positions)
+            positions = tuple(len(self.prefix) + first for first, _ in places)
+            stops = tuple(len(self.prefix) + stop for _, stop in places) if self.spec.pools_words else ()
+            tokens = Tokens([*self.prefix, *ids, *self.suffix])
+            yield Row((tokens,), example, (NO_LABEL,) * len(places), positions, stops=stops)
 
     def rows(self, examples: Sequence[Example]) -> list[Row]:
         texts = [example.text for example in examples]

@@ -1,23 +1,43 @@
 """Words, their BIO tags, and windows over them. Tag 0 is O; type k has B = 2k + 1 and I = 2k + 2."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
-from .examples import Trigger
+from .examples import Example, Trigger
 
 OUTSIDE = 0
 # Scripts written without spaces give one word for each character, so that a span can start anywhere.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+|\S\p{{M}}*", regex.VERSION1)
+# \X keeps a decomposed Korean syllable whole.
+_FINE_WORD = regex.compile(
+    rf"(?=\p{{Hangul}})\X|[[\p{{L}}\p{{M}}]--[{_UNSPACED}\p{{Hangul}}]]+|\p{{N}}[\p{{N}}\p{{M}}]*|\S\p{{M}}*",
+    regex.VERSION1,
+)
+_MIN_SHARE = 0.01  # Of a type's spans. Fewer are likely slips in the labels.
 
 Span = tuple[int, int]
 
 
-def split_words(text: str) -> list[Span]:
-    """Runs of letters and digits, and every other visible character alone. No tokenizer is involved."""
-    return [match.span() for match in _WORD.finditer(text)]
+def split_words(text: str, *, fine: bool = False) -> list[Span]:
+    """Runs of letters and digits, and every other visible character alone. No tokenizer is involved.
+
+    `fine` words also end where a number meets letters, as in "20mg", and after each Korean syllable.
+    """
+    return [match.span() for match in (_FINE_WORD if fine else _WORD).finditer(text)]
+
+
+def needs_fine_words(examples: Iterable[Example]) -> bool:
+    """Whether some type's spans do. Otherwise they do harm: each piece of a link may be taken for a name."""
+    totals, needy = Counter[str](), Counter[str]()
+    for text, spans in ((example.text, example.events) for example in examples if example.events):
+        usual, fine = ({edge for word in split_words(text, fine=way) for edge in word} for way in (False, True))
+        totals.update(span.type for span in spans)
+        needy.update(kind for start, end, kind in spans if {start, end} <= fine and not {start, end} <= usual)
+    return any(count >= _MIN_SHARE * totals[kind] for kind, count in needy.items())
 
 
 def tag_words(words: Sequence[Span], triggers: Sequence[Trigger], types: Sequence[str]) -> tuple[list[int], int]:

@@ -57,6 +57,7 @@ class MemberEntry(BaseModel, extra="allow"):
     unit_length: StrictBool = False
     windows: _Width | None = None
     special_tokens: StrictBool = False
+    pools_words: StrictBool = False
 
 
 class _Calibration(BaseModel):
@@ -117,7 +118,8 @@ def parse_manifest(stored: Mapping[str, Any]) -> Manifest:
     if not manifest.members:
         raise ValueError(f"{MANIFEST} lists no member")
     for index, member in enumerate(manifest.members):
-        if unit not in ARCHITECTURES[member.architecture].units or (member.compares and unit != "pair"):
+        misreads = (member.compares and unit != "pair") or (member.pools_words and unit != "word")
+        if misreads or unit not in ARCHITECTURES[member.architecture].units:
             raise ValueError(f"member {index} of {MANIFEST} is not a network for the task {task!r}")
         if (member.windows or 1) > 1 and unit != "text":
             raise ValueError(f"member {index} of {MANIFEST} has windows, which the task {task!r} does not pool")

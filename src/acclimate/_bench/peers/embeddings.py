@@ -49,7 +49,8 @@ def frozen_encoder(job: Job, inputs: Inputs, name: str) -> NetworkEncoder:
     apart = unit == "pair" and not has_classifier(name)
     layers = _WORD_LAYERS.get(name) if unit == "word" else None
     spec = EncoderSpec(name, "bi-encoder" if apart else "cross-encoder", "frozen", layers, unit == "text" or apart)
-    return build_encoder(job, inputs, spec).on_engine(job.engine).cached()
+    task = build_task(inputs.task, inputs.labels, label_sets=inputs.label_sets)
+    return build_encoder(job, inputs, task, spec).on_engine(job.engine).cached()
 
 
 def embed(encoder: NetworkEncoder, examples: list[Example]) -> _Array:
