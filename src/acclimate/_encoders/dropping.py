@@ -26,7 +26,7 @@ def drop_labels(predictor: NetworkPredictor, labels: Collection[str | None]) -> 
     old, calibration = predictor.task, predictor.calibration
     if not (dropped := {at for at, label in enumerate(old.labels) if label in labels}):
         return predictor
-    task = build_task(old.name, [label for label in old.labels if label not in labels], label_sets=not old.exclusive)
+    task = build_task(old.name, [label for label in old.labels if label not in labels], **old.options)
     if task.group_count < 2:
         raise InputError(
             f"--label-map leaves the model nothing to choose between. Its labels are {listed(old.labels)}."

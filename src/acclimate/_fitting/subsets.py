@@ -71,6 +71,12 @@ def count_read(problem: Problem, role: str) -> int:
     return min(given, max(_CAPS[role].fewest, settings.share_of(min(given, usual_cap(problem, role)))))
 
 
+def self_trains_spans(problem: Problem) -> bool:
+    """Only without shots, and only a head that this run fits to the source, against which its spans are checked."""
+    roles = problem.examples.keys() & {"source", "target", "shots"}
+    return problem.task.unit == "word" and roles == {"source", "target"} and not problem.job.start
+
+
 def choose_subsets(problem: Problem) -> Subsets:
     """Those that set the features' scale come first."""
     given = problem.examples
@@ -79,7 +85,7 @@ def choose_subsets(problem: Problem) -> Subsets:
     if "machine-labels" in given:  # A held-out shot would be learned through its copy.
         withheld = set(map(loose_spelling, [*read["shots"], *for_verify(problem)]))
         read["machine-labels"] = [row for row in read["machine-labels"] if loose_spelling(row) not in withheld]
-    if problem.labelled and problem.task.unit == "word" and not problem.prior:
+    if problem.labelled and problem.task.unit == "word" and not (problem.prior or self_trains_spans(problem)):
         read.pop("target", None)  # Nothing would learn from it.
     in_order = (role for role in ("source", "shots", "target", "machine-labels", "names") if role in read)
     return {role: read[role] for role in in_order if any(problem.task.count_units(read[role]))}
