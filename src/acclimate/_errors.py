@@ -10,6 +10,10 @@ class InputError(ValueError):
     """Bad data, settings or usage. The message names the cause and, where there is one, the remedy."""
 
 
+class BadRowsError(InputError):
+    """The message has a line for each."""
+
+
 class TrainingError(RuntimeError):
     """A run that cannot go on."""
 

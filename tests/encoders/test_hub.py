@@ -185,7 +185,7 @@ def test_a_lora_adapter_is_refused_by_name(hub, with_config):
 def test_a_setfit_model_is_refused_by_name_and_serves_as_a_backbone(hub, file):
     makers.write_json(hub.folder / file, {})
     for name in (NAME, hub.folder):
-        with pytest.raises(InputError, match=r"SetFit.*--backbone"):
+        with pytest.raises(InputError, match=r"SetFit.*`backbone`"):
             acclimate.load(name)
         assert reading(name) == MAKERS
 

@@ -66,7 +66,7 @@ def test_a_pipeline_finds_the_same_triggers(backbones, tmp_path, monkeypatch, fa
 
 def test_other_networks_and_wrong_heads_are_refused(backbones, bert, tmp_path, monkeypatch):
     model = joined("classify", member := built(bert, "classify", **PLAIN))
-    with pytest.raises(acclimate.InputError, match=r"a longformer, not one of.* --to onnx"):
+    with pytest.raises(acclimate.InputError, match=r"a longformer, not one of.* `to` onnx"):
         joined("classify", built(backbones("longformer"), "classify")).export(tmp_path / "out", to="transformers")
     monkeypatch.setattr(standard, "set_head", lambda *_, **__: None)
     with pytest.raises(acclimate.InputError, match="differ from the model's"):

@@ -134,7 +134,7 @@ def test_the_expected_cost_is_the_accuracy_lost_on_labels_drawn_from_the_scores(
 
 
 def test_a_model_that_must_be_distilled_is_refused_without_texts(bert, tmp_path):
-    with pytest.raises(acclimate.InputError, match=r"too few texts.* --target"):
+    with pytest.raises(acclimate.InputError, match=r"too few texts.* `target`"):
         joined("classify", built(bert, "classify", tuning="adapters")).export(tmp_path / "out", to="transformers")
     assert not list(tmp_path.iterdir())
 

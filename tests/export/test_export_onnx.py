@@ -256,7 +256,7 @@ def test_bad_int8_weights_are_refused(models, tmp_path, monkeypatch):
 
     monkeypatch.setattr(onnx_folder, "smooth", lambda *_: None)  # So that the network is one that has been traced.
     monkeypatch.setattr(onnx_folder, "quantise", wrong)
-    with pytest.raises(acclimate.InputError, match=r"by a mean of .* without --int8"):
+    with pytest.raises(acclimate.InputError, match=r"by a mean of .* without `int8`"):
         models["word by word"].export(tmp_path / "out", to="onnx", int8=True)
     assert not list(tmp_path.iterdir())
 

@@ -187,10 +187,10 @@ def test_shots_that_the_starting_model_has_seen_are_trained_on_but_not_judged(so
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"method": "mwr"}, "mwr needs --source"),
+        ({"method": "mwr"}, "mwr needs `source`"),
         ({"settings": {"adapter_size": 8}}, "has adapter_size 64, so it cannot be 8"),
         ({"shots": [{"text": "fine", "label": "good"}]}, "the model has 'neg', 'pos'"),
-        ({"shots": None}, "auto needs --target .* or --shots"),
+        ({"shots": None}, "auto needs `target` .* or `shots`"),
     ],
 )
 def test_what_does_not_fit_the_starting_model_is_refused(source_model, arguments, message):

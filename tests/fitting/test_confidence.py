@@ -130,7 +130,7 @@ def test_a_label_set_is_sure_as_a_whole(bert):
 
 @pytest.mark.parametrize("name", ["auc", "f1:spam", "", 1])
 def test_a_bad_metric_is_refused_before_an_encoder_is_loaded(name):
-    with pytest.raises(acclimate.InputError, match="--metric"):
+    with pytest.raises(acclimate.InputError, match="`metric`"):
         fit("no/such/folder", metric=name)
 
 

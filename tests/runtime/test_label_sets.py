@@ -137,7 +137,7 @@ def test_what_cannot_work_is_refused_before_training(bert, model):
     assert {"auto", "source-only", "fine-tune", "linear-probe", "self-train", "mwr", "msp-da"} <= set(ABLE)
     with pytest.raises(InputError, match="dann cannot learn several labels a text"):
         fit("no-such-backbone", "dann")
-    with pytest.raises(InputError, match="--target-prior is for one label a text"):
+    with pytest.raises(InputError, match="`target_prior` is for one label a text"):
         fit("no-such-backbone", target_prior={"good": 0.5})
     single = fit(bert, "linear-probe", {"source": [{"text": word, "label": label} for label, word in CUES.items()]})
     for use in (single.evaluate, lambda rows: fit(None, data={"shots": rows}, from_model=single)):

@@ -163,7 +163,7 @@ def test_only_the_models_own_folder_is_updated(fitted, copy, tmp_path):
     model = acclimate.load(copy)
     model.save(moved := tmp_path / "moved")
     assert (run_of(moved) / "verify.csv").read_bytes() == sheet.read_bytes()
-    with pytest.raises(InputError, match="--run"):
+    with pytest.raises(InputError, match="`run`"):
         pickle.loads(pickle.dumps(model)).verify(sheet)
     (moved / "README.md").write_text("My own card.")
     assert model.verify(sheet) == acclimate.load(moved).report["verdict"] != acclimate.load(copy).report["verdict"]

@@ -21,11 +21,11 @@ class OnnxModel(Model):
 
         from acclimate._export.onnx_loading import open_export
 
-        predictor, seen_texts = open_export(path)
+        predictor, memory = open_export(path)
         if device not in (None, "cpu"):
             warn(f"{path} is an ONNX export, so it runs on the CPU and not on {device!r}.")
         description = {"task": predictor.task.name, "labels": predictor.task.labels, "method": "ONNX export"}
-        super().__init__(Contents(description | {"seen_texts": seen_texts}, cast(Any, predictor), [], {}))
+        super().__init__(Contents(description | memory, cast(Any, predictor), [], {}))
         self._path = path
 
     def __reduce__(self) -> NoReturn:

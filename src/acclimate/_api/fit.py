@@ -13,6 +13,7 @@ from acclimate._api.model import Model
 from acclimate._api.own_model import OwnModel, is_on_hub
 from acclimate._atomic import require_free
 from acclimate._data.inputs import Inputs, options_by_role, read_inputs, split_sources
+from acclimate._data.keywords import keyword_errors
 from acclimate._data.reading import Data
 from acclimate._data.weights import WeightedRows
 from acclimate._distributed import connect, launched_processes
@@ -20,7 +21,7 @@ from acclimate._encoders.hub import HubError, fetch_file, is_cached, refuse_unre
 from acclimate._errors import InputError, TrainingError, warn
 from acclimate._fitting.validation import Backbones, plan_job, require_roles
 from acclimate._methods import check_method, get_method
-from acclimate._storage.contents import MANIFEST
+from acclimate._storage.contents import MANIFEST, Contents
 from acclimate._storage.run_folder import RunFolder, check_records_folder
 from acclimate._terminal import say
 from acclimate._training.stopping import Terminated, raising_on_sigterm
@@ -68,7 +69,7 @@ def _read(
     other = start._contents.description.get("other") if other is None else other
     return read_inputs(
         given,
-        options_by_role(read),
+        options_by_role(read, start._columns),
         task=start._known_task,
         labels=start.labels,
         label_sets=start._label_sets,
@@ -85,6 +86,13 @@ def _warn_of_unused(job: "Job", inputs: Inputs) -> None:
             warn(f"The method {job.method} does not train on the {role}.")
 
 
+def _with_reading(contents: Contents, job: "Job", inputs: Inputs) -> Contents:
+    """The model remembers how its data was read, and with --from how that model's was."""
+    label_map = (job.start.description.get("label_map", {}) if job.start else {}) | inputs.label_map
+    reading = {"input_columns": inputs.columns, "label_map": label_map}
+    return replace(contents, description=contents.description | reading)
+
+
 def _fit_into(out: Path, records: Path | None, job: "Job", inputs: Inputs, *, resume: bool, began: float) -> Model:
     from acclimate._fitting.run import reopen, run
     from acclimate._storage import model_folder
@@ -97,7 +105,7 @@ def _fit_into(out: Path, records: Path | None, job: "Job", inputs: Inputs, *, re
         else:
             on_main(lambda: require_free(out, folder=True))
             try:
-                contents = run(job, inputs, run_folder, resume=resume, began=began)
+                contents = _with_reading(run(job, inputs, run_folder, resume=resume, began=began), job, inputs)
                 saved = on_main(lambda: model_folder.save(contents, out, records, within=run_folder.checkpoints).run)
                 contents = replace(contents, run=saved)
             except (KeyboardInterrupt, Terminated, OSError, TrainingError) as error:
@@ -109,6 +117,7 @@ def _fit_into(out: Path, records: Path | None, job: "Job", inputs: Inputs, *, re
     return Model(replace(contents, folder=out.resolve()))
 
 
+@keyword_errors()
 def fit(
     source: Data | Sequence[Data] | None = None,
     *,
@@ -220,7 +229,7 @@ def fit(
 
     from acclimate._fitting import run as fitting
 
-    return Model(fitting.run(job, inputs, began=began))
+    return Model(_with_reading(fitting.run(job, inputs, began=began), job, inputs))
 
 
 def _is_published(name: str) -> bool:
@@ -236,6 +245,7 @@ def _is_published(name: str) -> bool:
     return False
 
 
+@keyword_errors()
 def load(
     path: str | os.PathLike[str],
     *,

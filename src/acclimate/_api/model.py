@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, cast
 from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
 from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import read_inputs
-from acclimate._data.options import ReadOptions
+from acclimate._data.keywords import keyword_errors
+from acclimate._data.options import ColumnNames, ReadOptions
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
-from acclimate._data.reading import Data, Reader, describe, read_labelled
+from acclimate._data.reading import Data, Reader
 from acclimate._errors import InputError, listed, warn
 from acclimate._evaluation.sure import check_precision, mark_sure, sure_threshold
 from acclimate._runtime.examples import Example, Prediction, count_labels
@@ -82,6 +83,7 @@ class Model:
         """The run's report.json, or without the run the model's, which quotes no text."""
         return cast(Report, self._contents.report)
 
+    @keyword_errors()
     def predict(
         self, data: Data, *, read: Mapping[str, Any] | None = None, precision: float | None = None
     ) -> list[Prediction]:
@@ -104,6 +106,7 @@ class Model:
             raise InputError(f"There is no file {data[:80]!r}. To predict for one text, pass it in a list.")
         return [result.prediction for result in self._renamed(read)._stream(self._entries(data, read), precision)]
 
+    @keyword_errors()
     def evaluate(
         self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
     ) -> Evaluation:
@@ -132,14 +135,12 @@ class Model:
                 f"The two models share no label: {listed(self.labels)} and {listed(against.labels)}. "
                 "Those of a transformers model can be renamed with --label-map OLD=NEW."
             )
-        options = (against if against and len(against._tasks) == 1 else self)._options(read)
-        examples = read_labelled(data, options, role="evaluation data", known_labels=self.labels)
+        reading = self if self._known_task or not against else against
+        reader = reading._reader(data, read, role="evaluation data", known_labels=self.labels)
+        examples = reader.examples(labelled=True)
         found = count_labels(examples)
         if unknown := [label for label in found if label not in self.labels]:
-            problem = (
-                f"The model knows the labels {listed(self.labels)}, "
-                f"but {describe(data, 'evaluation data')} has {listed(unknown)}"
-            )
+            problem = f"The model knows the labels {listed(self.labels)}, but {reader.name} has {listed(unknown)}"
             if len(unknown) == len(found):
                 raise InputError(f"{problem}. Join them with --label-map OLD=NEW.")
             warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
@@ -148,6 +149,7 @@ class Model:
         theirs = None if against is None else against._predict(examples)
         return self._scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
 
+    @keyword_errors()
     def suggest(
         self, data: Data, n: int = 50, *, read: Mapping[str, Any] | None = None, seed: int = 0
     ) -> list[Suggestion]:
@@ -173,6 +175,7 @@ class Model:
         seen = SeenTexts.of(self._contents.description)
         return cast(list[Suggestion], suggest(model._caching_predictor(), examples, n, seen, seed))
 
+    @keyword_errors()
     def verify(self, data: Data, *, read: Mapping[str, Any] | None = None) -> Verdict:
         """Measure the gain and the score on the target, from the run's verify.csv.
 
@@ -188,13 +191,20 @@ class Model:
             'helped'
         """
         from acclimate._storage.model_folder import save_reports
-        from acclimate._verify.verdict import verified_report
 
-        contents = replace(self._contents, report=verified_report(self._contents, data, self._options(read)))
+        contents = replace(self._contents, report=self._verified_report(data, read))
         save_reports(contents, self._contents)
         self._contents = contents
         return self.report["verdict"]
 
+    def _verified_report(self, data: Data, read: Mapping[str, Any] | None) -> dict[str, Any]:
+        from acclimate._verify.verdict import verified_report
+
+        options = self._options(read)
+        label_map = {**self._contents.description.get("label_map", {}), **options.label_map}
+        return verified_report(self._contents, data, replace(options, label_map=label_map))
+
+    @keyword_errors()
     def save(self, path: str | os.PathLike[str], *, run: str | os.PathLike[str] | None = None) -> None:
         """Write the model's folder, which holds none of your texts, and the folder of its run's records, which does.
 
@@ -209,6 +219,7 @@ class Model:
 
         self._contents = save(self._contents, Path(path), None if run is None else Path(run))
 
+    @keyword_errors()
     def export(self, path: str | os.PathLike[str], *, to: str, int8: bool = False, target: Data | None = None) -> float:
         """Write a folder that runs without Acclimate, with a model card.
 
@@ -270,12 +281,19 @@ class Model:
         """Under the label map of `read`, which renames only the labels of a user's own transformers model."""
         return self
 
+    @property
+    def _columns(self) -> list[ColumnNames]:
+        return list(self._contents.description.get("input_columns", ()))
+
     def _options(self, read: Mapping[str, Any] | None) -> ReadOptions:
-        options = replace(ReadOptions.parse(read), label_sets=self._label_sets)
+        options = replace(ReadOptions.parse(read), label_sets=self._label_sets, remembered=self._columns)
         return options if options.task in (self._known_task, *self._tasks) else options.for_model(self.task)
 
+    def _reader(self, data: Data, read: Mapping[str, Any] | None, **needs: Any) -> Reader:
+        return Reader(data, self._options(read), **needs)
+
     def _entries(self, data: Data, read: Mapping[str, Any] | None) -> Iterator[Entry]:
-        return Reader(data, self._options(read), labels=False).entries()
+        return self._reader(data, read, labels=False).entries()
 
     def _read_target(self, data: Data, read: Mapping[str, Any] | None) -> tuple["Model", list[Example]]:
         """The model for the task of some unlabelled data, and its examples."""

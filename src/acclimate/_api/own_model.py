@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from acclimate._api.model import Model
+from acclimate._data.columns import fold
 from acclimate._data.outputs import Result
 from acclimate._data.parts import Entry
+from acclimate._data.reading import Data, Reader
 from acclimate._data.values import parse_label
 from acclimate._encoders.hub import is_cached
-from acclimate._errors import InputError, listed
+from acclimate._errors import InputError, listed, warn
 from acclimate._runtime.examples import detect_task
 from acclimate._storage.contents import MANIFEST
 
@@ -62,6 +64,16 @@ class OwnModel(Model):
                 "Give each its own name, or map the data's labels onto them."
             )
         return self._with(self.task, labels)
+
+    def _reader(self, data: Data, read: Mapping[str, Any] | None, **needs: Any) -> Reader:
+        reader, options = super()._reader(data, read, **needs), self._options(read)
+        knows = options.task or options.pair_column is not None or any(old["pair"] for old in options.remembered)
+        if not knows and any(part.columns and fold(part.columns.pair) == "answer" for part in reader.parts):
+            warn(
+                f"{reader.name}: read each question with its answer, as a pair. If the model classifies single texts, "
+                "name their column with --text-column. To keep this reading, pass --task match."
+            )
+        return reader
 
     def _stream(self, entries: Iterable[Entry], precision: float | None = None) -> Iterator[Result]:
         if len(self._tasks) == 1:

@@ -11,8 +11,9 @@ from typer import Option
 
 from acclimate._cli import bench, cache, evaluate, export, fit, methods, rows, search, serve, suggest, verify
 from acclimate._cli.repeats import Command
+from acclimate._data.keywords import ON_COMMAND_LINE
 from acclimate._distributed import launched_processes
-from acclimate._errors import AcclimateWarning, InputError, TrainingError
+from acclimate._errors import AcclimateWarning, BadRowsError, InputError, TrainingError
 from acclimate._terminal import print_lines, say
 from acclimate._training.stopping import raising_on_sigterm
 from acclimate._version import __version__
@@ -48,8 +49,12 @@ def main(arguments: list[str] | None = None) -> None:
     with warnings.catch_warnings(), raising_on_sigterm():
         warnings.simplefilter("always", AcclimateWarning)
         warnings.showwarning = _show_warning
+        token = ON_COMMAND_LINE.set(True)
         try:
             app(arguments, prog_name="acclimate")
         except (InputError, TrainingError, OSError) as error:
-            say(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
+            message = " ".join([f"error: {error}", *getattr(error, "__notes__", ())])
+            say(*message.split("\n") if isinstance(error, BadRowsError) else [message])
             sys.exit(2 if isinstance(error, InputError) else 1)
+        finally:
+            ON_COMMAND_LINE.reset(token)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,12 +30,16 @@ def _tally(results: Iterable[Result], counts: list[int]) -> Iterator[Result]:
         yield result
 
 
-def _task_of(folder: Path) -> str | None:
-    """Of a model folder, without importing torch, so that bad input is refused at once."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        if (task := json.loads((folder / "acclimate.json").read_bytes())["task"]) in TASKS:
-            return task
-    return None
+def _options_for(folder: Path, given: ReadOptions) -> ReadOptions | None:
+    """For a model folder, without importing torch, so that bad input is refused at once."""
+    from acclimate._storage.memory import memory_of
+
+    try:
+        manifest = json.loads((folder / "acclimate.json").read_bytes())
+        task, columns = manifest["task"], memory_of(manifest)["input_columns"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return replace(given, remembered=columns).for_model(task) if task in TASKS else None
 
 
 @reads()
@@ -54,8 +58,10 @@ def predict(
         check_output(out, SUFFIXES)
     documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
     open_model = cache(lambda: api.load(folder, device=device, engine=engine)._renamed(read))
-    options = ReadOptions.parse(read).for_model(task) if (task := _task_of(folder)) else open_model()._options(read)
-    reader = Reader(path, options, labels=False, documents=documents)
+    if options := _options_for(folder, ReadOptions.parse(read)):
+        reader = Reader(path, options, labels=False, documents=documents)
+    else:
+        reader = open_model()._reader(path, read, labels=False, documents=documents)
     given, counts = survey(reader) | ({"sure"} if precision else set()), [0, 0]
     model = open_model()
     results = _tally(model._stream(reader.entries(), precision), counts)

@@ -1,6 +1,7 @@
 """The command that turns a labelled verify.csv into a verdict."""
 
 import shlex
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +12,7 @@ from acclimate._api import fit as api
 from acclimate._api.model import Model
 from acclimate._cli.flags import Folder
 from acclimate._errors import InputError
+from acclimate._storage.contents import MANIFEST
 from acclimate._terminal import print_json, print_lines, say
 
 
@@ -61,6 +63,11 @@ def verify(
     if not path.exists():
         raise InputError(f"There is no file {path}. Give verify.csv, which `fit` writes to OUT.run if it has --target.")
     read = {"label_column": label_column, "text_column": text_column, "encoding": encoding}
+    if (folder / MANIFEST).is_file():  # A bad sheet is refused before any encoder is loaded.
+        from acclimate._storage import model_folder
+
+        with warnings.catch_warnings(action="ignore"):  # `verify` gives them again.
+            Model(model_folder.load(folder, None, run))._verified_report(path, read)
     model = api.load(folder, device="cpu", run=run)
     verdict = model.verify(path, read=read)
     if as_json:

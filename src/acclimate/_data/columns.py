@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from acclimate._data.options import Request
 from acclimate._errors import InputError, listed, warn
+from acclimate._seeds import digest
 
 # As `fold` spells them.
 _TEXT_NAMES = ("text", "sentence", "review", "content", "body")
@@ -28,6 +29,7 @@ SENTENCE_NUMBERS = ("sentence #", "sentence#", "sentenceid", "sentenceidx", "sen
 _OTHER_NAMES = ("labels", "events", "tokens", "nertags", "annotationid", *SENTENCE_NUMBERS)
 _KNOWN_NAMES = {*_TEXT_NAMES, *_LABEL_NAMES, *(name for pair in _PAIR_NAMES for name in pair), *_OTHER_NAMES}
 _MOST_COLUMNS = 16_384  # As in Excel.
+_ONE_WORD = re.compile(r"[\w.-]{1,30}", re.ASCII)
 _BOOKKEEPING = re.compile(r"id|idx|index|docid|domain|pickweight|column0|unnamed: 0|__indexlevel0__")
 
 
@@ -69,12 +71,22 @@ def asked_names(request: Request) -> set[str]:
     return {fold(choice) for choice in request.choices if as_index(choice) is None}
 
 
+def _hidden(name: str) -> str:
+    return f"(hidden:{digest(fold(name))[:10]})"
+
+
+def stored_name(name: str, header: Sequence[str], request: Request) -> str:
+    """As a model remembers it. A first row can pass for a header, so a name that could be a text is only a hash."""
+    return name if _ONE_WORD.fullmatch(name) and known_names(header, request) else _hidden(name)
+
+
 def known_names(cells: Iterable[str], request: Request) -> set[str]:
     """The usual, requested or remembered column names among `cells`."""
     fitted = (name for old in request.remembered for name in (*old["text"], old["pair"], old["label"]) if name)
     known = {*_KNOWN_NAMES, *asked_names(request), *map(fold, fitted)}
     longest = max(map(len, known)) + 100  # Folding a whole document would be wasted work.
-    return {fold(cell) for cell in islice(cells, _MOST_COLUMNS) if len(cell) < longest} & known
+    short = (cell for cell in islice(cells, _MOST_COLUMNS) if len(cell) < longest)
+    return {fold(cell) for cell in short if fold(cell) in known or (request.remembered and _hidden(cell) in known)}
 
 
 def with_remembered(names: Sequence[str], request: Request, source: str) -> Request:
@@ -82,15 +94,16 @@ def with_remembered(names: Sequence[str], request: Request, source: str) -> Requ
     if request.text_columns:
         return request
     folded, lacking = set(map(fold, names)), None
+    revealed = {_hidden(name): name for name in names}
     for old in request.remembered:
         wanted = [*old["text"], *filter(None, [old["pair"]])]
-        missing = [name for name in wanted if fold(name) not in folded]
+        missing = [name for name in wanted if fold(revealed.get(name, name)) not in folded]
         if not missing:
             labels = (item["label"] for item in request.remembered if item["text"] == old["text"] and item["label"])
-            label = next((label for label in labels if fold(label) in folded), None)
-            chosen = {"pair_column": old["pair"], "label_column": label}
+            label = next((own for label in labels if fold(own := revealed.get(label, label)) in folded), None)
+            chosen = {"pair_column": revealed.get(old["pair"], old["pair"]), "label_column": label}
             kept = {key: value for key, value in chosen.items() if getattr(request, key) is None}
-            return replace(request, text_column=old["text"], **kept)
+            return replace(request, text_column=[revealed.get(name, name) for name in old["text"]], **kept)
         if len(missing) < len(wanted):
             lacking = lacking or f"{listed(wanted)}, but {source} lacks {listed(missing)}"
     # Bare texts and the picks of `suggest` hold the whole text under `text`.

@@ -37,6 +37,7 @@ class Inputs:
     sources: list[Source] = field(default_factory=list, compare=False)  # In the order given.
     columns: list[ColumnNames] = field(default_factory=list, compare=False)  # For `ReadOptions.remembered`.
     dropped: list[str] = field(default_factory=list, compare=False)  # The model's labels that the label map drops.
+    label_map: dict[str, str] = field(default_factory=dict, compare=False)  # For labels of the target.
 
     def source_of(self, example: Example) -> int:
         return next((at for at, source in enumerate(self.sources) if example.domain in source.domains), 0)
@@ -146,7 +147,8 @@ def read_inputs(
     columns = [names for reader in reversed(readers) for names in reader.column_names]
     columns += next(iter(options.values())).remembered
     columns = [names for at, names in enumerate(columns) if names not in columns[:at]]
-    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, columns, dropped, other=other)
+    reading = columns, dropped, options.get("shots", ReadOptions()).renames
+    return Inputs(task, list(labels), examples, summaries, bool(label_sets), sources, *reading, other=other)
 
 
 def _warn_of_labels(examples: Mapping[str, list[Example]], known: Collection[str]) -> None:

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from acclimate._data.columns import stored_name
 from acclimate._data.formats.detection import open_path
 from acclimate._data.formats.frames import open_python
 from acclimate._data.labels import (
@@ -84,12 +85,13 @@ class Reader:
     @property
     def column_names(self) -> list[ColumnNames]:
         """The named columns that were read, to be given to a later input as `ReadOptions.remembered`."""
-        found = {
-            (columns.texts, columns.pair, columns.label if columns.label in part.names else None): None
-            for part in self.parts
-            if (columns := part.columns) and all(n in part.names and not _NUMBERED.fullmatch(n) for n in columns.texts)
-        }
-        return [{"text": list(texts), "pair": pair, "label": label} for texts, pair, label in found]
+        found = {}
+        for part in self.parts:
+            if (columns := part.columns) and all(n in part.names and not _NUMBERED.fullmatch(n) for n in columns.texts):
+                read = (*columns.texts, columns.pair, columns.label if columns.label in part.names else None)
+                *texts, pair, label = (name and stored_name(name, part.names, self._request) for name in read)
+                found[read] = {"text": texts, "pair": pair, "label": label}
+        return list(found.values())
 
     def _name_of(self, part: Part) -> str:
         return part.file.name if part.file else self.name

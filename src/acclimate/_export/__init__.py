@@ -60,21 +60,22 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool, texts: Sequ
     import torch
 
     from acclimate._report.card import model_card
+    from acclimate._storage.memory import memory_of
 
     check_request(path, to, int8=int8)
-    predictor, seen = contents.predictor, contents.description.get("seen_texts")
+    predictor, memory = contents.predictor, memory_of(contents.description)
     for member in predictor.members:
         _require_exportable(member.encoder)
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
         if to == "onnx":
             from acclimate._export.onnx_folder import write_onnx
 
-            agreement = write_onnx(predictor, seen, folder, int8=int8)
+            agreement = write_onnx(predictor, memory, folder, int8=int8)
             share, facts = agreement.same_share, {"agreement": agreement, "int8": int8}
         else:
             from acclimate._export.transformers_folder import write_transformers
 
-            written = write_transformers(predictor, seen, texts, folder)
+            written = write_transformers(predictor, memory, texts, folder)
             share, facts = written.share, written._asdict()
         usage = _usage(to=to, unit=predictor.task.unit, **facts)
         card = model_card(contents.description, contents.report, predictor, library=to, usage=usage)

@@ -86,7 +86,7 @@ def _check(predictor: NetworkPredictor, about: Mapping[str, Any], folder: Path, 
     return require_agreement(predictor.task, examples, expected, found, "int8" if int8 else "exact")
 
 
-def write_onnx(predictor: NetworkPredictor, seen_texts: object, folder: Path, *, int8: bool) -> Agreement:
+def write_onnx(predictor: NetworkPredictor, memory: dict[str, Any], folder: Path, *, int8: bool) -> Agreement:
     if any(member.reads_documents for member in predictor.members):
         warn("The export reads words as an adapted tagger does, and not as pipeline does, so some spans can differ.")
         predictor = predictor.map_heads(lambda head: head)
@@ -104,7 +104,7 @@ def write_onnx(predictor: NetworkPredictor, seen_texts: object, folder: Path, *,
         for own in folders:
             _save_graph(quantise(own / GRAPH), own)
         agreement = _check(predictor, about := _describe(predictor, folders), folder, int8=True)
-    text = json.dumps(about | {"seen_texts": seen_texts}, indent=2, ensure_ascii=False)
+    text = json.dumps(about | memory, indent=2, ensure_ascii=False)
     (folder / ABOUT).write_text(text + "\n", encoding="utf-8")
     _save_code(folder)
     return agreement

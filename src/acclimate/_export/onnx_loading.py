@@ -11,6 +11,7 @@ from acclimate._runtime.examples import Example
 from acclimate._runtime.exported import ABOUT, load_predictor
 from acclimate._runtime.onnx_encoder import OnnxEncoder
 from acclimate._runtime.predictor import Predictor
+from acclimate._storage.memory import memory_of
 from acclimate._storage.upgrade import upgrade_export
 
 
@@ -36,12 +37,12 @@ def _check(predictor: Predictor[OnnxEncoder]) -> None:
         raise ValueError(f"the numbers in {ABOUT} give no scores")
 
 
-def open_export(path: Path) -> tuple[Predictor[OnnxEncoder], object]:
-    """The predictor, and the fingerprints of the texts that it has learned."""
+def open_export(path: Path) -> tuple[Predictor[OnnxEncoder], dict[str, Any]]:
+    """The predictor, and what it remembers of its data."""
     try:
         about = _read_about(path)
         _check(predictor := load_predictor(path, about))
-        return predictor, about["seen_texts"]
+        return predictor, memory_of(about)
     except InputError:
         raise
     except Exception as error:  # tokenizers and onnxruntime raise nothing narrower for a bad file.

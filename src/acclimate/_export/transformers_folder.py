@@ -58,19 +58,19 @@ def _distilled(predictor: NetworkPredictor, texts: Sequence[Example]) -> tuple[N
     return distil(predictor, texts)
 
 
-def _save(model: Any, predictor: NetworkPredictor, seen_texts: object, folder: Path) -> None:
+def _save(model: Any, predictor: NetworkPredictor, memory: dict[str, Any], folder: Path) -> None:
     table, by_token = model.get_input_embeddings(), predictor.task.unit == "word"
     if copied := save_tokenizer(predictor.members[0].encoder, folder, table.num_embeddings, by_token=by_token):
         table.weight = nn.Parameter(torch.cat([table.weight, table.weight[copied]]))
         model.config.vocab_size = len(table.weight)
-    model.config.update({"seen_texts": seen_texts})
+    model.config.update(memory)
     model.save_pretrained(folder)
     for file in folder.glob("*.safetensors"):  # safetensors writes for its owner alone.
         file.chmod((folder / "config.json").stat().st_mode)
 
 
 def write_transformers(
-    predictor: NetworkPredictor, seen_texts: object, texts: Sequence[Example], folder: Path
+    predictor: NetworkPredictor, memory: dict[str, Any], texts: Sequence[Example], folder: Path
 ) -> Written:
     task, (training, held_out) = predictor.task, split_texts(texts)
     if all(obstacles := [find_obstacle(task, member.encoder) for member in predictor.members]):
@@ -83,7 +83,7 @@ def write_transformers(
     else:
         standard, steps = _distilled(predictor, training)
     with quietly():
-        _save(build_standard(standard, training), standard, seen_texts, folder)
+        _save(build_standard(standard, training), standard, memory, folder)
     network = standard.members[0].encoder.network
     work = _MEASURING_WORK if steps is None else WORK[network.device.type]
     measured = affordable(standard.members[0].encoder, held_out or sample_examples(predictor), work)

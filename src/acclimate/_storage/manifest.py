@@ -11,6 +11,7 @@ from acclimate._encoders.dense import ALL_ACTIVATIONS
 from acclimate._errors import listed
 from acclimate._runtime.examples import TASKS, UNITS
 from acclimate._storage.contents import MANIFEST
+from acclimate._storage.memory import Memory
 
 _LARGEST = 1e30  # Sums and shares of such numbers still fit in float32.
 _WIDEST = 2**20  # A network is built before its weights are compared with it.
@@ -64,12 +65,7 @@ class _Calibration(BaseModel):
     offsets: tuple[_Number, ...]
 
 
-class _SeenTexts(BaseModel):
-    salt: str
-    fingerprints: Annotated[str, Field(pattern="^([0-9a-f]{10})*$")]
-
-
-class Manifest(BaseModel):
+class Manifest(Memory, BaseModel):
     task: Annotated[str, _one_of(TASKS)]
     labels: list[str]
     task_options: dict[str, Any]  # The keywords of `build_task`.
@@ -82,7 +78,7 @@ class Manifest(BaseModel):
     backbones: list[str] = []
     run_id: str | None = None
     holds_run: StrictBool = False
-    seen_texts: _SeenTexts | None = None
+    label_map: dict[str, str] = {}
     files: list[str]
     adds_logits: StrictBool
     calibration: _Calibration | None = None

@@ -160,16 +160,16 @@ def _find_run(manifest: Manifest, path: Path, given: Path | None) -> tuple[Path 
     return path.resolve() if manifest.holds_run else None, {}
 
 
-def _load_predictor(manifest: Manifest, path: Path, device: torch.device) -> NetworkPredictor:
+def _load_predictor(manifest: Manifest, path: Path, device: torch.device | None) -> NetworkPredictor:
     task, stored = build_task(manifest.task, manifest.labels, **manifest.task_options), manifest.calibration
     if stored and len(stored.offsets) != task.tag_count:
         raise ValueError(f"the offsets of calibration in {MANIFEST} must be {task.tag_count} numbers")
-    members = [load_member(entry, task, path, device) for entry in manifest.members]
+    members = [load_member(entry, task, path, device) for entry in manifest.members] if device else []
     calibration = Calibration(stored.factor, stored.offsets) if stored else None
     return Predictor(task, members, manifest.adds_logits, calibration)
 
 
-def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
+def _load(path: Path, device: torch.device | None, run_path: Path | None) -> Contents:
     stored = upgrade.manifest(_read_json(path / MANIFEST), path)
     records, names = _find_run(parse_manifest(stored), path, run_path)
     stored = renamed(stored, names)
@@ -185,8 +185,8 @@ def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
     )
 
 
-def load(path: Path, device: torch.device, run_path: Path | None = None) -> Contents:
-    """The model, with its run if that is at `run_path` or beside it."""
+def load(path: Path, device: torch.device | None, run_path: Path | None = None) -> Contents:
+    """The model, with its run if that is at `run_path` or beside it. With no device, it is without its networks."""
     if not (path / MANIFEST).is_file():
         raise InputError(
             f"{path} is not a model folder: it has no {MANIFEST}, nor the config.json of a transformers model. "

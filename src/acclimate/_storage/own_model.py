@@ -33,6 +33,7 @@ from acclimate._runtime.examples import Example
 from acclimate._runtime.predictor import Member, Predictor
 from acclimate._runtime.tasks import build_task
 from acclimate._storage.contents import Contents
+from acclimate._storage.memory import memory_of
 
 _SAMPLES = ("The soup was fine, but our bread was awful.", "Troops left Paris.")  # One is padded.
 _LARGEST_GAP = 1e-3  # Of a probability.
@@ -159,4 +160,9 @@ def load(name: str, device: torch.device) -> Contents:
         "settings": {},
         "inputs": {},
     }
-    return Contents(description, predictor, [], {})
+    try:
+        return Contents(description | memory_of(model.config.to_dict()), predictor, [], {})
+    except ValueError as error:
+        raise InputError(
+            f"seen_texts or input_columns in config.json of {name} is damaged. Export it again."
+        ) from error

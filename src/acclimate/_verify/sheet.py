@@ -15,10 +15,11 @@ from acclimate._data.parts import Entry
 from acclimate._data.reading import Data, Reader
 from acclimate._data.values import plain
 from acclimate._data.writing import write_table
-from acclimate._errors import InputError, listed
+from acclimate._errors import BadRowsError, InputError, listed
 from acclimate._runtime.examples import Example
 from acclimate._runtime.tasks import Task
 from acclimate._seeds import digest
+from acclimate._terminal import printable
 from acclimate._verify.cells import FORMS
 from acclimate._verify.sample import Sample
 
@@ -116,7 +117,8 @@ def _refuse(name: str, faults: Sequence[str]) -> None:
         raise InputError(faults[0])
     if faults:
         rest = [f"And {len(faults) - _MOST_SHOWN} more."] if len(faults) > _MOST_SHOWN else []
-        raise InputError("\n".join([f"{name} has {len(faults)} rows to mend:", *faults[:_MOST_SHOWN], *rest]))
+        lines = [f"{name} has {len(faults)} rows to mend:", *faults[:_MOST_SHOWN], *rest]
+        raise BadRowsError("\n".join(map(printable, lines)))
 
 
 def read_sheet(data: Data, options: ReadOptions, sample: Sample, task: Task) -> dict[int, Example]:
