@@ -109,12 +109,27 @@ def test_without_shots_the_thresholds_are_set_on_the_target(bert):
     assert model.evaluate(rare(120, 2))["per_class"]["pos"]["recall"] > 0.6
 
 
-def test_spans_are_judged_by_the_metric_and_have_no_sure_rows(bert):
+def test_spans_are_judged_by_the_metric_and_each_is_sure_or_not(bert, cli, tmp_path):
     source, shots = toys.examples("events", "source", 40), toys.examples("events", "target", 16)
     model = fit(bert, source, shots=shots, metric="macro-f1")
     assert (model.report["verdict"]["metric"], model.report["confidence"]["calibrated"]) == ("macro-f1", True)
-    with pytest.raises(acclimate.InputError, match="one score for each row"):
-        model.predict(shots, precision=0.9)
+    held_out = [json.loads(line) for line in model._contents.files["held-out.jsonl"].splitlines()]
+    per_class = model.report["target"]["per_class"].values()
+    assert len(held_out) == sum(own["predicted"] for own in per_class)
+    assert sum(column(held_out, "right")) == pytest.approx(sum(own["recall"] * own["support"] for own in per_class))
+    # Twenty right answers from the median score up, and only errors below it.
+    scores = sorted(span["score"] for row in model.predict(shots) for span in row["events"])
+    middle = scores[len(scores) // 2]
+    evidence = [{"score": middle, "right": True, "weight": 1}, {"score": 0, "right": False, "weight": 1}] * 20
+    model.save(tmp_path / "m")
+    toys.write_jsonl(tmp_path / "m" / "held-out.jsonl", evidence)
+    command = ("predict", tmp_path / "m", toys.write_jsonl(tmp_path / "t.jsonl", shots), "--precision", 0.8)
+    _, out, err = cli(*command)
+    spans = [span for line in out.splitlines() for span in json.loads(line)["events"]]
+    assert column(spans, "sure") == [span["score"] >= middle for span in spans]
+    assert set(column(spans, "sure")) == {True, False}
+    assert f"{sum(column(spans, 'sure'))} of {len(scores)} spans" in err
+    assert cli(*command, "--out", tmp_path / "p.conll")[0] == 2
 
 
 def test_a_label_set_is_sure_as_a_whole(bert):
@@ -168,15 +183,17 @@ def test_missing_or_damaged_evidence_is_refused(folder, tmp_path):
 def test_bench_scores_by_the_metric_in_tables_of_their_own(cli, bert, tmp_path, monkeypatch):
     monkeypatch.setattr("acclimate._bench.tables.draw_plots", lambda *args: [])
     (shift := tmp_path / "a-to-b").mkdir()
-    for seed, role in enumerate(("source", "shots", "test")):
+    for seed, role in enumerate(("source", "shots")):
         toys.write_jsonl(shift / f"{role}.jsonl", rare(36, seed))
+    test = [row | {"text": f"{row['text']} ."} for row in rare(36, 2)]  # `evaluate` leaves out learned texts.
+    toys.write_jsonl(shift / "test.jsonl", test)
     flags = ["bench", "shifts", "--out", tmp_path / "out", "--backbone", bert, "--set=tune=false"]
     status, out, _ = cli(*flags, "--data", shift, "--methods", "auto,linear-probe", "--metric", "macro-f1")
     (table,) = json.loads((tmp_path / "out" / "shifts.json").read_text())["tables"]
     scores = {row["system"]: row["mean"]["score"] for row in table["rows"]}
     probe = fit(bert, rare(36, 0), {"dev_share": 0}, shots=rare(36, 1), method="linear-probe")
     assert (status, "(macro F1)" in out) == (0, True)
-    assert scores["linear-probe"] == pytest.approx(100 * probe.evaluate(rare(36, 2))["macro_f1"], abs=1e-3)
+    assert scores["linear-probe"] == pytest.approx(100 * probe.evaluate(test)["macro_f1"], abs=1e-3)
     assert "--metric macro-f1" in cli(*flags, "--tables-only")[2]
 
 

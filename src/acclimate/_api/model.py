@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
 from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
+from acclimate._data.checks import without_seen
 from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import read_inputs
 from acclimate._data.keywords import keyword_errors
@@ -92,7 +93,7 @@ class Model:
         Args:
             data: A path, a DataFrame, a `datasets.Dataset`, or a list of texts, pairs of texts or dicts.
             read: Reading options, such as `{"text_column": "body"}`.
-            precision: A rate such as 0.95. Each row gains `sure`, and the sure rows are right at that rate.
+            precision: A rate such as 0.95. Each row, or span, gains `sure`, and the sure ones are right at that rate.
 
         Returns:
             One row for each example, in order.
@@ -108,14 +109,15 @@ class Model:
 
     @keyword_errors()
     def evaluate(
-        self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None
+        self, data: Data, *, read: Mapping[str, Any] | None = None, against: "Model | None" = None, errors: bool = False
     ) -> Evaluation:
-        """Score the model on labelled examples.
+        """Score the model on labelled examples, less those that it has trained on. Each counts by its `pick_weight`.
 
         Args:
             data: Labelled examples, in any form that `predict` takes.
             read: Reading options, such as `{"label_column": "stars"}`.
             against: A second model, for a paired test on the same examples.
+            errors: Whether to list the rows that it got wrong, surest first, under `errors`.
 
         Returns:
             The scores, their interval, the scores by class and the confusion matrix.
@@ -123,9 +125,16 @@ class Model:
         Example:
             >>> model.evaluate("test.csv", against=acclimate.load("production"))["against"]["difference"]
         """
-        return cast(Evaluation, self._renamed(read)._evaluate(data, read, against and against._renamed(read)))
+        model, against = self._renamed(read), against and against._renamed(read)
+        examples = model._read_gold(data, read, against)
+        examples, seen = without_seen(examples, [own._contents.description for own in (model, against) if own])
+        ours, theirs = model._predict(examples), against._predict(examples) if against else None
+        scores = model._scoring.evaluate(examples, ours, model.labels, theirs) | ({"trained_on": seen} if seen else {})
+        if errors:
+            scores["errors"] = model._scoring.errors(examples, ours, model._task.field)
+        return cast(Evaluation, scores)
 
-    def _evaluate(self, data: Data, read: Mapping[str, Any] | None, against: "Model | None") -> dict[str, Any]:
+    def _read_gold(self, data: Data, read: Mapping[str, Any] | None, against: "Model | None") -> list[Example]:
         if against is not None and not set(against._tasks) & set(self._tasks):
             raise InputError(f"Cannot compare a model for the task {self.task!r} with one for {against.task!r}.")
         if against is not None and against._label_sets != self._label_sets:
@@ -146,8 +155,7 @@ class Model:
             warn(f"{problem} too. Those count as errors, unless you join or drop them with --label-map.")
         if unreachable := self._task.count_unreachable(examples):
             warn(f"{unreachable} spans overlap another or end inside a word. They count as missed.")
-        theirs = None if against is None else against._predict(examples)
-        return self._scoring.evaluate(examples, self._predict(examples), self.labels, theirs)
+        return examples
 
     @keyword_errors()
     def suggest(

@@ -22,6 +22,7 @@ class Verdict(TypedDict):
     evidence: NotRequired[str]
     labelled: NotRequired[int]
     old_classes: NotRequired[dict[str, Any]]
+    all_rounds: NotRequired[dict[str, Any]]
     encoder: NotRequired[dict[str, Any]]
     signals: NotRequired[dict[str, float]]
 
@@ -59,6 +60,9 @@ class Evaluation(TypedDict):
     f1: NotRequired[float]
     identification: NotRequired[dict[str, float]]  # For spans: the same three, whatever a span's type.
     groups: NotRequired[int]
+    trained_on: NotRequired[int]  # Rows whose text a model has learned. They are scored only if there are no others.
+    weighted: NotRequired[bool]  # Rates count each row by its `pick_weight`.
+    errors: NotRequired[list[dict[str, Any]]]  # Only if asked for.
     confusion: NotRequired[dict[str, Any]]
     against: NotRequired[dict[str, Any]]  # The other model's `score`, and the `difference`, `interval` and `p_value`.
 

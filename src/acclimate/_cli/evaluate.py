@@ -10,12 +10,14 @@ from typer import Option
 
 from acclimate._api import fit as api
 from acclimate._cli.flags import Device, Engine, File, Folder, reads
+from acclimate._data.writing import check_output, write_rows
 from acclimate._report.sources import too_few_source_examples
-from acclimate._terminal import print_lines
+from acclimate._terminal import print_lines, say
 
 _HEADLINES = ("examples", "accuracy", "macro_f1", "precision", "recall", "f1")
 _WIDEST_MATRIX = 100  # In columns of the terminal. A wider one wraps, and a list is easier to read.
 _LISTED_CONFUSIONS = 15
+_ERRORS = "A new .csv or .jsonl file for the rows that it got wrong, surest first."
 
 
 def print_scores(scores: Mapping[str, float], prefix: str = "") -> None:
@@ -82,6 +84,10 @@ def _detail_lines(scores: Mapping[str, Any]) -> Iterator[str]:
     metric, nothing = ("f1", "(no span)") if "f1" in scores else ("accuracy", "(no prediction)")
     low, high = scores["interval"]
     yield f"{metric} {LEVEL:.0%} interval: {low:.4f} to {high:.4f}"
+    if "trained_on" in scores:
+        yield f"trained on: {scores['trained_on']} (these rows are scored only if there are no others)"
+    if "weighted" in scores:
+        yield "weighted: the rates count each row by its pick_weight"
     if "groups" in scores:
         yield f"groups: {scores['groups']} (rows with the same first text are not separate evidence)"
     for name, value in scores.get("identification", {}).items():
@@ -110,14 +116,20 @@ def evaluate(
     against: Annotated[
         Path | None, Option(help="A second model, to test the difference on the same examples.", metavar="MODEL")
     ] = None,
+    errors: Annotated[Path | None, Option(help=_ERRORS, metavar="FILE")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     device: Device = None,
     engine: Engine = "auto",
 ) -> None:
     """Score a model on labelled examples."""
+    if errors:
+        check_output(errors)
     model = api.load(folder, device=device, engine=engine)
     other = None if against is None else api.load(against, device=device, engine=engine)
-    scores = model.evaluate(path, read=read, against=other)
+    scores = model.evaluate(path, read=read, against=other, errors=errors is not None)
+    if errors:
+        write_rows(wrong := scores.pop("errors"), errors)
+        say(f"Wrote the {len(wrong)} rows that the model got wrong to {errors}.")
     if as_json:
         print_lines(json.dumps(scores))
     else:

@@ -15,18 +15,19 @@ from acclimate._data.checks import warn_of_odd_labels
 from acclimate._data.options import ReadOptions
 from acclimate._data.outputs import BRAT_SUFFIXES, SUFFIXES, Result, survey, write_predictions
 from acclimate._data.reading import Reader, read_examples
-from acclimate._data.writing import check_output
+from acclimate._data.writing import ROW_SUFFIXES, check_output
 from acclimate._evaluation.sure import check_precision, describe_share
 from acclimate._runtime.examples import TASKS, count_labels
 from acclimate._terminal import print_json, say
 
 _OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
-_PRECISION = "Mark as sure the rows that are right at this rate, such as 0.95."
+_PRECISION = "Mark as sure the rows or spans that are right at this rate, such as 0.95."
 
 
 def _tally(results: Iterable[Result], counts: list[int]) -> Iterator[Result]:
     for result in results:
-        counts[result.prediction.get("sure", False)] += 1
+        for answer in result.prediction.get("events", [result.prediction]):
+            counts[answer.get("sure", False)] += 1
         yield result
 
 
@@ -55,15 +56,16 @@ def predict(
     """Write one prediction for each example, in order, as JSON Lines."""
     check_precision(precision)
     if out is not None:
-        check_output(out, SUFFIXES)
+        check_output(out, ROW_SUFFIXES if precision else SUFFIXES)  # The others have no place for the mark.
     documents = out is not None and out.suffix.lower() in BRAT_SUFFIXES
     open_model = cache(lambda: api.load(folder, device=device, engine=engine)._renamed(read))
     if options := _options_for(folder, ReadOptions.parse(read)):
         reader = Reader(path, options, labels=False, documents=documents)
     else:
         reader = open_model()._reader(path, read, labels=False, documents=documents)
-    given, counts = survey(reader) | ({"sure"} if precision else set()), [0, 0]
-    model = open_model()
+    given, counts, model = survey(reader), [0, 0], open_model()
+    if precision and model._scoring.answer == "row":
+        given.add("sure")
     results = _tally(model._stream(reader.entries(), precision), counts)
     if out is None:
         for result in results:
@@ -73,7 +75,7 @@ def predict(
 
         write_predictions(results, out, reader, given, model.task, model._task.field, model.labels, split_words)
     if precision:
-        say(describe_share(counts, precision))
+        say(describe_share(counts, precision, model._scoring.answer))
 
 
 @reads()

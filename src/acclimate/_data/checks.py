@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
+from acclimate._data.hashes import SeenTexts
 from acclimate._errors import listed, warn
 from acclimate._runtime.examples import Example, count_labels
 
@@ -47,6 +49,18 @@ def warn_of_conflicts(examples: list[Example], role: str) -> None:
             f"{len(texts):,} texts occur in the {role} with different labels, the first {texts[0][:60]!r}. "
             "Each row is learned as it is, so keep the right one and remove the others."
         )
+
+
+def without_seen(examples: list[Example], manifests: Sequence[Mapping[str, Any]]) -> tuple[list[Example], int]:
+    """The examples that none of these models has trained on, or all if none would be left, and the others' number."""
+    learned, whose = list(map(SeenTexts.of, manifests)), "The model" if len(manifests) == 1 else "One of the models"
+    fresh = [example for example in examples if not any(example in own for own in learned)]
+    if not fresh:
+        warn(f"{whose} has trained on all {len(examples)} texts, so the scores are too high. Score it on other texts.")
+    elif len(fresh) < len(examples):
+        seen = len(examples) - len(fresh)
+        warn(f"{whose} has trained on {seen} of the {len(examples)} texts, so the scores leave those out.")
+    return fresh or examples, len(examples) - len(fresh)
 
 
 def warn_of_shared_texts(training: Iterable[Example], evaluation: list[Example], name: str) -> None:

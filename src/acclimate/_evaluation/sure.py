@@ -38,27 +38,26 @@ def _read(text: str) -> "HeldOut":
     return found
 
 
-def _shortfall(held_out: "HeldOut", precision: float, role: str) -> str:
+def _shortfall(held_out: "HeldOut", precision: float, role: str, answer: str) -> str:
     from acclimate._evaluation.precision import count_missing, fewest_examples
 
-    evidence, rate = f"{len(held_out.scores)} {ROLE_TITLES[role]}", f"{100 * precision:g}%"
+    among = "" if answer == "row" else f"{answer}s in "
+    evidence, rate = f"{len(held_out.scores)} {among}{ROLE_TITLES[role]}", f"{100 * precision:g}%"
     if (missing := count_missing(held_out, precision)) is None:
         return (
-            f"No row is marked sure: on its {evidence}, even the model's surest predictions are not right {rate} of "
-            "the time. Ask for a lower precision, or improve the model with more shots."
+            f"No {answer} is marked sure: on its {evidence}, even the model's surest predictions are not right {rate} "
+            "of the time. Ask for a lower precision, or improve the model with more shots."
         )
     return (
-        f"No row is marked sure: {evidence} are too few to support a precision of {rate}, which takes at least "
+        f"No {answer} is marked sure: {evidence} are too few to support a precision of {rate}, which takes at least "
         f"{fewest_examples(precision)} without an error. It needs about {missing} more like them. {_HOW_TO_LABEL}"
     )
 
 
 def sure_threshold(precision: float, scoring: "Scoring", report: Mapping[str, Any], files: Mapping[str, str]) -> float:
-    """The least confidence of a sure row. It is infinite, with a warning, if the evidence supports none."""
+    """The least confidence of a sure row or span. It is infinite, with a warning, if the evidence supports none."""
     from acclimate._evaluation.precision import find_threshold
 
-    if not scoring.scores_rows:
-        raise InputError("--precision needs one score for each row, and this model gives several. Filter by those.")
     about = report.get("confidence")
     if not isinstance(about, dict) or (role := about.get("held_out")) not in list(ROLE_TITLES) or HELD_OUT not in files:
         raise InputError(
@@ -67,7 +66,7 @@ def sure_threshold(precision: float, scoring: "Scoring", report: Mapping[str, An
         )
     held_out = _read(files[HELD_OUT])
     if (threshold := find_threshold(held_out, precision)) is None:
-        warn(_shortfall(held_out, precision, role))
+        warn(_shortfall(held_out, precision, role, scoring.answer))
     if role != "shots":
         warn(
             "The evidence for --precision is only from the source, and the rate is often lower on the target. "
@@ -78,12 +77,12 @@ def sure_threshold(precision: float, scoring: "Scoring", report: Mapping[str, An
 
 def mark_sure(results: Iterable[Result], threshold: float, scoring: "Scoring") -> Iterator[Result]:
     for result in results:
-        confidence = scoring.confidence(result.prediction)
-        result.prediction["sure"] = confidence is not None and confidence >= threshold
+        for answer, confidence in scoring.answers(result.prediction):
+            answer["sure"] = confidence is not None and confidence >= threshold
         yield result
 
 
-def describe_share(counts: Sequence[int], precision: float) -> str:
-    """`counts` are of the rows that are not sure, and of those that are."""
+def describe_share(counts: Sequence[int], precision: float, answer: str) -> str:
+    """`counts` are of the rows or spans that are not sure, and of those that are."""
     sure, total = counts[True], sum(counts)
-    return f"{sure} of {total} rows ({sure / max(total, 1):.1%}) are sure at a precision of {100 * precision:g}%."
+    return f"{sure} of {total} {answer}s ({sure / max(total, 1):.1%}) are sure at a precision of {100 * precision:g}%."

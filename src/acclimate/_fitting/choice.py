@@ -31,6 +31,7 @@ class Choice:
     out_of_fold: list[dict[str, Any]] = field(default_factory=list)
     held_out: HeldOutPredictions | None = None  # What the chosen one made of the shots, before its thresholds.
     thresholds: Calibration | None = None
+    files: Mapping[str, str] = field(default_factory=dict)  # For the model's folder, by name.
 
 
 def _merge(first: NetworkMember, second: NetworkMember) -> NetworkMember:

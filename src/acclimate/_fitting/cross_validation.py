@@ -176,7 +176,10 @@ def by_cross_validation(problem: Problem, start: Start, candidates: Sequence[Can
         {"name": option.name, "chosen": option is chosen, "signals": {"cv_score": score, "brier": brier}}
         for option, score, brier in zip(options, scores, briers, strict=True)
     ]
-    verdict = give_verdict(problem, start, options[0].held_out, evidence) | {"chosen": chosen.name}
+    verdict, files = give_verdict(problem, start, options[0].held_out, evidence)
+    verdict["chosen"] = chosen.name
     table = _out_of_fold_rows(problem, judged, folds, {item.name: item.held_out for item in plain[: len(found)]})
     predictor = average(map(models.final, chosen.names))
-    return Choice(predictor, verdict, rows, models.fitted, chosen.names, table, chosen.held_out, chosen.thresholds)
+    return Choice(
+        predictor, verdict, rows, models.fitted, chosen.names, table, chosen.held_out, chosen.thresholds, files
+    )

@@ -37,7 +37,7 @@ _MOST_NAMED = 5
 class Finished(NamedTuple):
     result: Result
     confidence: dict[str, Any]  # A part of the report.
-    files: dict[str, str]  # What `predict --precision` reads, by name.
+    files: dict[str, str]  # For the model's folder, by name.
 
 
 def _with_other(problem: Problem, result: Result) -> Result:
@@ -94,11 +94,10 @@ def _notes(problem: Problem, thresholds: Calibration | None, held_out: HeldOutPr
 
 def _held_out_lines(held_out: HeldOutPredictions, task: Task) -> str:
     scoring, predictions = scoring_for(task), held_out.decode(task)
-    counts = scoring.metric.counts(held_out.examples, predictions)
     rows = (
-        {"score": score, "right": bool(own.min() == own.max()), "weight": float(weight)}
-        for prediction, own, weight in zip(predictions, counts, held_out.weights, strict=True)
-        if (score := scoring.confidence(prediction)) is not None
+        {"score": score, "right": right, "weight": float(weight)}
+        for example, prediction, weight in zip(held_out.examples, predictions, held_out.weights, strict=True)
+        for score, right in scoring.scored_answers(example, prediction)
     )
     write_jsonl(rows, lines := io.StringIO())
     return lines.getvalue()
@@ -158,4 +157,5 @@ def finish(problem: Problem, result: Result) -> Finished:
         notes = [*result.notes, *_notes(problem, thresholds, held_out)]
         result = replace(result, predictor=replace(result.predictor, calibration=calibration), notes=notes)
     files = {HELD_OUT: lines} if held_out and (lines := _held_out_lines(held_out, task)) else {}
+    files |= result.choice.files if result.choice else {}
     return Finished(result, _describe(held_out, factor, skipped), files)

@@ -20,9 +20,11 @@ from acclimate._evaluation.gain import (
     pick_or_keep,
 )
 from acclimate._evaluation.metrics import Array
+from acclimate._evaluation.rounds import record_round
 from acclimate._evaluation.sampling import find_skew
 from acclimate._fitting import wording
 from acclimate._fitting.problem import Problem
+from acclimate._fitting.rounds import with_earlier_rounds
 from acclimate._fitting.start import Start
 from acclimate._fitting.thresholds import HeldOutPredictions, target_pool
 from acclimate._runtime.examples import Example, count_labels
@@ -111,8 +113,10 @@ def _judge_gain(
     return {"outcome": old.outcome if old else "unclear", **on_old, "summary": apart, "old_classes": on_old}, [note]
 
 
-def give_verdict(problem: Problem, start: Start, first: HeldOutPredictions, evidence: Evidence) -> dict[str, Any]:
-    """`first` is what the first candidate, which is the baseline if there is one, makes of the shots."""
+def give_verdict(
+    problem: Problem, start: Start, first: HeldOutPredictions, evidence: Evidence
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """And files for the model. `first` is what the first candidate, the baseline if any, makes of the shots."""
     shots, metric, rule = first.examples, evidence.metric, choice_rule(problem, start)
     best = pick(evidence, rule)
     if own_shares := _own_shares(problem, shots):
@@ -122,6 +126,9 @@ def give_verdict(problem: Problem, start: Start, first: HeldOutPredictions, evid
     notes = [*wording.shot_notes(problem, len(shots)), *_sample_notes(shots, evidence, own_shares=own_shares), *notes]
     verdict |= {"metric": metric.name, "notes": notes}
     if problem.new.by_threshold:  # The saved model gets a margin for a class that no shot shows, so its score differs.
-        return verdict
+        return verdict, {}
     score = estimate_score(evidence, derive_seed(problem.job.seed, "verdict"), rule)
-    return verdict | score.to_json() | {"summary": f"{verdict['summary']} {score.in_words(metric)}"}
+    verdict |= score.to_json() | {"summary": f"{verdict['summary']} {score.in_words(metric)}"}
+    if not start.baseline or problem.new.taught:
+        return verdict, {}
+    return with_earlier_rounds(problem, verdict, record_round(evidence, best, score))

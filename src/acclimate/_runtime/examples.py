@@ -65,6 +65,7 @@ class PredictedEvent(TypedDict):
     end: int
     type: str
     score: float
+    sure: NotRequired[bool]  # Only with `precision`.
 
 
 class Prediction(TypedDict):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 MANIFEST = "acclimate.json"
 WEIGHTS_TABLE = "weights.csv"
 OUT_OF_FOLD = "out-of-fold.jsonl"
+ROUNDS = "rounds.json"
 TEXTS = "texts.jsonl"
 VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
 

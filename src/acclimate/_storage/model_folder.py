@@ -23,6 +23,7 @@ from acclimate._storage import upgrade
 from acclimate._storage.contents import (
     MANIFEST,
     OUT_OF_FOLD,
+    ROUNDS,
     TEXTS,
     VERIFY_KEY,
     VERIFY_SHEET,
@@ -179,7 +180,7 @@ def _load(path: Path, device: torch.device | None, run_path: Path | None) -> Con
         _load_predictor(parse_manifest(stored), path, device),
         _read_json(path / _HISTORY, lines=True) if (path / _HISTORY).is_file() else [],
         upgrade.report(next(map(_read_json, reports), {})),
-        _read((HELD_OUT,), path),
+        _read((HELD_OUT, ROUNDS), path),
         Run(_read(_RUN_FILES, records), records) if records else None,
         folder=path.resolve(),
     )
