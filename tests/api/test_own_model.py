@@ -149,7 +149,7 @@ def test_what_has_no_readable_head_is_refused(own, bert, tmp_path, monkeypatch):
 def test_labels_that_differ_point_to_the_label_map_which_works_both_ways(own):
     rows, model = toys.examples("classify", "target", 20), acclimate.load(own())
     for use in (model.evaluate, lambda rows: fit(model, shots=rows)):
-        with pytest.raises(InputError, match="'label_map'"):
+        with pytest.raises(InputError, match="label_map'"):
             use(rows)
     right = sum(found["label"].lower() == row["label"] for found, row in zip(model.predict(rows), rows, strict=True))
     for label_map in (UPPER["label_map"], {"pos": "POS", "neg": "NEG"}):

@@ -127,7 +127,8 @@ def test_predict_and_evaluate_give_the_api_s_results(cli, model):
         "source.jsonl"
     )
     assert json.loads(cli("evaluate", model, "source.jsonl", "--json")[1]) == loaded.evaluate("source.jsonl")
-    assert cli("evaluate", model, "source.jsonl")[1].startswith("examples: 20\naccuracy: ")
+    printed = cli("evaluate", model, "source.jsonl")[1]  # One row was held out of training.
+    assert (printed.startswith("examples: 1\naccuracy: "), "\ntrained on: 19 " in printed) == (True, True)
     status, _, err = cli("evaluate", model, "numbered.jsonl")
     assert status == 2
     assert "--label-map" in err

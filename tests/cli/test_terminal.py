@@ -31,7 +31,7 @@ def test_no_command_prints_a_label_raw(cli, bert, tmp_path, monkeypatch):
     assert SHOWN[0] in run("suggest m a -n 2 --out picks.csv")
     assert [json.loads(line) for line in run("convert a").splitlines()] == rows
     assert list(json.loads(run("predict m a").splitlines()[0])["scores"]) == list(LABELS.values())
-    assert list(json.loads(run("evaluate m a --json"))["per_class"]) == list(LABELS.values())
+    assert list(json.loads(run("evaluate m a --json").splitlines()[0])["per_class"]) == list(LABELS.values())
     run("export m --to onnx --out e")
     card = (tmp_path / "e" / "README.md").read_text(encoding="utf-8")
     assert all(line.isprintable() for line in card.split("\n"))

@@ -9,7 +9,9 @@ from sklearn.metrics import accuracy_score, f1_score
 
 import acclimate
 from acclimate import AcclimateWarning
-from acclimate._evaluation.metrics import ACCURACY
+from acclimate._evaluation.gain import Evidence, estimate_score, pick_least_error
+from acclimate._evaluation.jackknife import score_interval
+from acclimate._evaluation.metrics import ACCURACY, MACRO_F1
 from acclimate._evaluation.rounds import Round, pooled_gain
 from acclimate._evaluation.scoring import Scoring, SpanScoring
 from acclimate._runtime.examples import Example, Trigger
@@ -101,3 +103,17 @@ def test_the_pooled_interval_covers_the_mean_gain():
         gain = pooled_gain(ACCURACY, rounds)
         covered.append(gain.low <= 0.15 <= gain.high)
     assert 0.87 <= np.mean(covered) <= 0.95
+
+
+def test_the_interval_of_macro_f1_allows_for_its_bias_on_many_classes():
+    rng = np.random.default_rng(0)
+    gold = rng.integers(19, size=40)
+    found = np.where(rng.random(40) < 0.6, gold, rng.integers(19, size=40))
+    counts = np.hstack([np.eye(19)[gold] * np.eye(19)[found], np.eye(19)[found], np.eye(19)[gold]])
+    whole = f1_score(gold, found, average="macro")
+    left_out = [f1_score(np.delete(gold, at), np.delete(found, at), average="macro") for at in range(40)]
+    corrected = 40 * whole - 39 * np.mean(left_out)
+    (low, _), (_, high) = (score_interval(MACRO_F1, counts, 0.9, 40, centre) for centre in (whole, corrected))
+    assert corrected > whole + 0.02
+    evidence = Evidence(MACRO_F1, counts[None], np.zeros((1, 40)))
+    assert estimate_score(evidence, 0, pick_least_error) == pytest.approx((whole, low, high))

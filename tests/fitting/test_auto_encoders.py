@@ -237,6 +237,7 @@ def test_a_short_budget_picks_the_smaller_encoder_on_any_machine(listed, monkeyp
 def test_the_length_comes_from_the_data_unless_it_is_given(tmp_path):
     backbone = toys.save_backbone("bert", tmp_path, max_position_embeddings=200)
     source, test = ([row | {"text": "the " * 140 + row["text"]} for row in rows] for rows in (SOURCE, SOURCE[:40]))
+    test = [row | {"text": f"{row['text']} ."} for row in test]  # `evaluate` leaves out learned texts.
     with warnings.catch_warnings(action="error"):
         assert fit(source, backbone=backbone, settings=FROZEN).evaluate(test)["accuracy"] > 0.8
     assert fit(source, backbone=backbone, settings=FROZEN | {"max_length": 128}).evaluate(test)["accuracy"] == 0.5

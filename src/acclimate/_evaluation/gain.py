@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from acclimate._evaluation.groups import Groups, sum_by_group
-from acclimate._evaluation.jackknife import difference_interval, score_interval
-from acclimate._evaluation.metrics import Array, Metric
+from acclimate._evaluation.jackknife import difference_interval, estimate_bias, score_interval
+from acclimate._evaluation.metrics import Array, Metric, macro_f1
 
 LEVEL = 0.9
 FEWEST_JUDGED = 6
@@ -168,6 +168,10 @@ def estimate_score(evidence: Evidence, seed: int, rule: Rule = pick_or_keep) -> 
     """Of the candidate that the rule picks."""
 
     def measure(ours: Array, _: Array, score: float) -> Sequence[float]:
-        return score, *score_interval(evidence.metric, ours, LEVEL, evidence.errors.shape[1], score)
+        metric, centres = evidence.metric, [score]
+        if metric.value is macro_f1:  # It runs low on few shots a class. The correction is too noisy for the estimate.
+            centres.append(min(max(score - estimate_bias(metric, ours), 0), 1))
+        ends = [end for at in centres for end in score_interval(metric, ours, LEVEL, evidence.errors.shape[1], at)]
+        return score, min(ends), max(ends)
 
     return Score(*_estimate(evidence, rule, seed, measure))

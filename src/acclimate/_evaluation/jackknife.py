@@ -19,6 +19,11 @@ def _left_out(metric: Metric, counts: Array) -> Array:
     return metric.value(counts.sum(0) - counts)
 
 
+def estimate_bias(metric: Metric, counts: Array) -> float:
+    """How much higher the metric is on a sample of this size than on all the target (Quenouille 1956)."""
+    return float((len(counts) - 1) * (_left_out(metric, counts).mean() - metric.value(counts.sum(0))))
+
+
 def _effective_groups(counts: Array) -> float:
     """Kish's number, of the groups' shares in the metric. Classes that it counts apart have equal shares."""
     sizes = counts.reshape(len(counts), len(OUTCOMES), -1)[:, 1:].sum(1)
