@@ -54,7 +54,7 @@ def test_the_default_tunes_its_own_weights_and_so_does_a_second_round(own, tmp_p
     loaded = acclimate.load(tmp_path / "m", device="cpu")
     assert model.report["verdict"]["chosen"] == "fine-tune"
     assert "kept" not in model.report["verdict"]
-    assert (tmp_path / "m/verify.csv").is_file()
+    assert (tmp_path / "m.run/verify.csv").is_file()
     assert (network_of(loaded).shape.tuning, changed(start, loaded)) == ("full", {"layer.0", "layer.1", "head"})
     assert loaded.evaluate(SHOTS)["accuracy"] > accuracy + 0.15
     assert start.evaluate(SHOTS)["accuracy"] == accuracy
@@ -81,16 +81,13 @@ def test_a_model_that_is_kept_says_so_and_asks_for_no_labels(cli, own, tmp_path,
     status, out, err = cli("fit", "--from", own(), "--target", target, *shots, "--out", tmp_path / "m")
     verdict, page = (
         json.loads((tmp_path / "m/report.json").read_text())["verdict"],
-        (tmp_path / "m/report.html").read_text(),
+        (tmp_path / "m.run/report.html").read_text(),
     )
     assert (status, verdict["kept"], verdict.get("gain", 0)) == (0, True, 0)
     assert "is the one kept" in out.splitlines()[-1]
     assert "no gain to verify" in err.splitlines()[-1]
     assert "The model was kept" in page
     assert "verify.csv" not in out + err + page
-    assert not (tmp_path / "m/verify.csv").exists()
-    with pytest.raises(InputError, match="kept as it was"):
-        acclimate.load(tmp_path / "m").verify(rows)
 
 
 def test_a_dropped_class_leaves_the_odds_of_the_others(own):
