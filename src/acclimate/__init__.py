@@ -4,7 +4,7 @@ import typing as _typing
 
 from acclimate._api.fit import fit, load
 from acclimate._api.model import Model
-from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
+from acclimate._api.results import Check, Evaluation, Report, Suggestion, Verdict
 from acclimate._errors import AcclimateWarning, InputError
 from acclimate._runtime.examples import PredictedEvent, Prediction
 from acclimate._version import __version__
@@ -12,6 +12,7 @@ from acclimate._version import __version__
 __all__ = [
     "AcclimateClassifier",
     "AcclimateWarning",
+    "Check",
     "Evaluation",
     "InputError",
     "Model",

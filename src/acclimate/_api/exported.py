@@ -40,6 +40,9 @@ class OnnxModel(Model):
     def suggest(self, *arguments: Any, **options: Any) -> NoReturn:
         self._refuse("suggest needs the encoder's states")
 
+    def check(self, *arguments: Any, **options: Any) -> NoReturn:
+        self._refuse("check needs the encoder's states and the statistics that fit saved")
+
     def verify(self, *arguments: Any, **options: Any) -> NoReturn:
         self._refuse("verify needs the report and the sample that fit wrote")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
-from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
+from acclimate._api.results import Check, Evaluation, Report, Suggestion, Verdict
 from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import read_inputs
 from acclimate._data.options import ReadOptions
@@ -193,7 +193,29 @@ class Model:
         contents = replace(self._contents, report=verified_report(self._contents, data, self._options(read)))
         save_reports(contents, self._contents)
         self._contents = contents
-        return self.report["verdict"]
+        return self.report["check"]["verdict"] if "check" in self.report else self.report["verdict"]
+
+    def check(
+        self, data: Data, *, read: Mapping[str, Any] | None = None, run: str | os.PathLike[str] | None = None
+    ) -> Check:
+        """Compare a batch of new text with the text that the model was made for. It estimates no score.
+
+        Args:
+            data: At least 50 distinct examples, in any form that `predict` takes.
+            read: Reading options.
+            run: A new or empty folder, for a report and a verify.csv of this batch.
+
+        Returns:
+            Whether it has drifted, the share that is unfamiliar, the class shares, and the strangest texts.
+
+        Example:
+            >>> model.check("march.csv")["outcome"]
+            'same'
+        """
+        from acclimate._verify.batch import check_batch, open_reference
+
+        reference, folder = open_reference(self._contents), None if run is None else Path(run)
+        return cast(Check, check_batch(self._contents, reference, self._read_target(data, read)[1], folder))
 
     def save(self, path: str | os.PathLike[str], *, run: str | os.PathLike[str] | None = None) -> None:
         """Write the model's folder, which holds none of your texts, and the folder of its run's records, which does.

@@ -26,6 +26,20 @@ class Verdict(TypedDict):
     signals: NotRequired[dict[str, float]]
 
 
+class Check(TypedDict):
+    """Whether a batch is like the text that the model was made for. docs/check.md describes each key."""
+
+    outcome: Literal["same", "drifted"]
+    unfamiliar_share: float
+    summary: str
+    texts: int
+    signals: dict[str, dict[str, float]]
+    shares: dict[str, dict[str, float]]
+    histogram: list[float]
+    strangest: list[dict[str, Any]]
+    verdict: NotRequired[Verdict]  # In its report, once its verify.csv is labelled.
+
+
 class Report(TypedDict, total=False):
     """report.json. Which parts it has depends on the run, and `influence` and `mislabelled` need its records."""
 
@@ -44,6 +58,7 @@ class Report(TypedDict, total=False):
     sources: list[dict[str, Any]]
     influence: dict[str, Any]
     mislabelled: list[dict[str, Any]]
+    check: Check
 
 
 class Evaluation(TypedDict):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from acclimate._cli import bench, cache, evaluate, export, fit, methods, rows, search, serve, suggest, verify
+from acclimate._cli import bench, cache, check, evaluate, export, fit, methods, rows, search, serve, suggest, verify
 from acclimate._cli.repeats import Command
 from acclimate._distributed import launched_processes
 from acclimate._errors import AcclimateWarning, InputError, TrainingError
@@ -20,7 +20,7 @@ from acclimate._version import __version__
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (
     *(fit.fit, verify.verify, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, export.export),
-    *(serve.serve, bench.bench, search.search, methods.methods, cache.cache, fit.demo),
+    *(serve.serve, check.check, bench.bench, search.search, methods.methods, cache.cache, fit.demo),
 ):
     app.command(cls=Command)(_command)
 

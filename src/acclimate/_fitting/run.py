@@ -21,6 +21,7 @@ from acclimate._fitting.job import Job, describe, resuming
 from acclimate._fitting.plan import Plan
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.recipe import Recipe
+from acclimate._fitting.reference import summarise_reference
 from acclimate._fitting.reporting import build_report, gather_history, summarise_data
 from acclimate._fitting.shortlist import warn_of_language
 from acclimate._fitting.verify_sample import draw_for_verify
@@ -133,7 +134,7 @@ def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began:
         _for_use(result.predictor, job),
         gather_history(result),
         report | {"confidence": confidence, **to_verify, "data": data},
-        held_out,
+        held_out | summarise_reference(problem, result, to_verify.get("verify", {}).get("pool", 0)),
         Run(files | sheets),
         result.baseline and _for_use(result.baseline, job),
     )

@@ -108,6 +108,8 @@ def render_report(
     terms: Terms = TERMS["label"],
 ) -> str:
     """The page for a model folder's acclimate.json, report.json and history. A section without data is left out."""
+    if "check" in report:
+        return _render("check.html", description=description, report=report["check"], terms=terms)
     learning = learning_curves(history)
     figures = _draw([*learning, *pacing_curves(history, [*terms.background, *description["labels"]])])
     return _render(

@@ -11,6 +11,7 @@ MANIFEST = "acclimate.json"
 WEIGHTS_TABLE = "weights.csv"
 OUT_OF_FOLD = "out-of-fold.jsonl"
 TEXTS = "texts.jsonl"
+REFERENCE = "reference.json"
 VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
 
 

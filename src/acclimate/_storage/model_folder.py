@@ -23,6 +23,7 @@ from acclimate._storage import upgrade
 from acclimate._storage.contents import (
     MANIFEST,
     OUT_OF_FOLD,
+    REFERENCE,
     TEXTS,
     VERIFY_KEY,
     VERIFY_SHEET,
@@ -112,6 +113,12 @@ def _save_run(contents: Contents, run: Run, path: Path) -> Run:
     return replace(run, folder=path)
 
 
+def save_check(contents: Contents, report: dict[str, Any], files: dict[str, str], path: Path) -> None:
+    """As a run of the model, so that `verify --run` opens it. The fit's own texts stay out of it."""
+    report = public_report(contents.report, local_aliases(contents)) | {"check": report}
+    _save_run(replace(contents, report=report), Run(files), path.resolve())
+
+
 def save(contents: Contents, path: Path, run_path: Path | None = None, *, within: Path | None = None) -> Contents:
     """Write the model, and its run to `run_path` or beside it. `staged` says what `within` does."""
     require_free(path, folder=True)
@@ -142,6 +149,8 @@ def save_reports(contents: Contents, before: Contents) -> None:
     if records and _read((VERIFY_KEY,), records).get(VERIFY_KEY) != contents.files[VERIFY_KEY]:
         warn(f"{records} no longer holds this model's run, so no report was written. Use `save` to keep it.")
         return
+    if "check" in contents.report:  # Those labels are of a later batch.
+        folder = None
     if folder and folder != records and _names_run(folder / MANIFEST, contents.description["run_id"]):
         files[folder] = _model_reports(contents)
         if _read((_CARD,), folder).get(_CARD) != _model_reports(before)[_CARD]:  # Its owner has edited it.
@@ -179,7 +188,7 @@ def _load(path: Path, device: torch.device, run_path: Path | None) -> Contents:
         _load_predictor(parse_manifest(stored), path, device),
         _read_json(path / _HISTORY, lines=True) if (path / _HISTORY).is_file() else [],
         upgrade.report(next(map(_read_json, reports), {})),
-        _read((HELD_OUT,), path),
+        _read((HELD_OUT, REFERENCE), path),
         Run(_read(_RUN_FILES, records), records) if records else None,
         folder=path.resolve(),
     )

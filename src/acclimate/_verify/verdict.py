@@ -115,4 +115,7 @@ def verified_report(contents: Contents, data: Data, options: ReadOptions) -> dic
     target = diagnose(
         scoring_for(task), [*labels.values()], predictions, found.weights, measured_on=title, labels=task.labels
     )
+    if "check" in report:  # The sample is of a later batch, so the fit's verdict stands.
+        verdict["summary"] = f"These labels score the checked batch, and no gain. {found.score.in_words(metric)}"
+        return report | {"check": report["check"] | {"verdict": verdict, "target": target}}
     return report | {"verdict": verdict, "target": target, "fit_verdict": before}
