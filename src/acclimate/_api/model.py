@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, cast
 
-from acclimate._api.results import Evaluation, Report, Suggestion, Verdict
+from acclimate._api.results import Check, Evaluation, Report, Suggestion, Verdict
 from acclimate._data.checks import without_seen
 from acclimate._data.hashes import SeenTexts
 from acclimate._data.inputs import read_inputs
@@ -203,7 +203,30 @@ class Model:
         contents = replace(self._contents, report=self._verified_report(data, read))
         save_reports(contents, self._contents)
         self._contents = contents
-        return self.report["verdict"]
+        return self.report["check"]["verdict"] if "check" in self.report else self.report["verdict"]
+
+    @keyword_errors()
+    def check(
+        self, data: Data, *, read: Mapping[str, Any] | None = None, run: str | os.PathLike[str] | None = None
+    ) -> Check:
+        """Compare a batch of new text with the text that the model was made for. It estimates no score.
+
+        Args:
+            data: At least 50 distinct examples, in any form that `predict` takes.
+            read: Reading options.
+            run: A new or empty folder, for a report and a verify.csv of this batch.
+
+        Returns:
+            Whether it has drifted, the share that is unfamiliar, the class shares, and the strangest texts.
+
+        Example:
+            >>> model.check("march.csv")["outcome"]
+            'same'
+        """
+        from acclimate._verify.batch import check_batch, open_reference
+
+        reference, folder = open_reference(self._contents), None if run is None else Path(run)
+        return cast(Check, check_batch(self._contents, reference, self._read_target(data, read)[1], folder))
 
     def _verified_report(self, data: Data, read: Mapping[str, Any] | None) -> dict[str, Any]:
         from acclimate._verify.verdict import verified_report

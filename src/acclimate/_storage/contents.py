@@ -12,6 +12,7 @@ WEIGHTS_TABLE = "weights.csv"
 OUT_OF_FOLD = "out-of-fold.jsonl"
 ROUNDS = "rounds.json"
 TEXTS = "texts.jsonl"
+REFERENCE = "reference.json"
 VERIFY_SHEET, VERIFY_KEY = "verify.csv", "verify-key.json"
 
 
