@@ -76,7 +76,8 @@ def main(arguments: list[str] | None = None) -> None:
     known = {label for row in source for label in labels_of(row)}
     target, pool = ([row for row in rows if set(labels_of(row)) <= known] for rows in (target, pool))
     target = target[: options.target_rows]
-    common: dict[str, Any] = {"seed": options.seed, "progress": False, "settings": {"explain": False}}
+    settings = {"explain": False, "tune": False}
+    common: dict[str, Any] = {"seed": options.seed, "progress": False, "settings": settings}
     field = next(name for name in ("label", "labels", "events") if name in target[0])
     for case in options.cases:
         machine = corrupt(target, case, options.seed) if case not in ("none", "true") else None
