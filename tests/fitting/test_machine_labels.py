@@ -125,7 +125,7 @@ def test_their_texts_join_the_target_once():
 
 def test_other_methods_and_unknown_labels_are_refused():
     source = rows("classify", "source", 4)
-    with pytest.raises(acclimate.InputError, match="Only the method auto learns from .*machine.labels"):
+    with pytest.raises(acclimate.InputError, match=r"Only the method auto learns from .*machine.labels"):
         acclimate.fit(source, machine_labels=source, method="source-only")
     with pytest.raises(acclimate.InputError, match="machine-labels file has 'Pos' for 'pos'"):
         acclimate.fit(source, machine_labels=[{"text": "great", "label": "Pos"}, *source])
