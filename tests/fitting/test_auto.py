@@ -109,7 +109,8 @@ def test_without_labels_every_candidate_is_tried_and_the_model_loads_again(bert,
     model = fit(bert, **data, settings={"candidates": "all", "max_steps": 10}, out=tmp_path / "m")
     verdict, test = model.report["verdict"], toys.examples(task, "target", 100, seed=2)
     names = {candidate["name"] for candidate in model.report["candidates"]}
-    assert {"source", "self-train", "msp-da", "target-mlm", verdict["chosen"]} == names
+    probe = ["linear-probe"] if task == "events" else []  # The others have too little target text for it.
+    assert {"source", "self-train", "msp-da", "target-mlm", verdict["chosen"], *probe} == names
     assert verdict["outcome"] == "unverified"
     assert verdict["signals"].keys() >= {"information", "agreement_with_source"}
     assert model.evaluate(test)["f1" if task == "events" else "accuracy"] > 0.8

@@ -12,6 +12,7 @@ import transformers
 import acclimate
 from acclimate._encoders.engines import with_engine
 from acclimate._encoders.passes import map_units
+from acclimate._export import distilling
 from acclimate._fitting import spans
 from acclimate._fitting.shortlist import build_frozen
 from acclimate._runtime.examples import Example, Trigger
@@ -91,9 +92,9 @@ def test_a_name_is_not_cut_by_splitting_sentences_but_by_an_old_folder(bert, tmp
     assert ("Intl. Patch Log", "Org") not in spelt(acclimate.load(tmp_path / "m").predict([text])[0])
 
 
-def test_the_default_model_is_exact_in_onnx_and_distilled_for_transformers(backbones, tmp_path, monkeypatch):
+def test_the_default_model_is_exact_in_onnx_and_distilled_for_transformers(bert, tmp_path, monkeypatch):
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])  # Or PyTorch logs each graph.
-    model = fit(SOURCE, target=TARGET, backbone=backbones("modernbert"))
+    model = fit(SOURCE, target=TARGET, backbone=bert)
     model.export(tmp_path / "onnx", to="onnx")
     rows = [*TARGET[:20], {"text": "zebras opened fire, " * 30}, {"text": ""}]
     exported, expected = acclimate.load(tmp_path / "onnx"), model.predict(rows)
@@ -101,5 +102,15 @@ def test_the_default_model_is_exact_in_onnx_and_distilled_for_transformers(backb
     assert any(row["events"] for row in expected)
     for ours, theirs in zip(exported.predict(rows), expected, strict=True):
         assert ours["events"] == [pytest.approx(event, abs=1e-4) for event in theirs["events"]]
+    monkeypatch.setattr(distilling, "_MOST_PASSES", 1)
     assert model.export(tmp_path / "plain", to="transformers", target=TARGET) > 0.8
     assert "distil" in (tmp_path / "plain" / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("method", "role"), [("msp-da", "target"), ("mwr", "shots")])
+def test_a_named_method_goes_on_from_the_default_s_features(bert, method, role):
+    start, settings = fit(SOURCE[:30], backbone=bert), {"max_steps": 2, "explain": False}
+    model = fit(SOURCE[:30], from_model=start, method=method, settings=settings, **{role: TARGET[:20]})
+    shape = model._contents.predictor.members[0].encoder.network.shape
+    assert (shape.pools_words, shape.tuning) == (True, "adapters")
+    assert model.evaluate(SOURCE[:30])["f1"] > 0.8

@@ -35,9 +35,12 @@ def run(name, cli, backbone, folder: Path):
     status, _, errors = cli("fit", *flags)
     assert status == 0, errors
     texts = toys.write_jsonl(folder / "new.jsonl", toys.examples(task, "target", 6, seed=5))
+    # The first release gave each word its likeliest tag, so its spans are those without the decoder.
+    manifest = json.loads((path := folder / "model" / "acclimate.json").read_text())
+    manifest["task_options"].pop("split_cost", None)
+    path.write_text(json.dumps(manifest))
     predictions = [json.loads(line) for line in cli("predict", folder / "model", texts)[1].splitlines()]
     # The first release did not calibrate, so its scores are those from before that step. The labels are from after.
-    manifest = json.loads((path := folder / "model" / "acclimate.json").read_text())
     raw = predictions
     if manifest.pop("calibration", None):
         path.write_text(json.dumps(manifest))
