@@ -2,10 +2,10 @@
 
     python benchmarks/drift.py DATA/shifts DATA/wide-shifts --shifts curated-to-live youtube-to-sms
 
-A model is fitted once, on at most 1,000 source examples. For each split, the first 1,000 of `target` and all of `dev` are
-dealt, by document or question, into a reference and fresh text. "Elsewhere" is the rest of the source, a near domain
-with the same classes. For curated-to-live it is curated-to-open's out-of-scope queries, and that shift's other queries
-join the pool. No `test` file is read.
+A model is fitted once, on at most 1,000 source examples. For each split, the first 1,000 of `target` and all of `dev`
+are dealt, by document or question, into a reference and fresh text. "Elsewhere" is the rest of the source, a near
+domain with the same classes. For curated-to-live it is curated-to-open's out-of-scope queries, and that shift's other
+queries join the pool. No `test` file is read.
 """
 
 import argparse
@@ -99,7 +99,7 @@ def main() -> None:
     options = parser.parse_args()
     folders = {path.name: path for data in options.data for path in data.iterdir()}
     rows = [measure(folders[name], options.backbone, options.splits) for name in options.shifts]
-    print(markdown_table(HEADER, rows))
+    print(markdown_table([HEADER, *rows]))
 
 
 if __name__ == "__main__":

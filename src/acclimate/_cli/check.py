@@ -47,11 +47,7 @@ def check(
         print_json(found)
     else:
         print_lines(*_lines(found))
-    say(
-        f"The report is {run / 'report.html'}."
-        if run
-        else "Only labels can give the score: add --run DIR to draw some."
-    )
+    say(f"The report is {run / 'report.html'}." if run else "For a report and texts to label, add --run DIR.")
     if run and (sheet := run / VERIFY_SHEET).is_file():
         from acclimate._verify.cells import FORMS
 
@@ -60,10 +56,5 @@ def check(
         say(_command("verify", folder, sheet, "--run", run))
     if found["outcome"] == "drifted":
         say("To adapt again, run this, with any labelled texts of the batch as --shots:")
-        flags = [
-            word
-            for name, value in read.items()
-            if isinstance(value, str)
-            for word in (f"--{name.replace('_', '-')}", value)
-        ]
+        flags = (f"--{name.replace('_', '-')}={value}" for name, value in read.items() if isinstance(value, str))
         say(_command("fit", "--from", folder, "--target", path, *flags, "--out", f"{folder.resolve().name}-2"))

@@ -22,7 +22,7 @@ _FOLDS = 10
 _LEVELS = np.linspace(0, 1, 21)[1:-1]  # The least and greatest scores would each be one text's.
 _TINY = 1e-12
 # A signal must pass so many standard errors, and also a size below which it does not matter.
-_NOVELTY_ERRORS, _LEAST_NOVELTY = 2.1, 0.05
+_NOVELTY_ERRORS, _LEAST_NOVELTY = 2.2, 0.05
 _SHIFT_ERRORS, _LEAST_SHIFT = 4.0, 0.004
 _SHARE_ERRORS, _LEAST_SHARE = 4.0, 0.15
 
@@ -59,9 +59,18 @@ def _novelty(oddities: Array, scale: Array) -> Array:
     return np.logaddexp.reduce(2 * (oddities - scale[0]) / scale[1], axis=1) / 2
 
 
-def _count_independent(groups: Groups) -> float:
-    """Kish's effective size, as if the texts of a group were all the same."""
-    return float(len(groups) ** 2 / (np.bincount(groups) ** 2).sum())
+def _count_peers(groups: Groups) -> float:
+    """How many others are in a text's group, on average."""
+    return float(np.bincount(groups)[groups].mean() - 1)
+
+
+def _correlation(whitened: Array, novelty: Array, groups: Groups) -> float:
+    """Within a group: of the directions or of the novelties, whichever is higher. With no groups to tell by, 1."""
+    peers = (groups[:, None] == groups) & ~np.eye(len(groups), dtype=bool)
+    if peers.any(1).sum() < FEWEST_TEXTS:
+        return 1
+    parts = normalize(whitened), ((novelty - novelty.mean()) / (novelty.std() + _TINY))[:, None]
+    return float(np.clip(max((part @ part.T)[peers].mean() for part in parts), 0, 1))
 
 
 class Comparison(NamedTuple):
@@ -79,7 +88,8 @@ class Reference(NamedTuple):
     roles: list[str]  # The inputs that its texts came from.
     engine: str  # To read a batch with. The rounding of int8 moves the states.
     texts: int
-    independent: float  # How many independent texts they are worth.
+    peers: float
+    correlation: float
     mean: Array  # [features]
     directions: Array  # [directions, features]
     head: Array  # [classes, features + 1], or empty. It has not trained on the reference, so it meets all text alike.
@@ -96,13 +106,18 @@ class Reference(NamedTuple):
             whitened[held] = _whiten(embeddings[held], *_principal_axes(embeddings[~held], count))
         oddities = _oddities(embeddings, whitened, head)
         scale = np.stack([oddities.mean(0), oddities.std(0) + _TINY])
-        percentiles, axes = np.quantile(_novelty(oddities, scale), _LEVELS), _principal_axes(embeddings, count)
-        return cls(roles, engine, len(embeddings), _count_independent(groups), *axes, head, scale, percentiles, shares)
+        novelty, axes = _novelty(oddities, scale), _principal_axes(embeddings, count)
+        sizes = len(embeddings), _count_peers(groups), _correlation(whitened, novelty, groups)
+        return cls(roles, engine, *sizes, *axes, head, scale, np.quantile(novelty, _LEVELS), shares)
+
+    def _noise(self, groups: Groups, correlation: float) -> float:
+        """The variance of a batch's mean less the reference's, over one text's, by Kish's design effect."""
+        return (1 + correlation * self.peers) / self.texts + (1 + correlation * _count_peers(groups)) / len(groups)
 
     def compare(self, embeddings: Array, groups: Groups, shares: Array) -> Comparison:
         whitened = _whiten(embeddings, self.mean, self.directions)
         novelty = _novelty(_oddities(embeddings, whitened, self.head), self.scale)
-        bins, noise = np.searchsorted(self.percentiles, novelty), 1 / self.independent + 1 / _count_independent(groups)
+        bins, noise = np.searchsorted(self.percentiles, novelty), self._noise(groups, self.correlation)
         histogram = np.bincount(bins, minlength=len(_LEVELS) + 1) / len(bins)
         # A rank test that leans to the top, where a minority of strange texts shows.
         weights = ((np.arange(len(histogram)) + 0.5) / len(histogram)) ** 4
@@ -110,9 +125,15 @@ class Reference(NamedTuple):
         # The squared shift of the mean, as the mean cosine of two texts (Chen and Qin 2010, on unit vectors).
         units = normalize(whitened)
         cosines = (units @ units.T)[groups[:, None] != groups]
-        shift, shift_error = cosines.mean() - 1 / self.texts, 2**0.5 * cosines.std() * noise
-        middle = (shares + self.shares) / 2
-        moves, limits = abs(shares - self.shares), _SHARE_ERRORS * np.sqrt(middle * (1 - middle) * noise)
+        shift, shift_error = (
+            cosines.mean() - (1 + self.correlation * self.peers) / self.texts,
+            2**0.5 * cosines.std() * noise,
+        )
+        middle = (shares + self.shares) / 2  # A whole document may have one label, so its texts count as one.
+        moves, limits = (
+            abs(shares - self.shares),
+            _SHARE_ERRORS * np.sqrt(middle * (1 - middle) * self._noise(groups, 1)),
+        )
         moved = (moves / limits.clip(min=_LEAST_SHARE)).argmax()
         signals = {
             "novelty": (rise, max(_NOVELTY_ERRORS * rise_error, _LEAST_NOVELTY)),
@@ -133,5 +154,6 @@ class Reference(NamedTuple):
     def loads(cls, written: str) -> Self:
         """Raises `ValueError`, `KeyError` or `TypeError` for what `dumps` did not write."""
         stored = json.loads(written)
-        arrays = (np.array(stored[name], np.float64) for name in cls._fields[4:])
-        return cls(list(stored["roles"]), stored["engine"], int(stored["texts"]), float(stored["independent"]), *arrays)
+        sizes = int(stored["texts"]), float(stored["peers"]), float(stored["correlation"])
+        arrays = (np.array(stored[name], np.float64) for name in cls._fields[5:])
+        return cls(list(stored["roles"]), stored["engine"], *sizes, *arrays)

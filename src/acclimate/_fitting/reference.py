@@ -24,14 +24,11 @@ _FEWEST_CLASSES = 3  # Between two, a close call is no sign of strange text.
 def _choose_texts(problem: Problem, result: Result, pool: int) -> dict[str, list[Example]]:
     """By role."""
     given, encoded = problem.examples, result.choice and all(item.encoder.cache for item in result.predictor.members)
+    most = _MOST if encoded else _MOST_TO_ENCODE
     if "target" not in given and "shots" not in given:
-        return {
-            "source": [*(result.source_read or shuffled(problem, "source"))][: _MOST if encoded else _MOST_TO_ENCODE]
-        }
-    rows = (
-        max(len(choose_subsets(problem).get("target", ())), pool, _ENOUGH_WITHOUT_SHOTS) if encoded else _MOST_TO_ENCODE
-    )
-    target = shuffled(problem, "target")[: min(rows, _MOST)]
+        return {"source": list(result.source_read or shuffled(problem, "source"))[:most]}
+    read = max(len(choose_subsets(problem).get("target", ())), pool, _ENOUGH_WITHOUT_SHOTS)
+    target = shuffled(problem, "target")[: min(read, most) if encoded else most]
     known, room = {(item.text, item.text_pair) for item in target}, _MOST_TO_ENCODE - len(target)
     shots = [item for item in shuffled(problem, "shots") if (item.text, item.text_pair) not in known]
     return {"target": target, "shots": shots[:room] if len(target) < _ENOUGH_WITHOUT_SHOTS else []}

@@ -61,7 +61,7 @@ def survey(predictor: NetworkPredictor, given: Sequence[Example]) -> Survey | No
     states = task.split(examples, predictor.members[0].encoder.encode(examples).values)
     marks = [[label in found for label in task.labels] for found in map(_labels_of, predictions)]
     embeddings, shares = np.array([own.mean(0) for own in states]), np.average(marks, 0, rows)
-    return Survey(examples, rows, predictions, embeddings, number_groups(examples), shares)
+    return Survey(examples, rows, predictions, embeddings, number_groups(examples, fewest=2), shares)
 
 
 def open_reference(contents: Contents) -> Reference:

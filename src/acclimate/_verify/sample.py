@@ -109,12 +109,12 @@ def _allocate(strata: NDArray[np.intp], rows: Array) -> list[int]:
     return [int(first), int(left - last), int(last)]
 
 
-def number_groups(examples: Sequence[Example]) -> NDArray[np.intp]:
+def number_groups(examples: Sequence[Example], fewest: int = _FEWEST_GROUPS) -> NDArray[np.intp]:
     """The sentences of a document, or the pairs with one first text, are alike, and come into a target together."""
     by_text = zip(examples, find_groups(examples), strict=True)
     keys = [(item.doc_id, None) if item.doc_id is not None else (None, group) for item, group in by_text]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return np.array([numbers[key] for key in keys] if len(numbers) >= _FEWEST_GROUPS else range(len(keys)))
+    return np.array([numbers[key] for key in keys] if len(numbers) >= fewest else range(len(keys)))
 
 
 def _decision(prediction: Prediction) -> Any:
