@@ -59,9 +59,7 @@ def main():
             direct = statistics.median(timed(model.predict, [text]) for text in few)
             print(f"One request: {1000 * served:.1f} ms served, {1000 * direct:.1f} ms directly.")
             together, at_once = timed(ask_together, port, texts), timed(model.predict, texts)
-            print(
-                f"{_CLIENTS} clients: {len(texts) / together:.0f} texts a second, {at_once / together:.0%} of predict's."
-            )
+            print(f"{_CLIENTS} clients: {len(texts) / together:.0f} a second, {at_once / together:.0%} of predict's.")
             before = psutil.Process(server.pid).memory_info().rss
             ask_together(port, list(islice(cycle(texts), arguments.requests)))
             after = psutil.Process(server.pid).memory_info().rss

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # A run needs neither weights.csv nor a score on held-out source examples.
 EVERY_RUN = {"explain": False, "dev_share": 0}
-_PEER_READING = {**EVERY_RUN, "max_length": 128, "windows": 1}
 SOURCE_STAGES = ("warmup", "source", "probe-source")
 _HASH_LENGTH = 16
 _Names = Sequence[str]
@@ -89,7 +88,7 @@ def _plan_job(
 ) -> "Job":
     backbone = None if setup.chooses_backbone(system.method) else setup.encoder
     if system.peer:  # Its job only builds frozen encoders, as `auto`'s does.
-        return plan_job(inputs, "auto", backbone=backbone, settings=_PEER_READING, seed=seed, device=device)
+        return plan_job(inputs, "auto", backbone=backbone, settings=EVERY_RUN, seed=seed, device=device)
     return plan_job(
         inputs,
         system.method,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from acclimate._data.options import Request
 from acclimate._errors import InputError, listed, warn
@@ -102,7 +102,7 @@ def with_remembered(names: Sequence[str], request: Request, source: str) -> Requ
             labels = (item["label"] for item in request.remembered if item["text"] == old["text"] and item["label"])
             label = next((own for label in labels if fold(own := revealed.get(label, label)) in folded), None)
             chosen = {"pair_column": revealed.get(old["pair"], old["pair"]), "label_column": label}
-            kept = {key: value for key, value in chosen.items() if getattr(request, key) is None}
+            kept: dict[str, Any] = {key: value for key, value in chosen.items() if getattr(request, key) is None}
             return replace(request, text_column=[revealed.get(name, name) for name in old["text"]], **kept)
         if len(missing) < len(wanted):
             lacking = lacking or f"{listed(wanted)}, but {source} lacks {listed(missing)}"

@@ -155,7 +155,7 @@ def _average_all(problem: Problem, models: _Models, judged: int, *, prefers_tune
         "summary": wording.too_few(judged, FEWEST_JUDGED),
         "notes": wording.shot_notes(problem, judged),
     }
-    rows = [{"name": verdict["chosen"], "chosen": True, "signals": {}}]
+    rows: list[dict[str, Any]] = [{"name": verdict["chosen"], "chosen": True, "signals": {}}]
     return Choice(average(map(models.final, names)), verdict, rows, models.fitted, names)
 
 

@@ -115,7 +115,8 @@ def _with_decoder(task: Task, job: Job, examples: Mapping[str, list[Example]]) -
     if job.start and job.start.predictor.task.options["split_cost"] is not None and "source" not in examples:
         return task
     cost = estimate_split_cost(task.tags(learned), np.array(task.count_units(learned), np.int64))
-    return build_task(task.name, task.labels, **task.options | {"split_cost": cost, "whole_names": True})
+    options: dict[str, Any] = {"split_cost": cost, "whole_names": True}
+    return build_task(task.name, task.labels, **task.options | options)
 
 
 def _choose_task(job: Job, inputs: Inputs, examples: Mapping[str, list[Example]]) -> Task:

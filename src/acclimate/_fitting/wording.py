@@ -68,6 +68,8 @@ def unverified(baseline: str, *, kept_baseline: bool) -> str:
 def cannot_self_train(problem: Problem) -> str:
     baseline = problem.baseline_title
     cause = "There is too little target text to learn from without labels"
+    if problem.task.unit == "word" and problem.job.start:
+        cause = "Only a head that this run fits on a source can tell whether self-training on words helps"
     if problem.new.by_threshold:
         cause = "Learning from unlabelled text would teach the model classes for the texts that fit none"
     return f"{cause}, so {baseline} is the one kept. To adapt it, label the examples that `acclimate suggest` picks."

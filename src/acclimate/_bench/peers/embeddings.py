@@ -26,7 +26,7 @@ _Array: TypeAlias = NDArray[Any]
 _MINILM, _ROBERTA = "sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _ENGLISH = {
-    "text": ("intfloat/e5-small-v2",),
+    "text": ("intfloat/e5-base-v2",),
     "pair": ("cross-encoder/ms-marco-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall", _MINILM),
     "word": (_ROBERTA,),
 }
