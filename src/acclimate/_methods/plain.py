@@ -16,7 +16,6 @@ _SHOTS_ONLY_EPOCHS = 10
 _FEWEST_SOURCE_STEPS = 150
 _FEWEST_SHOTS_ONLY_STEPS = 80
 _MOST_EPOCHS = 25
-_OWN_WEIGHTS_EPOCH_FACTOR = 0.4  # A user's own model knows the task, and all its layers learn.
 _FROZEN_EPOCH_FACTOR = 8  # A head alone learns slowly, and its steps cost little.
 
 
@@ -100,14 +99,12 @@ class ShotSettings(Settings):
 
 
 def shots_stage(settings: ShotSettings, context: Context, steps: int | None = None) -> Stage:
-    defaults = context.defaults
-    shape = context.network.shape
-    usual = defaults.shot_epochs * (
-        _OWN_WEIGHTS_EPOCH_FACTOR if shape.came_fine_tuned and shape.tuning == "full" else 1
-    )
-    epochs = usual if settings.shot_epochs is None else settings.shot_epochs
+    defaults, shape = context.defaults, context.network.shape
+    own = shape.came_fine_tuned and shape.tuning == "full"
+    usual_epochs, usual_factor = defaults.own_weights if own else (defaults.shot_epochs, defaults.shot_rate_factor)
+    epochs = usual_epochs if settings.shot_epochs is None else settings.shot_epochs
     steps = steps or settings.share_of(_steps(epochs, len(context.rows["shots"]), settings))
-    rate = settings.rate * (settings.shot_rate_factor or defaults.shot_rate_factor)
+    rate = settings.rate * (settings.shot_rate_factor or usual_factor)
     stage = PlainStage("shots", "shots", steps, replace(settings, learning_rate=rate))
     stage.streams = {**stage.streams, **rehearsal(context, settings.batch_size)}
     return stage

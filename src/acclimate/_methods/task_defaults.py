@@ -10,6 +10,7 @@ class TaskDefaults:
     epochs: int = 1  # Passes over a source of ordinary size.
     shot_epochs: int = 5
     shot_rate_factor: float = 0.5
+    own_weights: tuple[int, float] = (2, 0.2)  # Those two for a user's own model, which knows the task already.
     usual_drift: float = 0.1  # How far a shift alone moves the predicted class shares from the source's.
     mask_share: float = 0.15  # Of the tokens, that can be hidden with the label left as it was.
     replay_share: float = 0.0  # Of a self-training batch, drawn from the source.
@@ -30,6 +31,7 @@ _BY_UNIT = {
         epochs=2,  # Spans are rare, so each pass teaches less.
         shot_epochs=10,
         shot_rate_factor=1.0,
+        own_weights=(4, 1.0),
         usual_drift=0.0,  # Domains truly differ in how dense their spans are.
         replay_share=0.25,
         reversal_strength=0.01,  # Any stronger, and the domains are made alike by erasing spans.
