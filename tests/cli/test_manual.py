@@ -10,6 +10,10 @@ import toys
 import transformers
 
 ROOT = Path(__file__).parents[2]
+PAGES = {
+    *("tutorial", "data", "tasks", "did-it-help", "serving", "commands"),
+    *("files", "default", "methods", "results", "benchmarks", "contributing"),
+}
 
 
 def commands(page):
@@ -46,11 +50,11 @@ def fill_labels(path):
     write_csv(path, rows)
 
 
-def test_the_guide_runs_from_start_to_end(cli, bert, tmp_path, monkeypatch):
+def test_the_tutorial_runs_from_start_to_end(cli, bert, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("acclimate._fitting.validation.DEFAULT_BACKBONE", str(bert))
     monkeypatch.setattr("acclimate._report.page._draw", lambda charts: [])
-    steps = commands("docs/guide.md")
+    steps = commands("docs/tutorial.md")
     assert {step[0] for step in steps} == {"demo", "fit", "export", "evaluate", "verify", "suggest"}
     for step in steps:
         if step == ["demo"]:
@@ -75,7 +79,7 @@ def anchors(page):
 
 def test_every_link_leads_to_a_file_and_a_heading():
     pages, broken = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], []
-    assert len(pages) > 20
+    assert {page.stem for page in ROOT.glob("docs/*.md")} == PAGES
     for page in pages:
         prose = re.sub(r"`[^`\n]*`", "", page.read_text(encoding="utf-8"))
         for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

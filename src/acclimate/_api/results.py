@@ -6,7 +6,7 @@ from acclimate._runtime.examples import PredictedEvent
 
 
 class Verdict(TypedDict):
-    """Whether adapting helped. docs/model-folder.md describes each key."""
+    """Whether adapting helped. docs/files.md describes each key."""
 
     outcome: Literal["helped", "hurt", "unclear", "unverified"]
     chosen: str
@@ -28,7 +28,7 @@ class Verdict(TypedDict):
 
 
 class Check(TypedDict):
-    """Whether a batch is like the text that the model was made for. docs/check.md describes each key."""
+    """Whether a batch is like the text that the model was made for. docs/serving.md describes each key."""
 
     outcome: Literal["same", "drifted"]
     unfamiliar_share: float

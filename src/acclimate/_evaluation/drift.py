@@ -1,4 +1,4 @@
-"""Whether a batch is like a model's reference texts, judged from their embeddings. docs/check.md has the reasons.
+"""Whether a batch is like a model's reference texts, judged from their embeddings. docs/serving.md has the limits.
 
 The reference is kept as averages over many texts: a mean, a few principal directions, and percentiles of one score.
 """

@@ -1,4 +1,4 @@
-"""An ONNX export as a predictor, and the interface of its `predict.py`. docs/deployment.md describes the format."""
+"""An ONNX export as a predictor, and the interface of its `predict.py`. docs/files.md describes the format."""
 
 import hashlib
 import json

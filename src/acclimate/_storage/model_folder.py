@@ -1,4 +1,4 @@
-"""Writing a model's folder and its run's, and reading them back. docs/model-folder.md describes the formats."""
+"""Writing a model's folder and its run's, and reading them back. docs/files.md describes the formats."""
 
 import itertools
 import json
