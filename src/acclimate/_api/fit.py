@@ -205,7 +205,7 @@ def fit(
     given = _by_role(source, source_dev, shots, target, machine_labels)
     if isinstance(start, OnnxModel):
         start._refuse("--from needs weights that can be trained")
-    start = start and start._renamed(read)
+    start = start and start._renamed(read, drops=False)  # The run drops labels, once it knows what its inputs have.
     inputs = _read(given, method, ({"task": task} if task else {}) | dict(read or {}), start, other)
     start = start and start._for_task(inputs.task)
     inputs = source.weigh(inputs) if isinstance(source, WeightedRows) else inputs

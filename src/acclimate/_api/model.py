@@ -308,7 +308,7 @@ class Model:
     def _for_task(self, task: str) -> "Model":
         return self
 
-    def _renamed(self, read: Mapping[str, Any] | None) -> "Model":
+    def _renamed(self, read: Mapping[str, Any] | None, *, drops: bool = True) -> "Model":
         """Under the label map of `read`, which renames only the labels of a user's own transformers model."""
         return self
 

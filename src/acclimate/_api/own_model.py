@@ -53,7 +53,7 @@ class OwnModel(Model):
             raise InputError(f"This model is for the task {listed(self._tasks)}, but the data is for {task!r}.")
         return self._with(task, self.labels)
 
-    def _renamed(self, read: Mapping[str, Any] | None) -> Model:
+    def _renamed(self, read: Mapping[str, Any] | None, *, drops: bool = True) -> Model:
         """A map onto one of its labels is for the data alone, so that one which swaps two is not undone."""
         given = (read or {}).get("label_map", {}).items()
         names = {parse_label(old, "--label-map"): parse_label(new, "--label-map") for old, new in given}
@@ -63,7 +63,15 @@ class OwnModel(Model):
                 f"--label-map cannot join labels of the model, which are {listed(self.labels)}. "
                 "Give each its own name, or map the data's labels onto them."
             )
-        return self._with(self.task, labels)
+        model = self._with(self.task, labels)
+        if not (drops and (dropped := [old for old, new in names.items() if not new])):
+            return model
+        from acclimate._encoders.dropping import drop_labels
+
+        contents, kept = model._contents, drop_labels(model._contents.predictor, dropped)
+        return OwnModel(
+            replace(contents, predictor=kept, description=contents.description | {"labels": kept.task.labels})
+        )
 
     def _reader(self, data: Data, read: Mapping[str, Any] | None, **needs: Any) -> Reader:
         reader, options = super()._reader(data, read, **needs), self._options(read)

@@ -135,7 +135,7 @@ def read_inputs(
     _warn_of_labels(examples, labels or ())
     renames = {old: new for role in counts for old, new in options[role].renames.items()}
     _warn_of_unused(renames, readers, labels or ())
-    dropped = [label for label in labels or () if renames.get(label) == ""]
+    dropped = [label for label in labels or () if any(options[role].renames.get(label) == "" for role in examples)]
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
         raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
     other = None if other is None else check_other(other, takes_one=task != "events" and not label_sets)
