@@ -119,3 +119,9 @@ def test_a_dropped_type_leaves_the_model_and_its_baseline(own, tmp_path, names):
     others = {span for span in before if span[2] != "Misc"}
     assert set() < others < before
     assert others <= spans(model._contents.baseline)
+
+
+def test_a_dropped_class_is_not_predicted_and_needs_no_labelled_input(own):
+    start, read = acclimate.load(own(("pos", "mixed", "neg")), device="cpu"), {"label_map": {"mixed": ""}}
+    assert list(start.predict(TARGET, read=read)[0]["scores"]) == ["pos", "neg"]
+    assert acclimate.fit(from_model=start, target=TARGET, read=read, progress=False).labels == ["pos", "neg"]
