@@ -1,6 +1,7 @@
 """A flag given twice is pooled or warned of, and never dropped in silence."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,15 @@ def test_every_option_of_every_command_that_takes_one_value_warns(cli):
     for name, flag in options:
         err = cli(name, flag, "1", flag, "2", "--help")[2]
         assert err == f"warning: {flag} was given 2 times. The last value won: '2'.\n"
+
+
+def test_help_names_each_option_s_value_and_gives_a_flag_none(cli):
+    commands = get_command(app).commands
+    assert {"fit", "bench", "serve"} <= set(commands)
+    for command in [(), *zip(commands)]:
+        options = cli(*command, "--help")[1].partition("Options")[2]
+        assert "--help" in options
+        assert not re.search(r"<(bool|str|int|float|path|list)", options), command
 
 
 def test_the_last_value_wins_for_each_key(passed_to_fit):

@@ -104,6 +104,14 @@ def test_a_later_input_is_read_by_the_columns_of_the_fit(tmp_path):
     assert read_inputs({"shots": [mail]}, options_by_role({}, columns)).columns == columns[::-1]
 
 
+@pytest.mark.filterwarnings("error::acclimate.AcclimateWarning")
+def test_a_class_may_be_forgotten_only_if_neither_the_source_nor_the_shots_have_it():
+    model = {"task": "classify", "labels": ["pos", "neg", "mixed"]}
+    read_inputs({"source": [[*ROWS, {"text": "so so", "label": "mixed"}]], "shots": [ROWS]}, DETECTED, **model)
+    with pytest.warns(AcclimateWarning, match="no example of 'mixed' in the source or the shots"):
+        read_inputs({"source": [ROWS], "shots": [ROWS]}, DETECTED, **model)
+
+
 def test_a_fitted_model_fixes_the_task_and_the_labels():
     model = {"task": "classify", "labels": ["pos", "neg", "mixed"]}
     with pytest.warns(AcclimateWarning, match="no example of 'mixed' in the shots"):

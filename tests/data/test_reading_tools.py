@@ -184,7 +184,7 @@ def test_an_export_gives_its_texts_to_any_model(tmp_path, name, task):
     ],
 )
 def test_the_task_chooses_between_classes_and_spans(convert, files):
-    with pytest.warns(AcclimateWarning, match="pass --task events"):
+    with pytest.warns(AcclimateWarning, match="pass --task spans"):
         assert gold(convert(files)) == ["a"]
     assert gold(convert(files, task="events")) == [QUIT]
 

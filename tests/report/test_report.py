@@ -169,6 +169,15 @@ def full_run(text=str):
     return description, report, history
 
 
+@pytest.mark.parametrize(("task", "shown"), [("classify", "classify"), ("match", "match"), ("events", "spans")])
+def test_the_task_and_the_architecture_have_the_field_s_names(task, shown):
+    description = {"task": task, "labels": ["a"], "method": "mwr", "architecture": "cross-encoder"}
+    page = Page(render_report(description, {}, [])).text
+    assert f"task {shown}" in page
+    assert f"task {shown}" in Page(render_summary(description, {})).text
+    assert ("cross-encoder" in page) == (task == "match")
+
+
 def test_a_full_page_has_every_section_and_shows_points():
     page = Page(render_report(*full_run()))
     assert page.sections == SECTIONS
@@ -184,6 +193,7 @@ def test_a_full_page_has_every_section_and_shows_points():
         "missed nothing 4 100%",
         "50 predictions: mean score 0.90, 80% right",
         "candidate cross-validated score novel mwr chosen 81.5 \N{EN DASH} probe Rejected: collapsed \N{EN DASH} 50.0",
+        "The score to quote is the verdict",
         "Separability 97.5",
         "film 25.0% <0.1%",
         "class source predicted neg 40.0% 0.0% items 60.0% 0.0% extra 0.0% 100.0%",

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup, TyperOption
 
 from acclimate._cli import bench, cache, check, evaluate, export, fit, methods, rows, search, serve, suggest, verify
 from acclimate._cli.repeats import Command
@@ -18,12 +19,31 @@ from acclimate._terminal import print_lines, say
 from acclimate._training.stopping import raising_on_sigterm
 from acclimate._version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+def _with_bare_flags(params: list[Any]) -> list[Any]:
+    """typer would show a flag, even --help, as taking a <bool>."""
+    for param in params:
+        if isinstance(param, TyperOption) and param.is_flag:
+            param.metavar = ""
+    return params
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _Command(Command):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+app = typer.Typer(cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (
     *(fit.fit, verify.verify, rows.predict, evaluate.evaluate, suggest.suggest, rows.convert, export.export),
     *(serve.serve, check.check, bench.bench, search.search, methods.methods, cache.cache, fit.demo),
 ):
-    app.command(cls=Command)(_command)
+    app.command(cls=_Command)(_command)
 
 
 def _print_version(asked: bool) -> None:

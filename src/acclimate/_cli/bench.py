@@ -25,22 +25,28 @@ def _seeds(given: Many) -> list[int]:
 
 
 def bench(
-    suite: Annotated[str, Argument(help="shifts, ace05, fdu-mtl or mwr.")],
+    suite: Annotated[str, Argument(help="shifts, ace05, fdu-mtl or mwr.", metavar="SUITE")],
     out: Annotated[Path, Option(help="Where runs and tables are kept. A stopped grid goes on.", metavar="DIR")],
     data: Annotated[Path | None, Option(help="The suite's corpora, or a folder of shifts.", metavar="DIR")] = None,
-    scale: Annotated[str, Option(help=_SCALE)] = "small",
+    scale: Annotated[str, Option(help=_SCALE, metavar="NAME")] = "small",
     methods: Annotated[Many, Option(help="Such as auto:no-shots,mwr@bi-encoder,frozen.", metavar="A,B")] = None,
     cells: Annotated[Many, Option(help="Columns of the tables. --dry-run lists them.", metavar="A,B")] = None,
     seeds: Annotated[Many, Option(help="0, or the paper's number of them.", metavar="0,1,2")] = None,
-    split: Annotated[str, Option(help="test, or dev for shifts that have one.")] = "test",
-    backbone: Annotated[str | None, Option(help="An encoder's name or folder, in place of the scale's.")] = None,
-    word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the systems that read one.")] = None,
+    split: Annotated[str, Option(help="test, or dev for shifts that have one.", metavar="NAME")] = "test",
+    backbone: Annotated[
+        str | None, Option(help="An encoder's name or folder, in place of the scale's.", metavar="NAME")
+    ] = None,
+    word_vectors: Annotated[
+        Path | None, Option(help="A GloVe text file, for the systems that read one.", metavar="FILE")
+    ] = None,
     settings: Annotated[Many, Option("--set", help=_SET, metavar="KEY=VALUE")] = None,
-    flip: Annotated[float, Option(help="For shifts: the share of source labels to make wrong.")] = 0,
-    skew: Annotated[float, Option(help="For shifts: the target's share of the first of two classes.")] = 0,
+    flip: Annotated[float, Option(help="For shifts: the share of source labels to make wrong.", metavar="SHARE")] = 0,
+    skew: Annotated[
+        float, Option(help="For shifts: the target's share of the first of two classes.", metavar="SHARE")
+    ] = 0,
     metric: Annotated[str | None, Option(help=f"To score by, and for auto: {METRIC_NAMES}", metavar="NAME")] = None,
     other: Other = None,
-    jobs: Annotated[int, Option(help="Processes side by side.", min=1)] = 1,
+    jobs: Annotated[int, Option(help="Processes side by side.", min=1, metavar="N")] = 1,
     device: Device = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time.")] = False,
     no_tables: Annotated[bool, Option("--no-tables", help="Only run and store.")] = False,

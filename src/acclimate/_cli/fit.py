@@ -28,6 +28,7 @@ _BACKBONE = (
 _FROM = "A model to go on from: a fitted one, or your own fine-tuned transformers classifier or tagger."
 _RUN = "The folder for the report, verify.csv and all else that quotes your texts. By default OUT.run."
 _MACHINE_LABELS = "Target texts labelled by an LLM, a rule or an older model: learned from, never judged by."
+_DEMO_OUT = "A new or empty folder for the sample and the model. By default acclimate-demo, or the next free."
 _PRIOR = "A class's share of the target, if you know it. Repeat for others."
 
 
@@ -56,19 +57,31 @@ def _read_prior(items: list[str]) -> dict[str, float]:
 @reads(roles=True)
 def fit(
     read: dict[str, Any],
-    out: Annotated[Path, Option(help="The model folder to write. It must be new or empty.")],
-    source: Annotated[list[Path] | None, Option(help="Labelled examples. Repeat for several domains.")] = None,
-    target: Annotated[list[Path] | None, Option(help="Target text. Its labels are never read. Repeat to pool.")] = None,
-    shots: Annotated[list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.")] = None,
-    machine_labels: Annotated[list[Path] | None, Option(help=_MACHINE_LABELS)] = None,
-    source_dev: Annotated[Path | None, Option(help="Without it, some of the source is held out.")] = None,
-    method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.")] = DEFAULT_METHOD,
+    out: Annotated[Path, Option(help="The model folder to write. It must be new or empty.", metavar="DIR")],
+    source: Annotated[
+        list[Path] | None, Option(help="Labelled examples. Repeat for several domains.", metavar="PATH")
+    ] = None,
+    target: Annotated[
+        list[Path] | None, Option(help="Target text. Its labels are never read. Repeat to pool.", metavar="PATH")
+    ] = None,
+    shots: Annotated[
+        list[Path] | None, Option(help="A few labelled target examples. Repeat to pool.", metavar="PATH")
+    ] = None,
+    machine_labels: Annotated[list[Path] | None, Option(help=_MACHINE_LABELS, metavar="PATH")] = None,
+    source_dev: Annotated[
+        Path | None, Option(help="Without it, some of the source is held out.", metavar="PATH")
+    ] = None,
+    method: Annotated[str, Option(help=f"{', '.join(REGISTRY)}.", metavar="NAME")] = DEFAULT_METHOD,
     backbone: Annotated[Many, Option(help=_BACKBONE, metavar="NAME")] = None,
-    architecture: Annotated[str | None, Option(help=_ARCHITECTURE)] = None,
-    word_vectors: Annotated[Path | None, Option(help="A GloVe text file, for the networks that read words.")] = None,
-    preset: Annotated[str | None, Option(help="paper: the method's model and settings as published.")] = None,
+    architecture: Annotated[str | None, Option(help=_ARCHITECTURE, metavar="NAME")] = None,
+    word_vectors: Annotated[
+        Path | None, Option(help="A GloVe text file, for the networks that read words.", metavar="FILE")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(help="paper: the method's model and settings as published.", metavar="NAME")
+    ] = None,
     settings: Annotated[Many, Option("--set", help="See `acclimate methods`.", metavar="KEY=VALUE")] = None,
-    config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.")] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of settings. --set wins over it.", metavar="FILE")] = None,
     target_prior: Annotated[Many, Option(help=_PRIOR, metavar="LABEL=SHARE")] = None,
     metric: Annotated[str | None, Option(help=f"What auto aims at: {METRIC_NAMES}", metavar="NAME")] = None,
     other: Other = None,
@@ -76,7 +89,7 @@ def fit(
     start: Annotated[Path | None, Option("--from", help=_FROM, metavar="NAME_OR_DIR")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
     run: Annotated[Path | None, Option(help=_RUN, metavar="DIR")] = None,
-    seed: Annotated[int, Option(help="The same seed gives the same model on a CPU.")] = 0,
+    seed: Annotated[int, Option(help="The same seed gives the same model on a CPU.", metavar="N")] = 0,
     device: Device = None,
     engine: Engine = "auto",
 ) -> None:
@@ -126,11 +139,8 @@ def fit(
 
 
 def demo(
-    out: Annotated[
-        Path | None,
-        Option(help="A new or empty folder for the sample and the model. By default acclimate-demo, or the next free."),
-    ] = None,
-    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None,
+    out: Annotated[Path | None, Option(help=_DEMO_OUT, metavar="DIR")] = None,
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder.", metavar="NAME")] = None,
     device: Device = None,
 ) -> None:
     """Adapt a pretrained model on a small bundled sample, and print the score before and after."""

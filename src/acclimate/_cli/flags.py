@@ -14,7 +14,9 @@ from acclimate._data.inputs import ROLES
 from acclimate._errors import InputError
 
 Many = list[str] | None
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.")]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda (the default, if any), cuda:N or mps (untested).", metavar="NAME")
+]
 Engine = Annotated[str, Option(help="The encoder's arithmetic: auto, float32, bfloat16 or int8.", metavar="NAME")]
 Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
 Folder = Annotated[Path, Argument(help="A model folder, an export, or your transformers model.", metavar="MODEL")]
@@ -23,7 +25,7 @@ METRIC_NAMES = "accuracy, macro-f1, balanced-accuracy, f1 or f1:LABEL."
 _Command = Callable[..., None]
 
 _READING = {
-    "task": ("TASK", "classify, match or events. ner and spans mean events."),
+    "task": ("TASK", "classify, match or spans. ner and events mean spans."),
     "format": ("FORMAT", f"{', '.join(FORMATS)}."),
     "encoding": ("NAME", "Such as utf-8, utf-16 or cp1252."),
     "text_column": ("COLUMN", "A name or a 0-based index. Repeat it to join several."),

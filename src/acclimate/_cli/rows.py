@@ -20,7 +20,7 @@ from acclimate._evaluation.sure import check_precision, describe_share
 from acclimate._runtime.examples import TASKS, count_labels
 from acclimate._terminal import print_json, say
 
-_OUT = "A new .jsonl or .csv file, in place of stdout. For events also .conll, .ann, or a .brat folder."
+_OUT = "A new .jsonl or .csv file, in place of stdout. For spans also .conll, .ann, or a .brat folder."
 _PRECISION = "Mark as sure the rows or spans that are right at this rate, such as 0.95."
 
 
@@ -48,7 +48,7 @@ def predict(
     read: dict[str, Any],
     folder: Folder,
     path: File,
-    out: Annotated[Path | None, Option(help=_OUT)] = None,
+    out: Annotated[Path | None, Option(help=_OUT, metavar="PATH")] = None,
     precision: Annotated[float | None, Option(help=_PRECISION, metavar="P")] = None,
     device: Device = None,
     engine: Engine = "auto",

@@ -31,15 +31,19 @@ def _print_summary(summary: Mapping[str, Any], out: Path) -> None:
 @reads(roles=True)
 def search(
     read: dict[str, Any],
-    source: Annotated[list[Path], Option(help="Labelled examples. Repeat for several domains.")],
-    target: Annotated[list[Path], Option(help="Target text. Labels in it are never read. Repeat to pool.")],
+    source: Annotated[list[Path], Option(help="Labelled examples. Repeat for several domains.", metavar="PATH")],
+    target: Annotated[
+        list[Path], Option(help="Target text. Labels in it are never read. Repeat to pool.", metavar="PATH")
+    ],
     out: Annotated[Path, Option(help="Where trials are kept. A stopped search goes on.", metavar="DIR")],
-    dev: Annotated[Path | None, Option(help=_DEV)] = None,
-    trials: Annotated[int, Option(help="How many settings to draw.", min=1)] = 20,
-    preset: Annotated[str | None, Option(help="paper: MSP-DA's model and other settings as published.")] = None,
+    dev: Annotated[Path | None, Option(help=_DEV, metavar="PATH")] = None,
+    trials: Annotated[int, Option(help="How many settings to draw.", min=1, metavar="N")] = 20,
+    preset: Annotated[
+        str | None, Option(help="paper: MSP-DA's model and other settings as published.", metavar="NAME")
+    ] = None,
     settings: Annotated[Many, Option("--set", help="Holds for every trial.", metavar="KEY=VALUE")] = None,
-    backbone: Annotated[str | None, Option(help="An encoder's name or folder.")] = None,
-    seed: Annotated[int, Option(help="Of the draws, and of every trial's training.")] = 0,
+    backbone: Annotated[str | None, Option(help="An encoder's name or folder.", metavar="NAME")] = None,
+    seed: Annotated[int, Option(help="Of the draws, and of every trial's training.", metavar="N")] = 0,
     device: Device = None,
 ) -> None:
     """Search MSP-DA's settings at random, over the ranges in its paper. --dev is read with the target's flags."""

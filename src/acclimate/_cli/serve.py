@@ -16,8 +16,10 @@ from acclimate._training.stopping import Terminated
 
 def serve(
     folder: Folder,
-    host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
-    port: Annotated[int, Option(help="0 takes any free port.", min=0, max=65535)] = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. There is no authentication.", metavar="ADDRESS")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(help="0 takes any free port.", min=0, max=65535, metavar="N")] = 8000,
     device: Device = None,
     engine: Engine = "auto",
 ) -> None:

@@ -47,10 +47,10 @@ def suggest(
     read: dict[str, Any],
     folder: Folder,
     path: File,
-    out: Annotated[Path, Option(help="A new .csv or .jsonl file, or the file that --to asks for.")],
-    count: Annotated[int, Option("-n", help="How many to pick.", min=1)] = 50,
+    out: Annotated[Path, Option(help="A new .csv or .jsonl file, or the file that --to asks for.", metavar="FILE")],
+    count: Annotated[int, Option("-n", help="How many to pick.", min=1, metavar="N")] = 50,
     to: Annotated[Tool | None, Option(help=_TO)] = None,
-    seed: Annotated[int, Option(help="Another seed gives other picks.")] = 0,
+    seed: Annotated[int, Option(help="Another seed gives other picks.", metavar="N")] = 0,
     device: Device = None,
 ) -> None:
     """Pick the target examples most worth labelling. Once filled in, the file is a valid --shots."""

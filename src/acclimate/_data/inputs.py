@@ -195,11 +195,12 @@ def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]], other: st
 
 
 def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
-    """The model knows every class already, so an input that lacks one is only worth a warning."""
-    for role, found in counts.items():
-        absent = [label for label in labels if label not in found]
-        if task != "events" and role in ("source", "shots") and absent:
-            warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
+    """The model knows every class already, so one that no labelled input has is only worth a warning."""
+    roles = [role for role in ("source", "shots") if role in counts]
+    absent = [label for label in labels if not any(label in counts[role] for role in roles)]
+    if task != "events" and roles and absent:
+        where, them = " or the ".join(roles), "them" if len(absent) > 1 else "it"
+        warn(f"Found no example of {listed(absent)} in the {where}, so the model may stop predicting {them}.")
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:

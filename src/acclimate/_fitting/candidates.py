@@ -1,4 +1,4 @@
-"""What `auto` may try. docs/adding-a-method.md shows how to add a candidate."""
+"""What `auto` may try. docs/contributing.md shows how to add a candidate."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace

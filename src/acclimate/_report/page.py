@@ -44,6 +44,10 @@ def readable(name: str) -> str:
     return _NAMES.get(name, name.replace("_", " "))
 
 
+def _task_name(stored: str) -> str:
+    return "spans" if stored == "events" else stored
+
+
 def setting(value: object) -> str:
     """As it would be written after --set."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
@@ -59,6 +63,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(number=_number, points=_points, percent=_percent, readable=readable, setting=setting)
+    environment.filters.update(task_name=_task_name)
     environment.globals.update(source_names=source_names, measure=measure, remark=remark, place=place)
     environment.globals.update(too_few_source_examples=too_few_source_examples, headlines=_HEADLINES)
     return environment

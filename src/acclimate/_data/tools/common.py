@@ -61,7 +61,7 @@ def wants_spans(classes: Iterable[str], spans: Iterable[str], request: Request, 
     """Which to read, given the keys that hold each. The task decides, and classes win without one."""
     has_classes, has_spans = list(classes), list(spans)
     if request.task is None and has_classes and has_spans:
-        warn(f"{name}: read the classes in {has_classes[0]!r}. For the spans in {has_spans[0]!r}, pass --task events.")
+        warn(f"{name}: read the classes in {has_classes[0]!r}. For the spans in {has_spans[0]!r}, pass --task spans.")
     return request.task == "events" or (request.task is None and bool(has_spans) and not has_classes)
 
 
