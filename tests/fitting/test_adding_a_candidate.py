@@ -6,11 +6,12 @@ import toys
 import acclimate
 from acclimate._fitting import auto
 
-PAGE = Path(__file__).parents[2] / "docs" / "adding-a-candidate.md"
+PAGE = Path(__file__).parents[2] / "docs" / "contributing.md"
+SECTION = PAGE.read_text(encoding="utf-8").split("\n## Adding a candidate\n")[1].split("\n## ")[0]
 
 
 def test_the_page_s_candidate_is_cross_validated_and_can_win(bert, monkeypatch, tmp_path):
-    module, row = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    module, row = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
     exec(module, names := {})
     monkeypatch.setattr(auto, "CANDIDATES", [eval(row, names)])
     source = [

@@ -1,4 +1,4 @@
-"""The example in docs/adding-a-method.md, as it is printed there."""
+"""The method in docs/contributing.md, as it is printed there."""
 
 import ast
 import re
@@ -11,8 +11,9 @@ from learning import LEARN, fit, score
 
 from acclimate import _methods
 
-PAGE = Path(__file__).parents[2] / "docs" / "adding-a-method.md"
-MODULE, LINE, TEST = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+PAGE = Path(__file__).parents[2] / "docs" / "contributing.md"
+SECTION = PAGE.read_text(encoding="utf-8").split("\n## Adding a method\n")[1].split("\n## ")[0]
+MODULE, LINE, TEST = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from acclimate._errors import InputError
 
 Many = list[str] | None
 Device = Annotated[
-    str | None, Option(help="cpu, cuda (the default, if any), cuda:N or mps (untested).", metavar="NAME")
+    str | None, Option(help="cpu, cuda, cuda:N or mps (untested). CUDA is used where there is one.", metavar="NAME")
 ]
 Engine = Annotated[str, Option(help="The encoder's arithmetic: auto, float32, bfloat16 or int8.", metavar="NAME")]
 Other = Annotated[str | None, Option(help="The class for texts that fit no other.", metavar="LABEL")]
