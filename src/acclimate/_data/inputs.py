@@ -135,7 +135,7 @@ def read_inputs(
     _warn_of_labels(examples, labels or ())
     renames = {old: new for role in counts for old, new in options[role].renames.items()}
     _warn_of_unused(renames, readers, labels or ())
-    dropped = [label for label in labels or () if renames.get(label) == ""]
+    dropped = [label for label in labels or () if any(options[role].renames.get(label) == "" for role in examples)]
     if task is None or (labels is None and not counts.keys() & {"source", "shots"}):
         raise InputError("There is nothing to learn from. Give labelled examples with --source or --shots.")
     other = None if other is None else check_other(other, takes_one=task != "events" and not label_sets)
@@ -195,11 +195,12 @@ def _labels_to_learn(task: str, counts: Mapping[str, Collection[str]], other: st
 
 
 def _check_against_model(labels: Sequence[str], counts: Mapping[str, Collection[str]], task: str) -> None:
-    """The model knows every class already, so an input that lacks one is only worth a warning."""
-    for role, found in counts.items():
-        absent = [label for label in labels if label not in found]
-        if task != "events" and role in ("source", "shots") and absent:
-            warn(f"Found no example of {listed(absent)} in the {role}, so the model may stop predicting it.")
+    """The model knows every class already, so one that no labelled input has is only worth a warning."""
+    roles = [role for role in ("source", "shots") if role in counts]
+    absent = [label for label in labels if not any(label in counts[role] for role in roles)]
+    if task != "events" and roles and absent:
+        where, them = " or the ".join(roles), "them" if len(absent) > 1 else "it"
+        warn(f"Found no example of {listed(absent)} in the {where}, so the model may stop predicting {them}.")
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
