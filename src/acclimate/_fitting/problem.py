@@ -112,6 +112,8 @@ def _with_decoder(task: Task, job: Job, examples: Mapping[str, list[Example]]) -
     """Spans get a split cost from the labelled examples. Shots alone are too few to replace that of a given model."""
     if task.unit != "word" or not (learned := _learned(job, examples)):
         return task
+    if job.start and job.start.predictor.members[0].encoder.network.shape.came_fine_tuned:
+        return task  # A user's own tagger must go back into `pipeline`, which has no such decoder.
     if job.start and job.start.predictor.task.options["split_cost"] is not None and "source" not in examples:
         return task
     cost = estimate_split_cost(task.tags(learned), np.array(task.count_units(learned), np.int64))
