@@ -188,4 +188,4 @@ def test_triggers_are_found_far_past_max_length(bert):
 def test_the_public_surface():
     public = {name for name in dir(acclimate) if not name.startswith("_")}
     classes = {"AcclimateClassifier", "AcclimateWarning", "InputError", "Model", "PredictedEvent", "Prediction"}
-    assert public == {*classes, "Evaluation", "Report", "Suggestion", "Verdict", "fit", "load"}
+    assert public == {*classes, "Check", "Evaluation", "Report", "Suggestion", "Verdict", "fit", "load"}

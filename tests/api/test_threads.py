@@ -12,7 +12,7 @@ import acclimate
 from acclimate._meta import align, trainable
 
 SETTINGS = {"max_steps": 3, "learning_rate": 0.02, "dropout": True, "explain": False}
-PATIENCE = 60  # Seconds at a barrier, so that a failure does not hang.
+PATIENCE = 30  # Seconds at a barrier, so that a failure does not hang.
 
 
 def fit(backbone, task, method="source-only", **options):
@@ -43,8 +43,10 @@ def test_calls_that_overlap_give_what_each_gives_alone(backbones, family, packs,
             with suppress(threading.BrokenBarrierError):  # Let the call that failed report its own error.
                 barrier.wait()
 
-    for block in network.encoder.encoder.layer:
-        block.intermediate.dense.register_forward_hook(meet)
+    # The engine is a copy of the network, and `suggest` makes another.
+    for own in (network, model._contents.predictor.members[0].encoder._runner):
+        for block in own.encoder.encoder.layer:
+            block.attention.output.LayerNorm.register_forward_hook(meet)
     with ThreadPoolExecutor(len(calls)) as pool:
         running = [pool.submit(call) for call in calls]
         for future in running:
@@ -68,6 +70,7 @@ def test_calls_that_overlap_give_what_each_gives_alone(backbones, family, packs,
 )
 def test_predicting_sets_no_attribute_of_any_module(bert, monkeypatch, task, method, options):
     model, written = fit(bert, task, method, **options), []
+    model.predict(toys.examples(task, "target", 1))  # It makes the engine.
     assert not any(module.training for network in networks(model) for module in network.modules())
     monkeypatch.setattr("torch.nn.Module.__setattr__", lambda module, name, value: written.append(name))
     assert len(model.predict(toys.examples(task, "target", 4))) == 4

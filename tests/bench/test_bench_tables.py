@@ -154,7 +154,7 @@ def test_a_stray_file_is_left_out_and_a_later_format_refused(results):
     with pytest.warns(AcclimateWarning, match=r"notes\.json is not a result"):
         results.report("shifts")
     stray.write_text('{"format_version": 3}')
-    with pytest.raises(InputError, match="later release"):
+    with pytest.raises(InputError, match="Upgrade Acclimate"):
         results.report("shifts")
 
 

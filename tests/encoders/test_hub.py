@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import makers
 import pytest
 import torch
+import toys
 import transformers
 from huggingface_hub import constants
 from safetensors.torch import load_file
@@ -194,7 +195,9 @@ def test_lower_casing_is_saved_with_the_model_and_its_export(bert, tmp_path):
     texts = ["The SOUP was Great", "the soup was great"]
     model = makers.model_of(member_on(cased_encoder(bert, tmp_path / "b", do_lower_case=True)))
     model.save(tmp_path / "m")
-    (loaded := acclimate.load(tmp_path / "m", device="cpu")).export(tmp_path / "e", to="transformers", target=texts * 4)
+    (loaded := acclimate.load(tmp_path / "m", device="cpu")).export(
+        tmp_path / "e", to="transformers", target=toys.examples("classify", "target", 60)
+    )
     assert loaded.predict(texts) == model.predict(texts)
     expected = transformers.AutoTokenizer.from_pretrained(tmp_path / "b").tokenize(texts[1])
     for tokenizer in (load_tokenizer(str(tmp_path / "m/member-0")), load_tokenizer(str(tmp_path / "e"))):

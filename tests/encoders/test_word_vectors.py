@@ -118,7 +118,7 @@ def test_the_real_file(shifts):
 
 
 @pytest.mark.parametrize("tuning", ["adapters", "full"])
-def test_a_model_holds_its_frozen_vectors_and_names_their_file(tmp_path, tuning):
+def test_a_model_holds_its_frozen_vectors_and_its_run_names_their_file(tmp_path, tuning):
     path, pairs = toy_glove(tmp_path / "toy.txt"), toys.examples("match", "target", 8)
     pairs.append({"text": "The [PAD] Didn't", "text_pair": "GREAT, unheard-of"})
     model = fit({"tuning": tuning}, word_vectors=path, backbone=tmp_path / "never read", out=tmp_path / "m")
@@ -129,7 +129,8 @@ def test_a_model_holds_its_frozen_vectors_and_names_their_file(tmp_path, tuning)
     assert torch.equal(loaded._contents.predictor.members[0].encoder.network.encoder.weight, table)
     later = fit(from_model=loaded, architecture=None)
     manifest = (tmp_path / "m/acclimate.json").read_text()
-    assert json.loads(manifest)["word_vectors"] == later._contents.description["word_vectors"] == {"file": "toy.txt"}
+    assert json.loads(manifest)["word_vectors"] == {"file": "(local 1)"}
+    assert later._contents.description["word_vectors"] == {"file": "toy.txt"}
     assert str(tmp_path) not in manifest
 
 

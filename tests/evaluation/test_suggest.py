@@ -59,7 +59,7 @@ def test_the_file_once_filled_in_is_valid_shots(cli, bert, tmp_path, task, name)
     status, out, _ = cli(*again)
     assert status == 0
     assert "from 12 shots" in out
-    judged = [json.loads(line) for line in (tmp_path / "next" / "out-of-fold.jsonl").read_text().splitlines()]
+    judged = [json.loads(line) for line in (tmp_path / "next.run" / "out-of-fold.jsonl").read_text().splitlines()]
     weights = np.array([float(pick["pick_weight"]) for pick in picks])
     assert [row["weight"] for row in judged] == pytest.approx(weights / weights.mean())
     assert weights.std() > 0

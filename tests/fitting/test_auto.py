@@ -54,8 +54,8 @@ def test_the_command_prints_the_verdict_last_and_stores_it(cli, bert, tmp_path):
     assert out.splitlines()[-1] == f"Verdict: helped. {verdict['summary']}"
     assert 0.5 < verdict["interval"][0] <= verdict["gain"] <= verdict["interval"][1] <= 1
     assert acclimate.load(tmp_path / "m").evaluate(TEST)["accuracy"] > 0.85
-    assert "Adapting helped" in (tmp_path / "m" / "report.html").read_text(encoding="utf-8")
-    rows = [json.loads(line) for line in (tmp_path / "m" / "out-of-fold.jsonl").read_text().splitlines()]
+    assert "Adapting helped" in (tmp_path / "m.run" / "report.html").read_text(encoding="utf-8")
+    rows = [json.loads(line) for line in (tmp_path / "m.run" / "out-of-fold.jsonl").read_text().splitlines()]
     scores = {candidate["name"]: candidate["signals"]["cv_score"] for candidate in report["candidates"]}
     for name in ("source", "fine-tune", "pooled-probe"):
         hits = [row["predictions"][name]["label"] == SHOTS[row["row"]]["label"] for row in rows]
@@ -204,7 +204,7 @@ def test_weights_csv_finds_flipped_labels_by_their_rows(bert, tmp_path, method):
     rows = [swapped([row])[0] if index % 5 == 0 else row for index, row in enumerate(SOURCE)]
     rows[3] = {"text": "", "label": "pos"}
     fit(bert, rows, {"explain": True, "max_steps": 30}, shots=SHOTS, method=method, out=tmp_path / "m")
-    with (tmp_path / "m" / "weights.csv").open(newline="") as stream:
+    with (tmp_path / "m.run" / "weights.csv").open(newline="") as stream:
         table = {int(row["row"]): row for row in csv.DictReader(stream)}
     assert list(table) == [index for index in range(160) if index != 3]
     assert all(row["label"] == rows[index]["label"] for index, row in table.items())

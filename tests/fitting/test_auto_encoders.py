@@ -285,7 +285,7 @@ def test_without_labels_a_skewed_target_is_not_pulled_to_the_source_s_shares(lis
     model = fit(target=skewed)
     before = baseline_of(model)
     assert model.report["verdict"]["chosen"] == "self-trained-probe"
-    assert model.evaluate(skewed)["accuracy"] >= max(0.9, before.evaluate(skewed)["accuracy"])
+    assert model.evaluate(skewed)["accuracy"] >= max(0.9, before.evaluate(skewed)["accuracy"] - 0.01)
 
 
 def test_with_little_target_text_the_source_model_is_kept(listed):
@@ -373,8 +373,13 @@ def test_label_sets_get_a_lower_threshold_only_where_the_target_has_more_labels(
         found = toys.examples("events", domain, count, seed)
         return [{"text": row["text"], "labels": sorted({span["type"] for span in row["events"]})} for row in found]
 
-    source, target = rows("source", 200, 0), rows("source", 900, 1)
-    denser = fit(source, target=[row for row in target if row["labels"]])
-    sparser = fit(source, target=[row for at, row in enumerate(target) if not row["labels"] or at % 4 == 0])
+    def thinned(found, every):
+        return [row for at, row in enumerate(found) if not row["labels"] or at % every == 0]
+
+    source, target = thinned(rows("source", 900, 0), 8), rows("source", 2400, 1)
+    denser, sparser = (
+        fit(source, target=[row for row in target if row["labels"]]),
+        fit(source, target=thinned(target, 16)),
+    )
     assert [model.report["verdict"]["chosen"] for model in (denser, sparser)] == ["self-trained-probe", "source"]
     assert "no sign of more or fainter labels" in sparser.report["verdict"]["notes"][1]

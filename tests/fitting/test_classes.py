@@ -120,7 +120,7 @@ def test_other_with_no_example_goes_to_texts_with_no_cue(start, tmp_path):
     assert accuracy(model, strays) >= 0.7
     assert accuracy(model, OLD) >= 0.6
     record = json.loads((tmp_path / "m" / "acclimate.json").read_text())
-    with pytest.raises(InputError, match="`other` was 'none' and is now None"):
+    with pytest.raises(InputError, match="--other was 'none' and is now None"):
         require_same_run(record, record | {"other": None}, tmp_path)
 
 

@@ -62,7 +62,9 @@ def test_calibrating_changes_scores_and_no_label(model, folder):
     calibrated, raw = model.predict(TEST), uncalibrated(model).predict(TEST)
     assert column(calibrated, "label") == column(raw, "label")
     assert column(calibrated, "score") != column(raw, "score")
-    assert "calibrated on 40 out-of-fold shots" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "calibrated on 40 out-of-fold shots" in (folder.with_suffix(".run") / "report.html").read_text(
+        encoding="utf-8"
+    )
 
 
 def test_without_shots_the_evidence_is_the_source_s_and_a_named_method_is_not_calibrated(bert):
@@ -169,7 +171,7 @@ def test_too_little_evidence_marks_nothing_and_says_how_much_more(model):
 
 def test_missing_or_damaged_evidence_is_refused(folder, tmp_path):
     with pytest.raises(acclimate.InputError, match="from an earlier release"):
-        acclimate.load(toys.FIXTURES / "release-1" / "model").predict([("a", "b")], precision=0.9)
+        acclimate.load(toys.FIXTURES / "release-1" / "model").predict(["a"], precision=0.9)
     (shutil.copytree(folder, tmp_path / "m") / "held-out.jsonl").write_text('{"score": 1}')
     with pytest.raises(acclimate.InputError, match="jsonl is damaged"):
         acclimate.load(tmp_path / "m").predict(TEST, precision=0.9)

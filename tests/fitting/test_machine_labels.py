@@ -63,8 +63,8 @@ def test_the_command_lists_wrong_rows_and_draws_verify_from_texts_that_were_not_
     assert 0.7 < found["accuracy"] < 0.9
     assert len(found["suspects"]) >= 10
     assert sum(row["row"] % 5 == 0 for row in found["suspects"][:10]) >= 8
-    assert "Most likely to be wrong" in (out / "report.html").read_text(encoding="utf-8")
-    with (out / "verify.csv").open(encoding="utf-8-sig") as sheet:
+    assert "Most likely to be wrong" in (out.with_suffix(".run") / "report.html").read_text(encoding="utf-8")
+    with (out.with_suffix(".run") / "verify.csv").open(encoding="utf-8-sig") as sheet:
         drawn = [row["text"] for row in csv.DictReader(sheet)]
     # `suggest` skips the texts whose labels the model has learned, as a later round's verdict does.
     fresh = {row["text"] for row in model.suggest([row["body"] for row in machine], n=200)}

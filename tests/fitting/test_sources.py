@@ -118,7 +118,9 @@ def test_the_summary_and_the_page_name_files_and_rows_as_text(cli, tmp_path):
     paths = [toys.write_jsonl(tmp_path / "<b>.jsonl", marked + CLEAN), toys.write_jsonl(tmp_path / "b.jsonl", INVERTED)]
     shots, out = toys.write_jsonl(tmp_path / "shots.jsonl", SHOTS), tmp_path / "model"
     status, printed, _ = cli("fit", "--source", paths[0], "--source", paths[1], "--shots", shots, "--out", out)
-    page, stored = ((out / name).read_text(encoding="utf-8") for name in ("report.html", "report.json"))
+    page, stored = (
+        (out.with_suffix(".run") / name).read_text(encoding="utf-8") for name in ("report.html", "report.json")
+    )
     report = json.loads(stored)
     assert status == 0
     assert [source["name"] for source in report["sources"]] == ["<b>.jsonl", "b.jsonl"]

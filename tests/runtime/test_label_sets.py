@@ -148,10 +148,10 @@ def test_what_cannot_work_is_refused_before_training(bert, model):
 
 
 def test_the_folder_and_the_report(folder, model):
-    assert json.loads((folder / "acclimate.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "acclimate.json").read_text())["task_options"]["label_sets"]
     assert model.report["verdict"]["metric"] == "f1"
     assert list(model.report["shares"]["shots"].values()) == pytest.approx(marks(SHOTS).mean(0))
-    assert "Shares of the texts that have each label" in (folder / "report.html").read_text()
+    assert "Shares of the texts that have each label" in (folder.with_suffix(".run") / "report.html").read_text()
 
 
 def test_evaluate_agrees_with_scikit_learn(cli, folder, model, tmp_path):

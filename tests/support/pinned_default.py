@@ -13,14 +13,11 @@ import acclimate
 
 STORED = toys.FIXTURES / "release-2"
 FIRST, SECOND, CROSS, DEEP = (f"encoders/{name}" for name in ("first", "second", "cross", "deep"))
-KINDS = ("classify", "match", "events", "label-sets")
 NONE = "none of these"
 _SIZES = {"source": ("source", 120, 0), "target": ("target", 240, 0), "shots": ("target", 36, 1)}
-_OWN = {"classify": "classifier", "match": "classifier", "events": "tagger", "label-sets": "label-sets"}
 _VERDICT_KEYS = ("outcome", "chosen", "gain", "interval", "score", "score_interval")
 
-# The one place that knows the default's shortlist. A folder takes precedence over a hub name, so tiny encoders in
-# folders of these names stand in for it, and nothing is patched. When the shortlist changes, change the names.
+# A folder takes precedence over a hub name, so tiny encoders in folders of these names stood in for the shortlist.
 _SHORTLIST = {
     "intfloat/e5-small-v2": SECOND,
     "sentence-transformers/all-MiniLM-L6-v2": FIRST,
@@ -69,7 +66,7 @@ def _third_class(label, count, seed):
 
 
 def _named(kind, *roles, backbone=FIRST, **options):
-    """A named backbone is tuned unless `tune` is false. Any other setting of tuning would leave the frozen heads."""
+    """A named backbone is tuned unless `tune` is false."""
     return kind, data(kind, *roles) | {"backbone": backbone, "settings": {"tune": False}} | options
 
 
@@ -77,49 +74,22 @@ def _default(kind, *roles, **options):
     return kind, data(kind, *roles) | options
 
 
-def _runs():
-    everything, no_shots = ("source", "target", "shots"), ("source", "target")
-    runs = {}
-    for kind in KINDS:
-        runs[f"{kind} shots"] = _default(kind, *everything)
-        runs[f"{kind} no-shots"] = _default(kind, *no_shots)
-        for start in (f"models/{kind}", f"encoders/own-{_OWN[kind]}"):
-            name = f"{kind} from-{'folder' if start.startswith('models') else 'own'}"
-            shots = examples(kind, "target", 36, 2)  # The stored models have seen the others.
-            runs[f"{name} shots"] = _default(kind, "target", shots=shots, from_model=start)
-            if kind in ("classify", "match"):  # The others do not self-train.
-                runs[f"{name} no-shots"] = _default(kind, "target", from_model=start)
-    noisy = [flipped(toys.examples("classify", "source", 80, seed), share) for seed, share in enumerate((0, 0.35, 1))]
-    shots, prior = data("classify", "shots")["shots"], {"pos": 0.8, "neg": 0.2}
-    target = data("classify", "target")["target"] + _third_class("", 40, 0)
-    rare = {"source": data("classify", "source")["source"] + _third_class("news", 6, 2), "target": target}
-    tune = {"tune": True}  # With the sizes below, the tuned network is part of the model.
-    return runs | {
-        "source alone": _named("classify", "source"),
-        "shots alone": _named("classify", "shots"),
-        "pairs read apart": _named("match", "source", "shots"),
-        "own tagger kept": _default("events", "target", from_model="encoders/own-tagger"),
-        "race": _named("classify", *everything, backbone=[FIRST, SECOND]),
-        "noisy source": _named("classify", "target", "shots", source=noisy),
-        "prior shots": _named("classify", *everything, target_prior=prior),
-        "prior no-shots": _named("classify", *no_shots, target_prior=prior),
-        "new class": _named("classify", "source", target=target, shots=shots + _third_class("news", 10, 1)),
-        "other by threshold": _named("classify", "source", target=target, other=NONE),
-        "other in shots": _named(
-            "classify", "source", target=target, shots=shots + _third_class(NONE, 10, 1), other=NONE
-        ),
-        "macro-f1": _named("classify", **rare, shots=shots + _third_class("news", 4, 1), metric="macro-f1"),
-        "tune": _named("events", "shots", source=examples("events", "source", 48, 0), settings=tune),
-        "tune no-shots": _named("classify", "target", source=examples("classify", "source", 80, 0), settings=tune),
-    }
-
-
-RUNS = _runs()  # From a name to the kind of data and the arguments of `fit`.
+_STRAYS = data("classify", "target")["target"] + _third_class("", 40, 0)
+# From a name to the kind of data and the arguments of `fit`: the runs that today's default still makes the same way.
+RUNS = {
+    "events from-folder shots": _default(
+        "events", "target", shots=examples("events", "target", 36, 2), from_model="models/events"
+    ),
+    "source alone": _named("classify", "source"),
+    "shots alone": _named("classify", "shots"),
+    "own tagger kept": _default("events", "target", from_model="encoders/own-tagger"),
+    "other by threshold": _named("classify", "source", target=_STRAYS, other=NONE),
+}
 _MWR = {"warmup_steps": 12, "max_steps": 6, "learning_rate": 5e-3, "adapter_size": 4}
 INTERRUPTED = {
     "mwr": _named("classify", "source", "shots", method="mwr", settings=_MWR),
-    "auto": RUNS["race"],
-    "auto-tune": RUNS["tune"],
+    "auto": _named("classify", "source", "target", "shots", backbone=[FIRST, SECOND]),
+    "auto-tune": _named("events", "shots", source=examples("events", "source", 48, 0), settings={"tune": True}),
 }
 
 

@@ -62,7 +62,7 @@ def test_two_processes_give_the_result_of_one(bert, ranks, name):
 
 
 def test_only_the_first_process_writes(folder):
-    assert [path.name for path in folder.glob("out-*/*")] == ["model"]
+    assert sorted(path.name for path in folder.glob("out-*/*")) == ["model", "model.run"]
     assert acclimate.load(folder / "out-0" / "model").task == "classify"
 
 
@@ -88,7 +88,7 @@ def test_accelerate_launches_the_command_and_one_process_speaks(bert, tmp_path):
         "accelerate.commands.launch", "-m", "acclimate", "fit", "--source", source, "--backbone", bert, *flags
     )
     assert done.stdout.count("Saved the model") == done.stderr.count("step 2/2") == 1
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "source.jsonl"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "m.run", "source.jsonl"]
 
 
 def test_a_process_that_cannot_find_the_others_says_so(bert, monkeypatch):

@@ -11,7 +11,7 @@ ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 _READING = ("task", "format", "encoding", "text_column", "pair_column", "label_column", "label_map")
 _MESSAGE = re.compile(
     r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`"""  # The user's own text, and commands.
-    r"|(?<![\w/-])--(?P<flag>[a-z]+(?:-[a-z]+)*)"
+    r"|(?<![\w/-])--(?P<flag>[a-z][a-z0-9]*(?:-[a-z]+)*)"
     r"(?: (?P<value>'[^']*'|[\w:][\w:-]*=[\w-]*|(?:text|tsv|document|events|cp1251)\b))?"
 )
 

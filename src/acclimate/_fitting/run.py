@@ -107,7 +107,8 @@ def _for_use(predictor: NetworkPredictor, job: Job) -> NetworkPredictor:
     """Each process predicts for itself. Only runs that share their stages go on caching, for the test set's sake."""
     for member in predictor.members:
         member.encoder.network.processes = ONE_PROCESS
-    return predictor if job.stage_cache else on_engine(predictor, job.engine)
+    caches = job.stage_cache and all(member.encoder.cache for member in predictor.members)
+    return predictor if caches else on_engine(predictor, job.engine)
 
 
 def _fit(problem: Problem, run_folder: RunFolder | None, *, resume: bool, began: float) -> Contents:
