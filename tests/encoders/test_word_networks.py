@@ -106,7 +106,7 @@ def test_the_commands_work(bert, tmp_path, cli, name):
     flags = ("--source", source, "--target", target, "--method=source-only", "--backbone", bert, "--budget=1")
     assert cli("fit", *flags, f"--architecture={name}", *common, "--out", first)[0] == 0
     assert len((first.with_suffix(".run") / "weights.csv").read_text().splitlines()) == 41
-    assert "source-only" in (first / "report.html").read_text()
+    assert "source-only" in (first.with_suffix(".run") / "report.html").read_text()
     model = acclimate.load(first, device="cpu")
     assert len(model.suggest(target, 4)) == 4
     assert model.predict([{"text": "great", "text_pair": ""}, {"text": "a", "text_pair": "b"}])[1]["label"]

@@ -58,7 +58,7 @@ def test_the_file_once_filled_in_is_valid_shots(cli, bert, tmp_path, task, name)
         toys.write_jsonl(path, [pick | {field: rows[int(pick["id"][1:])][field]} for pick in picks])
     status, out, _ = cli(*again)
     assert status == 0
-    assert "from 12 shots" in out
+    assert "12 shots" in out
     judged = [json.loads(line) for line in (tmp_path / "next.run" / "out-of-fold.jsonl").read_text().splitlines()]
     weights = np.array([float(pick["pick_weight"]) for pick in picks])
     assert [row["weight"] for row in judged] == pytest.approx(weights / weights.mean())
