@@ -15,7 +15,7 @@ _SUREST, _LEAST_KEPT = 0.1, 0.25  # Of a class's predictions, and of those the s
 _LARGEST_GUESS = 0.4  # Of a logit, for two classes whose shares are only estimated. It is less for more.
 
 # Trust rises from nothing at the first value of each signal to full at the second.
-_PURITY, _PURITY_MARGIN = (0.7, 0.8), (-0.1, 0.0)
+_PURITY, _PURITY_MARGIN = (0.7, 0.8), (-0.1, -0.05)  # Voting makes clusters a little purer than classes.
 _CORRELATION, _SHARE_RATIO = (0.85, 0.9), (0.6, 0.8)
 
 
@@ -69,7 +69,7 @@ def _ramp(value: float, limits: tuple[float, float]) -> float:
 def trust_in_clusters(target: Target, source: Source, neighbours: Integers, purity: float) -> float:
     """Return the evidence, from 0 to 1, that the target's clusters are its classes. Either of two kinds will do.
 
-    The source's neighbours nearly always share a class (`purity`), and the clusters are no purer than that. Purer
+    The source's neighbours nearly always share a class (`purity`), and the clusters are hardly purer than that. Purer
     ones are topics, authors or events. Or the clusters lie along the head's own direction, and no class is predicted
     much less often than in the source. In a lopsided target, such clusters may be two halves of one class.
     """
