@@ -181,6 +181,8 @@ def test_demo_prints_scores_and_commands_that_run(cli, bert, tmp_path, monkeypat
     assert "\nVerdict" in out
     scores = [line.split() for line in out.splitlines() if line.endswith("%")]
     assert [words[0] for words in scores] == ["before", "after", "after"]
+    first, last = (float(words[-1].rstrip("%")) for words in scores[::2])
+    assert float(out.split("Last less first: ")[1].split()[0]) == pytest.approx(last - first, abs=0.11)
     assert list(mine.parent.iterdir()) == [mine]
     assert mine.read_text() == "mine"
     assert (tmp_path / "acclimate-demo-2" / "model.run" / "report.html").is_file()

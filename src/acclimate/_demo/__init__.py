@@ -57,16 +57,20 @@ def run_demo(out: Path | None, backbone: str | None, device: str | None) -> None
         "after   plus a few labelled ones": (target, shots),
     }
     train = partial(fit, source, backbone=backbone, device=device)
-    scores = {}
+    scores, baseline = {}, None
     for number, (title, (texts, labelled)) in enumerate(steps.items(), 1):
         say("", f"Fit {number} of {len(steps)}")
         model = train(target=texts, shots=labelled)
-        scores[title] = model.evaluate(test)
+        baseline = baseline or model
+        scores[title] = model.evaluate(test, against=baseline if labelled else None)
+    against = scores[title]["against"]
+    low, high = (100 * bound for bound in against["interval"])
     verdict = model.report["verdict"]
     print_lines(
         "",
         f"Accuracy on {scores[title]['examples']} other messages:",
         *(f"  {title:<32}  {found['accuracy']:.1%}" for title, found in scores.items()),
+        f"Last less first: {100 * against['difference']:+.1f} points (95% interval: {low:+.1f} to {high:+.1f}).",
         "",
         f"Verdict on the last, from its own labels: {verdict['outcome']}. {verdict['summary']}",
     )
