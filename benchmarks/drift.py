@@ -78,7 +78,7 @@ def measure(shift: Path, backbone: str | None, splits: int) -> list[str]:
     size = min(MOST_IN_REFERENCE, len(pool.rows) - BATCH)
     for _ in range(splits):
         known, fresh = np.split(by_group(pool, rng), [size])
-        reference = Reference.fit(["target"], "auto", *gather(model.labels, (pool, known)), head)
+        reference = Reference.fit(["target"], *gather(model.labels, (pool, known)), head)
         for _ in range(BATCHES_PER_SPLIT):
             order, others = by_group(pool, rng), by_group(foreign, rng)
             order = order[np.isin(order, fresh)]

@@ -120,8 +120,8 @@ def own_engines(options: argparse.Namespace, texts: list[str]) -> tuple[dict[str
 
         return encode
 
-    names = dict.fromkeys(["float32", choose_engine("auto", plain.device), "int8"])
-    systems = {"no engine": timed(plain)} | {name: timed(with_engine(plain, name)) for name in names}
+    names = dict.fromkeys(["float32", choose_engine("auto", plain.device, options.encoder), "int8"])
+    systems = {"no engine": timed(plain)} | {name: timed(with_engine(plain, tokenizer, name)) for name in names}
     weights = sum(layer.weight.numel() for layer in plain.encoder.modules() if isinstance(layer, torch.nn.Linear))
     return systems, sum(row.length for row in rows(texts)), 2 * weights
 
@@ -192,7 +192,7 @@ def compare(options: argparse.Namespace) -> None:
     print(f"{options.encoder}, {sum(map(len, turns))} texts, {tokens} tokens, {cpu}, {torch.get_num_threads()} threads")
     header = ["System", "Tokens a second", "Speed over the default", "Cosine", "Share of the best matrix rate"]
     print(markdown_table([header, *rows]))
-    auto = choose_engine("auto", torch.device("cpu"))
+    auto = choose_engine("auto", torch.device("cpu"), options.encoder)
     rival = min((name for name in peers if cosines[name] >= EQUAL), key=seconds.get)
     print(f"auto is {auto}: {seconds[rival] / seconds[auto]:.2f} times the speed of the fastest equal peer ({rival}).")
 

@@ -10,8 +10,8 @@ from hypothesis import settings
 from acclimate._cli import main
 
 torch.set_num_threads(1)
-# The expected numbers are float32's, so `auto` must not choose bfloat16 where the CPU has it.
-_CAPABILITIES = {**torch.cpu.get_capabilities(), "avx512_bf16": False}
+# The expected numbers are float32's, so `auto` must not choose another engine where the CPU suits one.
+_CAPABILITIES = {**torch.cpu.get_capabilities(), "avx512_bf16": False, "avx512_vnni": False, "avx_vnni": False}
 torch.cpu.get_capabilities = lambda: _CAPABILITIES
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

@@ -48,7 +48,7 @@ def test_a_word_is_the_mean_of_its_tokens_last_states_and_embeddings(backbones, 
         expected += [states[(starts < end) & (ends > start)].mean(0) for start, end in split_words(text)]
     rows, expected = encoder.preprocessor.rows(list(map(Example, texts))), torch.stack(expected)
     tunable = encoder.network.unfrozen("adapters")
-    for network in (encoder.network, with_engine(encoder.network, "float32"), tunable):
+    for network in (encoder.network, with_engine(encoder.network, encoder.tokenizer, "float32"), tunable):
         assert torch.allclose(map_units(network, rows, network.features), expected, atol=1e-4)
     second = [row.with_units([at == 1 for at in range(len(row.labels))]) for row in rows[:1]]
     assert torch.allclose(tunable.features_and_layers(tunable.collate(second))[0], expected[1:2], atol=1e-4)

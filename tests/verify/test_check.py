@@ -26,7 +26,7 @@ def cloud(count, seed, offset=0.0):
 
 def reference_of(embeddings, groups=None, head=NO_HEAD, roles=("target",)):
     groups = np.arange(len(embeddings)) if groups is None else groups
-    return Reference.loads(Reference.fit([*roles], "auto", embeddings, groups, EVEN, head).dumps())
+    return Reference.loads(Reference.fit([*roles], embeddings, groups, EVEN, head).dumps())
 
 
 def alarms(reference, *parts, shares=EVEN):

@@ -264,8 +264,8 @@ def load(
             Face hub. Or the folder of an ONNX export.
         device: `cpu`, `cuda`, `cuda:N` or `mps`. By default CUDA, where there is one.
         run: The folder of its run's records, if that is not `PATH.run`. Only `verify` needs them.
-        engine: The arithmetic of the encoder: `float32`, `bfloat16` or `int8`. `auto` takes bfloat16 where the hardware
-            has it, but leaves a transformers model, and a folder from before 0.2.0, in float32.
+        engine: The arithmetic of the encoder: `float32`, `bfloat16` or `int8`. `auto` takes the fastest that suits the
+            hardware, but leaves a transformers model, and a folder from before 0.2.0, in float32.
 
     Returns:
         The model.

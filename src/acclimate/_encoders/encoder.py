@@ -74,12 +74,13 @@ class NetworkEncoder:
 
     def on_engine(self, name: str | None) -> Self:
         """A copy with no cache. `name` may be `auto`."""
-        return replace(self, cache=None, engine=name and choose_engine(name, self.network.device))
+        engine = name and choose_engine(name, self.network.device, self.backbone if self.frozen else None)
+        return replace(self, cache=None, engine=engine)
 
     @cached_property
     def _runner(self) -> Network:
         """Made at the first text that is not cached, since that takes a moment and some memory."""
-        return with_engine(self.network, self.engine) if self.engine else self.network
+        return with_engine(self.network, self.tokenizer, self.engine) if self.engine else self.network
 
     @property
     def head(self) -> Head:

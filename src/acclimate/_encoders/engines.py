@@ -11,15 +11,33 @@ from torch.nn import functional
 
 from acclimate._encoders.backbone import find_blocks
 from acclimate._encoders.batch import View
-from acclimate._encoders.layers import gelu
 from acclimate._encoders.network import Network
 from acclimate._encoders.packing import Block
-from acclimate._encoders.products import TILE, Product, convolved_product, in_tiles, int8_product, plain_product
+from acclimate._encoders.products import (
+    TILE,
+    Product,
+    convolved_product,
+    has_vnni,
+    in_tiles,
+    int8_product,
+    plain_product,
+)
+from acclimate._encoders.sample_sentences import SENTENCES
+from acclimate._encoders.tokenizer import TransformersTokenizer
 from acclimate._encoders.transformer import Pass, TransformerNetwork
 from acclimate._errors import InputError
 
 ENGINES = ("float32", "bfloat16", "int8")
+# By benchmarks/engines.py, these keep 99% of their labels.
+_BEAR_INT8 = (
+    "intfloat/e5-base-v2",
+    "FacebookAI/roberta-base",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "cross-encoder/nli-deberta-v3-xsmall",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
 _PACKED_ON = ("cpu",)  # A GPU prefers one padded call of attention to a call for each length.
+_SAMPLE_LENGTH = 24  # Tokens.
 _MOST_TOKENS = 2048  # That go through a block's last layers at once, so that their activations stay in the cache.
 
 
@@ -28,19 +46,25 @@ def _has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
 
 
-def choose_engine(name: str, device: torch.device) -> str:
-    """`auto` is bfloat16 where the hardware computes in it. It is never int8, which changes too many labels."""
+def check_engine(name: str, device: torch.device) -> str:
     if name not in ("auto", *ENGINES):
         raise InputError(f"Unknown engine {name!r}. Use auto, {', '.join(ENGINES)}.")
     if name == "int8" and not _has_onednn(device):
         raise InputError("The engine int8 needs an x86 CPU as the device. Use auto, float32 or bfloat16.")
-    if name != "auto":
+    return name
+
+
+def choose_engine(name: str, device: torch.device, frozen_backbone: str | None = None) -> str:
+    """`auto` is the fastest that the hardware computes in. int8 harms some networks, so it must be known to suit."""
+    if check_engine(name, device) != "auto":
         return name
     if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = _has_onednn(device) and torch.cpu.get_capabilities()["avx512_bf16"]
-    return "bfloat16" if native else "float32"
+        return "bfloat16" if torch.cuda.get_device_capability(device) >= (8, 0) else "float32"
+    if not _has_onednn(device):
+        return "float32"
+    if has_vnni() and frozen_backbone in _BEAR_INT8:
+        return "int8"
+    return "bfloat16" if torch.cpu.get_capabilities()["avx512_bf16"] else "float32"
 
 
 def _round_up(states: Tensor) -> Tensor:
@@ -82,18 +106,21 @@ class _PreparedBlock:
 
     def _after_attention(self, states: Tensor, mixed: Tensor) -> Tensor:
         states = self.block.first_norm(states + self.mix(mixed))
-        return self.block.last_norm(states + self.narrow(gelu(self.widen(states))))
+        return self.block.last_norm(states + self.narrow(functional.gelu(self.widen(states))))
 
 
-def _sample_inputs(network: TransformerNetwork, layers: list[nn.Linear]) -> dict[nn.Module, Tensor]:
-    """Each layer's input [tokens, inputs] for fixed tokens. No user's text may shape an engine."""
+def _sample_inputs(
+    network: TransformerNetwork, tokenizer: TransformersTokenizer, layers: list[nn.Linear]
+) -> dict[nn.Module, Tensor]:
+    """Each layer's input [tokens, inputs] for fixed texts. No user's text may shape an engine."""
     found: dict[nn.Module, Tensor] = {}
 
     def record(layer: nn.Module, inputs: tuple[Tensor]) -> None:
         found.setdefault(layer, inputs[0].flatten(0, -2).clone())
 
-    size = network.encoder.config.vocab_size
-    ids = torch.randint(size, (8, min(16, network.shape.max_length)), generator=torch.Generator().manual_seed(0))
+    texts = [" ".join((SENTENCES * 2)[first : first + 8]) for first in range(0, len(SENTENCES), 2)]
+    length = min(_SAMPLE_LENGTH, network.shape.max_length)
+    ids = torch.tensor([text.ids for text in tokenizer.encode(texts, max_length=length)])
     hooks = [layer.register_forward_pre_hook(record) for layer in layers]
     network.tokens(View(ids, torch.ones_like(ids), None, None))
     for hook in hooks:
@@ -105,11 +132,11 @@ class _EngineNetwork(TransformerNetwork):
     """It takes over `network`'s modules. Their float32 parameters stay, beside the products that stand in for them."""
 
     @torch.no_grad()
-    def __init__(self, network: TransformerNetwork, engine: str) -> None:
+    def __init__(self, network: TransformerNetwork, tokenizer: TransformersTokenizer, engine: str) -> None:
         vars(self).update(vars(network))
         self.engine, blocks = engine, find_blocks(self.encoder)
         layers = [layer for layer in blocks.modules() if type(layer) is nn.Linear]
-        samples = _sample_inputs(network, layers) if engine == "int8" else {}
+        samples = _sample_inputs(network, tokenizer, layers) if engine == "int8" else {}
 
         # Only AMD has SSE4a. Elsewhere MKL picks its best kernels.
         convolves = engine == "float32" and _has_onednn(self.device) and torch.cpu.get_capabilities()["sse4a"]
@@ -146,13 +173,12 @@ class _EngineNetwork(TransformerNetwork):
         return embedded.index_copy(0, places, states[: len(places)]).unflatten(0, view.ids.shape)
 
 
-def with_engine(network: Network, name: str) -> Network:
+def with_engine(network: Network, tokenizer: TransformersTokenizer, engine: str) -> Network:
     """A copy for inference that shares every parameter. It must be made again if the encoder is tuned or moved.
 
     A network that is no plain transformer is returned as it is, and computes in float32.
     """
-    engine = choose_engine(name, network.device)
     if type(network) is not TransformerNetwork or (engine == "float32" and network.device.type != "cpu"):
         return network
     shared = {id(value): value for value in chain(network.parameters(), network.buffers())}
-    return _EngineNetwork(deepcopy(network, shared).eval(), engine)
+    return _EngineNetwork(deepcopy(network, shared).eval(), tokenizer, engine)

@@ -86,7 +86,6 @@ class Comparison(NamedTuple):
 
 class Reference(NamedTuple):
     roles: list[str]  # The inputs that its texts came from.
-    engine: str  # To read a batch with. The rounding of int8 moves the states.
     texts: int
     peers: float
     correlation: float
@@ -98,7 +97,7 @@ class Reference(NamedTuple):
     shares: Array  # [labels]: of the texts, those that are predicted to have each.
 
     @classmethod
-    def fit(cls, roles: list[str], engine: str, embeddings: Array, groups: Groups, shares: Array, head: Array) -> Self:
+    def fit(cls, roles: list[str], embeddings: Array, groups: Groups, shares: Array, head: Array) -> Self:
         """Each text is scored by axes that were fitted without its group, as a new text will be."""
         count = min(_MOST_DIRECTIONS, len(embeddings) // _TEXTS_PER_DIRECTION, embeddings.shape[1] // 4)
         whitened = np.empty_like(embeddings)
@@ -108,7 +107,7 @@ class Reference(NamedTuple):
         scale = np.stack([oddities.mean(0), oddities.std(0) + _TINY])
         novelty, axes = _novelty(oddities, scale), _principal_axes(embeddings, count)
         sizes = len(embeddings), _count_peers(groups), _correlation(whitened, novelty, groups)
-        return cls(roles, engine, *sizes, *axes, head, scale, np.quantile(novelty, _LEVELS), shares)
+        return cls(roles, *sizes, *axes, head, scale, np.quantile(novelty, _LEVELS), shares)
 
     def _noise(self, groups: Groups, correlation: float) -> float:
         """The variance of a batch's mean less the reference's, over one text's, by Kish's design effect."""
@@ -155,5 +154,5 @@ class Reference(NamedTuple):
         """Raises `ValueError`, `KeyError` or `TypeError` for what `dumps` did not write."""
         stored = json.loads(written)
         sizes = int(stored["texts"]), float(stored["peers"]), float(stored["correlation"])
-        arrays = (np.array(stored[name], np.float64) for name in cls._fields[5:])
-        return cls(list(stored["roles"]), stored["engine"], *sizes, *arrays)
+        arrays = (np.array(stored[name], np.float64) for name in cls._fields[4:])
+        return cls(list(stored["roles"]), *sizes, *arrays)

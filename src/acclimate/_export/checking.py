@@ -6,30 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from acclimate._encoders.encoder import NetworkPredictor
+from acclimate._encoders.sample_sentences import SENTENCES
 from acclimate._errors import InputError
 from acclimate._runtime.examples import Example
 from acclimate._runtime.tasks import Array, Task
 
 # Of a text's largest gap in probability: that of any text if the export is exact, and otherwise their mean.
 _LIMITS = {"exact": 5e-4, "rebuilt": 0.02, "int8": 0.1}
-_SENTENCES = (
-    "Great.",
-    "It broke within a week, and nobody answered our letters.",
-    "The soup was fine, but the bread was awful.",
-    "Troops opened fire on the convoy as it left the city on Tuesday.",
-    "Who wrote the first dictionary of English?",
-    "The patch went in at 09:30 and the build has been great since.",
-    "Binding of the receptor inhibits expression of IL-2 in T cells.",
-    "A poor script, saved by two wonderful actors.",
-    "The company hired 300 people after it bought its largest rival.",
-    "She ordered a café crème in Zürich and paid €4.50 [SEP] 東京.",
-    "Water expands when it freezes.",
-    "I would not buy this again",
-    "Two children are playing with a dog in the snow.",
-    "The storm hit the coast overnight, and thousands went without power.",
-    "How do I reset my password?",
-    "Comfortable, warm and well made: the best coat I have owned.",
-)
 
 
 class Agreement(NamedTuple):
@@ -43,8 +26,8 @@ def sample_examples(predictor: NetworkPredictor) -> list[Example]:
     """Of many lengths, so that batches are padded, and one that is cut or needs several windows."""
     specs = [member.encoder.preprocessor.spec for member in predictor.members]
     longest = max(spec.max_length * spec.windows for spec in specs)
-    texts = [" ".join(_SENTENCES[start : start + size]) for size in (1, 3) for start in range(len(_SENTENCES))]
-    texts.append(" ".join(_SENTENCES * (1 + longest // 100)))
+    texts = [" ".join(SENTENCES[start : start + size]) for size in (1, 3) for start in range(len(SENTENCES))]
+    texts.append(" ".join(SENTENCES * (1 + longest // 100)))
     if predictor.task.unit == "pair":
         return [Example(text, texts[index - index % 3]) for index, text in enumerate(texts)]
     return [Example(text) for text in texts]

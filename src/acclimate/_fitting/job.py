@@ -32,7 +32,7 @@ class Job:
     stage_cache: Path | None = None  # Where runs that begin alike share their stages.
     shared_stages: tuple[str, ...] | None = None  # The names of those worth keeping there. None keeps all.
     backbones: tuple[str, ...] = ()  # Those that the user named. `backbone` is the first, or the default.
-    engine: str = "float32"  # That runs the networks which are not being trained.
+    engine: str = "float32"  # That runs the networks which are not being trained. It may be `auto`.
     names_architecture: bool = False
     chose_length: bool = False  # The setting max_length came from the data, and not from the user.
     raced: tuple[str, ...] = ()  # The encoders that a resumed run began with.
@@ -72,7 +72,6 @@ def describe(job: Job, inputs: Inputs, weights_sha256: str) -> dict[str, Any]:
         "architecture": job.architecture,
         "settings": asdict(job.settings.resolved()),
         "seed": job.seed,
-        "engine": job.engine,
         "target_prior": job.target_prior and dict(job.target_prior),
         "budget": job.budget,
         "metric": job.metric,

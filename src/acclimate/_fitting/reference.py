@@ -61,5 +61,4 @@ def summarise_reference(problem: Problem, result: Result, pool: int) -> dict[str
     if not found or len(np.unique(found.embeddings.round(3), axis=0)) < FEWEST_TEXTS:  # Texts may be read alike.
         return {}
     head = np.empty(0) if "source" in chosen else _unadapted_head(problem, result)
-    engine = "int8" if members[0].encoder.engine == "int8" else "auto"
-    return {REFERENCE: Reference.fit([*chosen], engine, found.embeddings, found.groups, found.shares, head).dumps()}
+    return {REFERENCE: Reference.fit([*chosen], found.embeddings, found.groups, found.shares, head).dumps()}

@@ -60,7 +60,8 @@ def _hash_start(job: Job, plan: Plan) -> str:
 def _record(problem: Problem, plan: Plan, budgeted: dict[str, Any] | None) -> dict[str, Any]:
     job = problem.with_settings(budgeted["settings"]).job if budgeted else problem.job
     backbones = list(dict.fromkeys(encoder.backbone for encoder in plan.encoders))
-    return describe(job, problem.inputs, _hash_start(job, plan)) | {"backbones": backbones, "plan": budgeted}
+    planned = {"backbones": backbones, "engine": plan.encoders[0].on_engine(job.engine).engine, "plan": budgeted}
+    return describe(job, problem.inputs, _hash_start(job, plan)) | planned
 
 
 def _settle(

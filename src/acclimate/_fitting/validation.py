@@ -188,7 +188,7 @@ def plan_job(
     metric: str | None = None,
     engine: str = "auto",
 ) -> "Job":
-    from acclimate._encoders.engines import choose_engine
+    from acclimate._encoders.engines import check_engine
     from acclimate._fitting.job import Job
     from acclimate._runtime.tasks import build_task
     from acclimate._training.devices import pick_device
@@ -226,7 +226,7 @@ def plan_job(
         _check_word_vectors(word_vectors, architecture, fitted=start is not None) if word_vectors else None,
         processes,
         backbones=named,
-        engine=choose_engine(engine, chosen_device),
+        engine=check_engine(engine, chosen_device),
         chose_length=chose_length,
         names_architecture=names_architecture,
         metric=_check_metric(metric, task, method, start),

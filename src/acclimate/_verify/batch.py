@@ -121,7 +121,7 @@ def check_batch(
     if contents.folder:
         check_records_folder(run, contents.folder)
     model = contents.predictor
-    members = [replace(item, encoder=item.encoder.on_engine(reference.engine).cached()) for item in model.members]
+    members = [replace(item, encoder=item.encoder.cached()) for item in model.members]
     if not (batch := survey(replace(model, members=members), examples)):
         raise InputError(
             f"A check takes at least {FEWEST_TEXTS} distinct texts, and this batch of {len(examples)} rows has fewer. "
