@@ -30,7 +30,8 @@ class Result(NamedTuple):
 
 
 def self_train(head, target, source=None, prior=None):
-    source = source and Source(Texts(source.states, head.logits(source.states)), source.labels)
+    if source:  # These heads are too simple to overfit, so their logits serve as held-out ones.
+        source = Source(Texts(source.states, logits := head.logits(source.states)), source.labels, logits)
     (scale, weight, bias), *rest = self_training.self_train(Texts(target, head.logits(target)), source, prior)
     return Result(Head(scale * head.weight + weight, scale * head.bias + bias), *rest)
 
@@ -75,7 +76,14 @@ def test_clusters_of_topics_are_not_followed():
     target.states[:, :2] += np.tile([[0.7, 6.0], [-0.7, -6.0]], (200, 1))
     adapted = self_train(fit(source), target.states, source)
     assert adapted.cluster_weight == 0
-    assert "something other than the class" in adapted.reason
+    assert "too little sign" in adapted.reason
+
+
+def test_clusters_are_not_followed_in_the_source_s_own_domain():
+    source, target = draw([200, 200]), draw([200, 200], seed=1)
+    assert self_train(fit(source), target.states, source).cluster_weight == 0
+    target.states[:, 1] += 4
+    assert self_train(fit(source), target.states, source).cluster_weight == 1
 
 
 def test_without_a_source_the_boundary_turns_and_the_shares_stay():

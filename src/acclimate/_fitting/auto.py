@@ -6,7 +6,7 @@ from typing import Any
 
 from acclimate._errors import InputError, listed, warn
 from acclimate._fitting.budget import checking_work, shorter_runs
-from acclimate._fitting.candidates import Candidate, NewOutputs, PooledProbe, SelfTrainedProbe
+from acclimate._fitting.candidates import Candidate, CentredProbe, NewOutputs, PooledProbe, SelfTrainedProbe
 from acclimate._fitting.cross_validation import by_cross_validation
 from acclimate._fitting.learners import context_for
 from acclimate._fitting.machine_labels import MachineLabelProbe
@@ -31,6 +31,7 @@ _MACHINE = MachineLabelProbe("machine-label-probe")
 CANDIDATES: list[Candidate] = [
     NewOutputs("new-outputs"),
     PooledProbe("pooled-probe"),
+    CentredProbe("centred-probe"),
     TaughtProbe("taught-probe"),
     _MACHINE,
     SelfTrainedProbe("self-trained-probe"),

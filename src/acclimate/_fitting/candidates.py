@@ -85,6 +85,22 @@ class PooledProbe(Candidate):
         return Fitted(probed.predictor(pooled_head(probed.probe, weight, self_trains=can_self_train(problem, start))))
 
 
+class CentredProbe(PooledProbe):
+    """The source is first moved onto the target, so that a few shots need not teach the offset between the domains.
+
+    Other class shares move the target's mean too, so only the shots can tell whether this helps.
+    """
+
+    def applies(self, problem: Problem, start: Start) -> bool:
+        one_class = problem.task.exclusive and problem.task.unit != "word"
+        plain = not (start.probed.probe.start or problem.new.taught)
+        return {"source", "shots"} <= start.subsets.keys() and one_class and plain and can_self_train(problem, start)
+
+    def weighed(self, problem: Problem, start: Start) -> Probed:
+        probed = super().weighed(problem, start)
+        return probed._replace(probe=probed.probe.centred_on_target())
+
+
 class NewOutputs(Candidate):
     """The baseline with outputs for the new classes. Among the old ones it chooses just as it did."""
 

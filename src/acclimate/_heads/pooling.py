@@ -1,5 +1,7 @@
 """A probe that learns the source and the shots together, and then self-trains on the target."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -12,7 +14,7 @@ from acclimate._heads.unlabelled import after_shots
 from acclimate._runtime.encoder import Head
 
 _FOLDS = 4
-_SHOT_FACTOR = 20  # With no source to match, each shot counts about as it would beside one of the usual size.
+_SHOT_FACTOR = 20  # The most source texts that a shot counts as. A fitted head stands in for a source of that size.
 _MOST_NEW_WEIGHT = 2  # Of a new class, beside an average old one. Its few shots would else take their texts.
 _SHOT_WORTH = 10  # In source texts, as evidence of where the threshold of label sets belongs.
 
@@ -45,10 +47,11 @@ def _with_new_classes(probe: Probe, shots: Sample, total: int) -> list[Sample]:
 
 
 def pooled_head(probe: Probe, shot_weight: float, *, self_trains: bool) -> Head:
-    """All the shots weigh `shot_weight` times as much as all the source."""
+    """All the shots weigh `shot_weight` times as much as all the source, unless they are too few for that."""
     labels = probe.labels
     total = labels.size * (_SHOT_FACTOR if probe.start and not probe.source else 1)
-    shots = labels.sample("shots", shot_weight * total)
+    most = math.inf if labels.tagset.task.unit == "word" else _SHOT_FACTOR * len(labels.sample("shots").tags)
+    shots = labels.sample("shots", min(shot_weight * total, most))
     if not labels.tagset.task.exclusive:
         held_out = out_of_fold(probe, shots)
         evidence = [] if held_out is None else [(held_out, shots.tags)] * _SHOT_WORTH

@@ -81,6 +81,15 @@ class Probe:
             )
         return replace(probe, on_source=plain.solve([sample])) if self.source else probe
 
+    def centred_on_target(self) -> Self:
+        """With the source's features moved to the target's mean. Its head moves with them."""
+        assert self.on_source is not None
+        (weight, bias), source = self.on_source, self.features["source"]
+        offset = self.features["target"].mean(0) - source.mean(0)
+        return replace(
+            self, features={**self.features, "source": source + offset}, on_source=(weight, bias - weight @ offset)
+        )
+
     def head(self, change: Change, offsets: Tensor, factor: float = 1.0) -> Head:
         """The head on the encoder's own states that gives `factor` times the `logits`, plus `offsets` [tags]."""
         head = self.scaler.to_head(change, self.start) if change else self.start

@@ -34,17 +34,17 @@ def without_shots(probe: Probe) -> tuple[Head | None, str]:
     labels, offsets = probe.labels, source_offsets(probe)
     head = probe.head(probe.on_source, offsets)
     target = texts_of(probe, "target", probe.logits(probe.on_source, "target") + offsets)
+    held_out = None if probe.held_out is None else (probe.held_out + offsets).numpy()
     if not labels.tagset.task.exclusive:
-        if probe.held_out is None:
+        if held_out is None:
             return None, "only a head that this run fits on a source shows how labels are usually given"
-        if not (drop := threshold_drop((probe.held_out + offsets).numpy(), target.logits)):
+        if not (drop := threshold_drop(held_out, target.logits)):
             return None, "the target shows no sign of more or fainter labels than the source"
         return head.shifted(drop), "The threshold was lowered, since the target's labels are more frequent or fainter."
     source = None
     if probe.source:
-        source = Source(
-            texts_of(probe, "source", probe.logits(probe.on_source, "source") + offsets), labels.tags["source"].numpy()
-        )
+        texts = texts_of(probe, "source", probe.logits(probe.on_source, "source") + offsets)
+        source = Source(texts, labels.tags["source"].numpy(), held_out)
     adapted = self_train(target, source, None if labels.prior is None else labels.prior.numpy())
     return adjusted(probe, head, adapted.adjustment), adapted.reason
 

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.metrics import roc_auc_score
 
 from acclimate._heads.label_free.adjustment import Adjustment, Floats, Integers, Texts
 from acclimate._heads.label_free.boundary import Target, pseudo_labels
-from acclimate._heads.label_free.neighbours import cluster_purity, vote
+from acclimate._heads.label_free.neighbours import cluster_purity, separation, vote
 from acclimate._heads.label_free.shares import predicted_shares
 
 _ROUNDS = 3
@@ -15,13 +17,15 @@ _SUREST, _LEAST_KEPT = 0.1, 0.25  # Of a class's predictions, and of those the s
 _LARGEST_GUESS = 0.4  # Of a logit, for two classes whose shares are only estimated. It is less for more.
 
 # Trust rises from nothing at the first value of each signal to full at the second.
-_PURITY, _PURITY_MARGIN = (0.7, 0.8), (-0.1, -0.05)  # Voting makes clusters a little purer than classes.
+_DOUBT_RATIO, _PURITY_MARGIN = (1.5, 2.0), (-0.2, -0.12)  # Voting makes clusters purer than classes.
 _CORRELATION, _SHARE_RATIO = (0.85, 0.9), (0.6, 0.8)
+_RANKING, _APART = (0.88, 0.93), (0.1, 0.25)
 
 
 class Source(NamedTuple):
     texts: Texts
     labels: Integers  # [texts]
+    held_out: Floats | None = None  # [texts, classes]: logits from heads that did not learn the text.
 
 
 def _class_centre(logits: Floats, memberships: Floats) -> Floats:
@@ -66,19 +70,29 @@ def _ramp(value: float, limits: tuple[float, float]) -> float:
     return float(np.interp(value, limits, (0, 1)))
 
 
+def _doubt(logits: Floats) -> float:
+    """The share of errors that a calibrated head expects."""
+    return max(1 - float(softmax(logits, axis=1).max(1).mean()), 1e-6)
+
+
 def trust_in_clusters(target: Target, source: Source, neighbours: Integers, purity: float) -> float:
     """Return the evidence, from 0 to 1, that the target's clusters are its classes. Either of two kinds will do.
 
-    The source's neighbours nearly always share a class (`purity`), and the clusters are hardly purer than that. Purer
-    ones are topics, authors or events. Or the clusters lie along the head's own direction, and no class is predicted
-    much less often than in the source. In a lopsided target, such clusters may be two halves of one class.
+    1. The head ranks the clusters well, yet is far less sure than on held-out source, so its boundary cuts one of them.
+       And they are not much purer than the source's classes (`purity`). Purer ones are topics, authors or events.
+    2. The clusters lie along the head's own direction, and no class is predicted much less often than in the source.
+       In a lopsided target, such clusters may be two halves of one class.
+
+    Neither counts if the target's texts lie among the source's, whose true labels have placed the boundary better.
     """
     clusters = vote(pseudo_labels(target.logits), neighbours)
     margin = purity - cluster_purity(clusters.argmax(1), neighbours)
     logits = target.logits - target.logits.mean(1, keepdims=True)
     correlation = min(np.corrcoef(*pair)[0, 1] for pair in zip(target.regress(clusters)[1].T, logits.T, strict=True))
     ratio = (predicted_shares(logits) * len(source.labels) / np.bincount(source.labels)).min()
-    return max(
-        _ramp(purity, _PURITY) * _ramp(margin, _PURITY_MARGIN),
+    ranking = roc_auc_score(np.eye(logits.shape[1])[clusters.argmax(1)], logits, average=None).min()
+    doubt = 1 if source.held_out is None else _doubt(logits) / _doubt(source.held_out)
+    return _ramp(separation(source.texts.states, target.states), _APART) * max(
+        _ramp(doubt, _DOUBT_RATIO) * _ramp(ranking, _RANKING) * _ramp(margin, _PURITY_MARGIN),
         _ramp(correlation, _CORRELATION) * _ramp(ratio, _SHARE_RATIO),
     )

@@ -39,6 +39,13 @@ def cluster_purity(clusters: Integers, neighbours: Integers) -> float:
     return float(((clusters[neighbours] == clusters[:, None]).mean() - chance) / (1 - chance))
 
 
+def separation(first: Floats, second: Floats) -> float:
+    """How far two sets of states [texts, features] lie apart: 0 if they are mixed, and 1 if they never meet."""
+    count = min(len(first), len(second))
+    both = np.vstack([own[np.linspace(0, len(own) - 1, count).astype(int)] for own in (first, second)])
+    return cluster_purity(np.repeat([0, 1], count), find_neighbours(both))
+
+
 def vote(probabilities: Floats, neighbours: Integers) -> Floats:
     """Return [texts, classes] after repeated, sharpened votes of each text's neighbours.
 

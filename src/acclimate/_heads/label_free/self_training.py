@@ -16,7 +16,7 @@ from acclimate._heads.label_free.neighbours import find_neighbours, neighbour_pu
 from acclimate._heads.label_free.shares import offsets_for_shares, predicted_shares
 
 _FEWEST_TEXTS, _FEWEST_PER_CLASS = 150, 20
-_CAUTIOUS_STEP = 0.4
+_CAUTIOUS_STEP, _TEXTS_FOR_WHOLE_STEP = 0.4, 500  # On fewer texts, the turn is mostly noise.
 _LEAST_PURITY = 0.35
 _ROUNDS_WITH_PRIOR = 3
 
@@ -28,7 +28,8 @@ class Adapted(NamedTuple):
 
 
 def _without_prior(target: Target, source: Source | None) -> Adapted:
-    turned, logits = target.turn(pseudo_labels(target.logits), _CAUTIOUS_STEP)
+    step = _CAUTIOUS_STEP * min(1, len(target.logits) / _TEXTS_FOR_WHOLE_STEP)
+    turned, logits = target.turn(pseudo_labels(target.logits), step)
     cautious = turned.shifted(offsets_for_shares(logits, predicted_shares(target.logits)))
     held = "Self-training kept each class's share of the predictions, because "
     if source is None:
@@ -39,7 +40,9 @@ def _without_prior(target: Target, source: Source | None) -> Adapted:
     if (clustered := follow_clusters(target, source, neighbours)) is None:
         return Adapted(cautious, held + "not every class forms a cluster in the target text.")
     if not (weight := trust_in_clusters(target, source, neighbours, purity)):
-        return Adapted(cautious, held + "the target's clusters may follow something other than the class.")
+        return Adapted(
+            cautious, held + "there is too little sign that the target's clusters place the boundary better."
+        )
     head = Adjustment(
         *((1 - weight) * ours + weight * theirs for ours, theirs in zip(cautious, clustered, strict=True))
     )
