@@ -57,7 +57,7 @@ def test_the_block_s_own_forward_rule_equals_double_backward(backbones, monkeypa
 @pytest.mark.parametrize(("task", "architecture"), [("events", None), ("match", "bi-encoder")])
 def test_msp_da_s_alignment_runs_no_block_again_and_equals_the_reference(bert, monkeypatch, task, architecture):
     options = {"dtype": torch.float64, "dropout": False, "balance_labels": False, "architecture": architecture}
-    loop, (_, stage) = toys.set_up(bert, task, "msp-da", **options)
+    loop, (*_, stage) = toys.set_up(bert, task, "msp-da", **options)
     loop.begin(stage)
     batch, run = (
         loop.context.collate(loop.context.rows["source"][:10] + loop.context.rows["target"][:8]),

@@ -14,7 +14,7 @@ from acclimate._errors import InputError
     ("family", "precision"), [("albert", "bfloat16"), ("electra", "bfloat16"), ("longformer", "float32")]
 )
 def test_msp_da_takes_a_step(backbones, family, precision):
-    loop, (_, stage) = toys.set_up(backbones(family), "classify", "msp-da", precision=precision, dropout=False)
+    loop, (*_, stage) = toys.set_up(backbones(family), "classify", "msp-da", precision=precision, dropout=False)
     loop.begin(stage)
     numbers = stage.step({role: rows[:6] for role, rows in loop.context.rows.items()}, 0)
     assert math.isfinite(numbers["loss"].item())

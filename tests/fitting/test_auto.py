@@ -11,6 +11,8 @@ import acclimate
 from acclimate._fitting import auto, cross_validation
 from acclimate._fitting.candidates import PooledProbe
 from acclimate._fitting.problem import Problem
+from acclimate._fitting.shortlist import load_shortlist
+from acclimate._fitting.start import start_anew
 from acclimate._heads import signals
 from acclimate._methods.plain import PlainStage
 from acclimate._methods.self_train import SelfTrainStage
@@ -249,3 +251,18 @@ def test_evaluate_tests_one_model_against_another(cli, bert, source_model, tmp_p
     events = acclimate.load(toys.FIXTURES / "format-1-events")
     with pytest.raises(acclimate.InputError, match="Cannot compare"):
         source_model.evaluate(TEST, against=events)
+
+
+def test_a_centred_source_leaves_the_shots_no_offset_to_learn(bert):
+    problem = toys.problem(bert, "classify", "auto", settings={"tune": False})
+    probe = start_anew(problem, load_shortlist(problem)).probed.probe
+    centred = probe.centred_on_target()
+    assert (probe.features["source"].mean(0) - probe.features["target"].mean(0)).norm() > 0.1
+    torch.testing.assert_close(centred.features["source"].mean(0), centred.features["target"].mean(0))
+    torch.testing.assert_close(centred.logits(centred.on_source, "source"), probe.logits(probe.on_source, "source"))
+
+
+@pytest.mark.parametrize(("texts", "tried"), [(40, False), (300, True)])
+def test_the_centred_probe_needs_enough_target_text_for_a_mean(bert, texts, tried):
+    model = fit(bert, settings={"tune": False}, shots=SHOTS, target=toys.examples("classify", "target", texts))
+    assert ("centred-probe" in [row["name"] for row in model.report["candidates"]]) == tried

@@ -113,4 +113,4 @@ def test_a_named_method_goes_on_from_the_default_s_features(bert, method, role):
     model = fit(SOURCE[:30], from_model=start, method=method, settings=settings, **{role: TARGET[:20]})
     shape = model._contents.predictor.members[0].encoder.network.shape
     assert (shape.pools_words, shape.tuning) == (True, "adapters")
-    assert model.evaluate(SOURCE[:30])["f1"] > 0.8
+    assert model.evaluate(SOURCE[30:])["f1"] > start.evaluate(SOURCE[30:])["f1"] - 0.1 > 0.5

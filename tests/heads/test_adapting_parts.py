@@ -46,18 +46,8 @@ def words(*probabilities):
     return torch.tensor([[1 - p, p, 0, 0, 0] for p in probabilities]).log()
 
 
-def test_the_nearest_misses_go_unlabelled_as_far_as_the_model_is_in_doubt():
-    plain = [1e-4] * 20
-    # Two words in doubt for one trigger spare four; one for four spares none.
-    assert SPANS.pseudo_labels(words(0.9, 0.2, 0.1, 0.02, 0.01, *plain), 1).tolist() == [1] + [NO_LABEL] * 4 + [0] * 20
-    assert SPANS.pseudo_labels(words(*[0.9] * 4, 0.2, *plain), 1).tolist() == [1] * 4 + [0] * 21
-
-
-def test_triggers_are_held_to_a_share_and_never_raised_to_it():
-    logits = words(0.9, 0.8, 0.7, 0.6, 0.5, 0.1, 0.1, 0.1)
-    for most, found in ((0.25, 2), (0.75, 5)):
-        held = logits + SPANS.hold_labels(logits, most) + SPANS.recall_offsets
-        assert (held[:, 1] > held[:, 0] + 1e-5).sum() == found
+def test_a_word_is_pseudo_labelled_as_in_a_span_from_a_third_up():
+    assert SPANS.pseudo_labels(words(0.9, 0.35, 0.3, 0.01), 0.5).tolist() == [1, 1, 0, 0]
 
 
 def test_information_is_the_mutual_information_as_a_share_of_the_entropy():

@@ -127,7 +127,7 @@ def test_source_only_takes_the_steps_and_batches_of_the_adapting_methods(bert, s
         stages = toys.set_up(bert, "classify", method, **settings)[1]
         return [(stage.steps, stage.streams["source"]) for stage in stages if "source" in stage.streams]
 
-    assert plan("source-only") == plan("msp-da") == plan("mwr")
+    assert plan("source-only") == plan("msp-da")[:2] == plan("dann") == plan("mwr")
 
 
 def test_without_a_warm_up_the_main_stage_takes_all_the_epochs(bert):

@@ -18,7 +18,7 @@ FORMS = {"default": {}, "literal": LITERAL}
 
 class Problem:
     def __init__(self, backbone, task, **settings):
-        loop, (_, self.stage) = toys.set_up(backbone, task, "msp-da", dtype=torch.float64, inner_rate=0.3, **settings)
+        loop, (*_, self.stage) = toys.set_up(backbone, task, "msp-da", dtype=torch.float64, inner_rate=0.3, **settings)
         loop.begin(self.stage)
         self.objective, self.pacing, rows = self.stage.objective, self.stage.pacing, loop.context.rows
         self.batch = loop.context.collate(rows["source"][:10] + rows["target"][:8])

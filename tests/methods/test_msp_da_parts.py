@@ -6,13 +6,12 @@ import toys
 
 from acclimate._encoders.encoder import NetworkEncoder
 from acclimate._heads.shares import match_shares
-from acclimate._heads.tagsets import SourceSample, tagset_for
 from acclimate._methods.common.reversal import DomainHeads, scale_gradient
+from acclimate._methods.common.shares import hold_shares
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
+from acclimate._methods.msp_da.balance import Balance, build_balance
 from acclimate._methods.msp_da.pacing import Pacing, normalise, split_at_age
 from acclimate._methods.stage import Context
-from acclimate._methods.task_defaults import defaults_for
 from acclimate._runtime.tasks import build_task
 
 T, F = True, False
@@ -94,59 +93,18 @@ def test_weights_have_a_mean_of_one_over_the_easy_units_of_each_domain():
 
 @pytest.mark.parametrize(
     ("pull", "predicted", "share"),
-    [(0, 18, 0.9), (0.5, 18, 0.75), (1, 18, 0.5), (None, 11, 0.5), (None, 14, 0.5 + 0.2 * 2 / 3), (None, 17, 0.85)],
+    [(0, 18, 0.9), (0.5, 18, 0.75), (1, 18, 0.5), (None, 11, 0.55), (None, 17, 0.85)],
 )
 def test_the_shares_lie_between_the_prediction_and_the_source(bert, monkeypatch, pull, predicted, share):
     context = toys.set_up(bert, "classify", "msp-da", dev_share=0)[0].context
     logits = torch.tensor([[9.0, 0]] * predicted + [[0, 9]] * (20 - predicted))
     monkeypatch.setattr(NetworkEncoder, "logits", lambda *args: logits)
     target = context.rows["target"][:20]
-    sample = sure_sample(10)
-    assert build_balance(context, target, pull, sample).shares[0].item() == pytest.approx(share)
-    told = replace(context, target_prior=(0.2, 0.8))
-    assert build_balance(told, target, pull, sample).shares[0].item() == pytest.approx(0.2)
-
-
-def likely_shares(task, logits, source, sample):
-    return tagset_for(task).likely_shares(logits, source, sample, defaults_for(task).usual_drift)
-
-
-def sure_sample(first):
-    """Twenty balanced source texts, of which the model puts this many in the first class."""
-    return SourceSample(torch.tensor([[9.0, 0]] * first + [[0, 9]] * (20 - first)), torch.ones(2) / 2)
-
-
-@pytest.mark.parametrize(("first", "share"), [(18, 0.5), (12, 0.8), (8, 0.9)])
-def test_a_bias_that_the_source_shows_too_is_no_evidence_of_skew(first, share):
-    logits = torch.tensor([[9.0, 0]] * 9 + [[0, 9]])
-    assert likely_shares(CLASSES, logits, torch.ones(2) / 2, sure_sample(first))[0].item() == pytest.approx(share)
-
-
-def word_logits(found, doubted):
-    logits = torch.full((100, SPANS.tag_count), -20.0)
-    logits[:, 0] = 0
-    logits[:found, 1], logits[found : found + doubted, 1] = 5, -2
-    return logits
-
-
-@pytest.mark.parametrize(
-    ("found", "doubted", "doubted_in_source", "rate"),
-    [
-        (1, 0, 0, 0.04),
-        (20, 0, 0, 0.04),
-        (4, 6, 0, 0.09),
-        (4, 40, 0, 0.12),
-        (4, 6, 2, 0.09),
-        (4, 12, 8, 0.09),
-        (4, 40, 40, 0.04),
-    ],
-)
-def test_doubt_beyond_the_source_s_raises_the_rate_of_triggers(found, doubted, doubted_in_source, rate):
-    source = torch.tensor([0.96, 0.03, 0.01])
-    sample = SourceSample(word_logits(4, doubted_in_source), source)
-    assert likely_shares(SPANS, word_logits(found, doubted), source, sample).tolist() == pytest.approx(
-        [1 - rate, 0.75 * rate, 0.25 * rate], abs=1e-6
-    )
+    assert build_balance(context, target, pull).shares[0].item() == pytest.approx(share)
+    shown = replace(context, likely_shares=(0.3, 0.7))
+    assert build_balance(shown, target, pull).shares[0].item() == pytest.approx(0.3 if pull is None else share)
+    told = replace(shown, target_prior=(0.2, 0.8))
+    assert build_balance(told, target, pull).shares[0].item() == pytest.approx(0.2)
 
 
 def test_the_trained_model_is_held_to_the_shares_of_its_pseudo_labels(bert):
@@ -156,13 +114,13 @@ def test_the_trained_model_is_held_to_the_shares_of_its_pseudo_labels(bert):
     context.network.shift(-context.encoder.logits(target).mean(0))
     logits = context.encoder.logits(target)
     assert (logits.argmax(-1) == 0).float().mean().item() < 0.7
-    hold_shares(context, target, Balance(torch.eye(2), torch.tensor([0.8, 0.2]), logits))
+    hold_shares(context, target, torch.tensor([0.8, 0.2]))
     won = context.encoder.logits(target).argmax(-1) == 0
     assert won.float().mean().item() == pytest.approx(0.8, abs=0.04)
 
 
 def test_pseudo_labels_come_from_the_text_with_nothing_hidden(bert):
-    loop, (_, stage) = toys.set_up(bert, "classify", "msp-da", mask_share=0.5)
+    loop, (*_, stage) = toys.set_up(bert, "classify", "msp-da", mask_share=0.5)
     loop.begin(stage)
     context = loop.context
     rows = {"source": context.rows["source"][:6], "target": context.rows["target"][:8]}

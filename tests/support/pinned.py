@@ -10,7 +10,7 @@ from acclimate._methods import get_method
 _SHORT = {"warmup_steps": 12, "max_steps": 4, "learning_rate": 5e-3, "adapter_size": 4, "explain": "false"}
 # The defaults with which msp-da was pinned.
 _MSP_DA = {"head_steps": False, "age_rate": 0.05, "normalise_weights": False, "target_weight": 2.0}
-_MSP_DA |= {"mask_share": 0.0, "prior_pull": 1.0, "domain_warmup": 0.0}
+_MSP_DA |= {"mask_share": 0.0, "prior_pull": 1.0, "domain_warmup": 0.0, "beta": 0.5, "temperature": 0.6}
 RUNS = {
     **{f"{method} {task}": {} for method in ("source-only", "msp-da", "mwr") for task in toys.TASKS},
     **{name: {} for name in ("self-train classify", "self-train events", "target-mlm match", "linear-probe match")},

@@ -23,7 +23,7 @@ def test_learns_on_cuda_and_loads_on_a_cpu(bert, tmp_path, method, task):
 
 @pytest.mark.parametrize("task", toys.TASKS)
 def test_the_alignment_pass_replays_cuda_dropout(bert, task):
-    loop, (_, stage) = toys.set_up(bert, task, "msp-da", device="cuda", precision="float32")
+    loop, (*_, stage) = toys.set_up(bert, task, "msp-da", device="cuda", precision="float32")
     loop.begin(stage)
     logits, terms = [], stage.objective.terms
     stage.objective.terms = lambda output, split: logits.append(output.logits.detach()) or terms(output, split)

@@ -87,11 +87,6 @@ def test_msp_da_says_when_it_moves_the_class_shares_far(bert):
     settings = {"warmup_steps": 50, "max_steps": 1, "learning_rate": 5e-3, "prior_pull": 1}
     with pytest.warns(acclimate.AcclimateWarning, match="0% of the target.*toward 5.%.*prior_pull=auto"):
         acclimate.fit(data["source"], target=data["target"][::2], method="msp-da", backbone=bert, settings=settings)
-    settings["prior_pull"] = "auto"
-    with pytest.warns(
-        acclimate.AcclimateWarning, match="estimates that .* against 5.\\..% of the source.*prior_pull=1"
-    ):
-        acclimate.fit(data["source"], target=data["target"][::2], method="msp-da", backbone=bert, settings=settings)
 
 
 @pytest.mark.parametrize("method", ["source-only", "msp-da", "mwr"])

@@ -53,10 +53,10 @@ class SelfTrainedProbe(Candidate):
         )
 
     def fit(self, problem: Problem, start: Start) -> Fitted:
-        head, why = without_shots(start.probed.probe)
+        head, why, cluster_weight = without_shots(start.probed.probe)
         if head is None:
             return Fitted(start.probed.predictor(source_head(start.probed.probe)), set_aside=why)
-        return Fitted(start.probed.predictor(head), note=why)
+        return Fitted(start.probed.predictor(head), note=why, moves_shares=cluster_weight > 0.5)
 
 
 class PooledProbe(Candidate):

@@ -20,6 +20,7 @@ class Fitted(NamedTuple):
     learner: Learner | None = None  # If stages made it.
     set_aside: str | None = None  # Why it should not be used, where no label can judge it.
     note: str | None = None  # For the verdict, if it is chosen without labels.
+    moves_shares: bool = False  # Without labels, it found evidence that the baseline's class shares are off.
 
 
 @dataclass(frozen=True)

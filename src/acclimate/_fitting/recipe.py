@@ -10,6 +10,7 @@ import torch
 from acclimate._errors import warn
 from acclimate._fitting.budget import checking_work, shorter_runs
 from acclimate._fitting.encoders import EncoderSpec
+from acclimate._fitting.guard import guard, guard_work
 from acclimate._fitting.learners import learner_from, new_learner
 from acclimate._fitting.plan import Result
 from acclimate._fitting.problem import Problem
@@ -66,6 +67,7 @@ class Recipe:
     def work(self, problem: Problem) -> float:
         stages = sum(stage.work(item.context) for item in self.learners for stage in _stages(problem, item.context))
         passes = len(self.learners) * (2 if problem.job.start else 1)  # The model's and the baseline's.
+        stages += guard_work(problem, self.context, _stages(problem, self.context))
         return stages + passes * pool_work(problem, self.context) + checking_work(self.context, problem.job.settings)
 
     def _thin_sources(self, problem: Problem) -> Appraisal:
@@ -87,7 +89,8 @@ class Recipe:
         weighs = getattr(problem.job.settings, "weigh_sources", False) and len(problem.inputs.sources) > 1
         appraisal, given, members = self._thin_sources(problem) if weighs else None, problem.given_model, []
         for at, learner in enumerate(self.learners):
-            learner.loop.run(stages := _stages(problem, learner.context))
+            guard(problem, learner, stages := _stages(problem, learner.context))
+            learner.loop.run(stages)
             member = learner.finished(given.members[at].weight if given else 1.0)
             offsets = _prior_offsets(learner.context, stages, problem.job.seed)
             members.append(replace(member, head=member.head.shifted(offsets)))

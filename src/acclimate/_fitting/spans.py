@@ -27,4 +27,4 @@ class SelfTrainedTagger(Candidate):
                 f"self-training changed the count of the target's words in spans by {growth - 1:+z.0%}, "
                 f"and it is trusted only from {_MIN_GROWTH - 1:+.0%} on"
             )
-        return Fitted(start.probed.predictor(head), set_aside=reason)
+        return Fitted(start.probed.predictor(head), set_aside=reason, moves_shares=reason is None)

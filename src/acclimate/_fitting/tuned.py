@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 from acclimate._fitting.candidates import Candidate
 from acclimate._fitting.choice import Fitted
+from acclimate._fitting.guard import guard
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.start import Start
 from acclimate._methods import get_method
@@ -72,7 +73,8 @@ class Tuned(Candidate):
         learner = start.tuned.branch(
             self.name if problem.fold is None else f"{self.name} fold {problem.fold + 1}", kept
         )
-        learner.loop.run(stages := self.stages(problem.job.settings, learner.context))
+        guard(problem, learner, stages := self.stages(problem.job.settings, learner.context), start)
+        learner.loop.run(stages)
         predictor = Predictor(problem.task, [learner.finished()])
         if stages and stages[-1].roles == ["shots"]:
             predictor = predictor.shifted(offsets_from_training(learner.context, "shots"))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,21 +12,10 @@ from acclimate._runtime.rows import NO_LABEL
 from acclimate._runtime.tasks import Task
 
 _RARE = 2  # Examples.
-_SURE_DRIFT = 2.5  # Times the usual drift. From there on, the target's class shares are taken to differ in truth.
 _FEWEST_MARKS = 5  # To choose a threshold by.
-_LEAST_DOUBT = 0.05  # A word with this probability of being in a span, and not predicted to be, is in doubt.
-_MOST_SPARED = 0.3  # Of the words that are predicted to be outside a span.
 _FLOOD = 4.0
-_MOST_DENSER = 3.0  # The target's rate of spans over the source's, as far as doubt is believed.
 _THINNING = 6
 _MANY_WORDS = 10_000
-
-
-class SourceSample(NamedTuple):
-    """How a model does on some source rows. A fault that it shows there too says nothing of the target."""
-
-    logits: Tensor  # [units, tags]
-    shares: Tensor  # [groups], by the rows' labels.
 
 
 class Tagset:
@@ -109,27 +97,6 @@ class Tagset:
 
     def threshold_offsets(self, logits: Tensor, tags: Tensor) -> Tensor:
         """[tags], under which these held-out logits are decoded best. Only tags that are not `exclusive` need any."""
-        return torch.zeros(self.task.tag_count)
-
-    def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
-        """The most units, as a share, that may get a label once a model with these logits has learned these tags."""
-        return None
-
-    def likely_shares(self, logits: Tensor, source: Tensor, sample: SourceSample, usual_drift: float) -> Tensor:
-        """The target's shares [groups], from a source model's logits on it and the `source`'s shares.
-
-        A shift alone moves the predicted shares by up to `usual_drift`. The further beyond that, the more they count.
-        As much drift as the model shows on the `sample` is no evidence.
-        """
-        bias = (self.won_shares(self.probabilities(sample.logits)) - sample.shares).to(source)
-        won = self.won_shares(self.probabilities(logits)).to(source)
-        unbiased = functional.normalize((won - bias).clamp(min=0), p=1, dim=0)
-        predicted = min(won, unbiased, key=lambda shares: float((shares - source).abs().sum()))
-        drift = (predicted - source).abs().sum() / 2
-        return source.lerp(predicted, ((drift / usual_drift - 1) / (_SURE_DRIFT - 1)).clamp(0, 1))
-
-    def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
-        """Offsets [tags] that keep the units with a label under that ceiling."""
         return torch.zeros(self.task.tag_count)
 
 
@@ -215,24 +182,9 @@ class SpanTagset(Tagset):
             f"spans rose from {usual:.1%} of the words to {found:.1%}" if found > _FLOOD * max(usual, least) else None
         )
 
-    def _odds_of_span(self, logits: Tensor) -> Tensor:
-        """[units]: by how much the likeliest span tag beats O in decoding."""
-        shifted = logits + self.recall_offsets
-        return shifted[:, 1:].max(-1).values - shifted[:, 0]
-
-    def _doubt(self, logits: Tensor) -> float:
-        """Words in doubt for each predicted span word. Above 1, the model likely misses the target's spans."""
-        found = self._odds_of_span(logits) > 0
-        doubted = ~found & (logits.softmax(-1)[:, 0] < 1 - _LEAST_DOUBT)
-        return float(doubted.sum() / found.sum().clamp(min=1))
-
     def pseudo_labels(self, logits: Tensor, share: float) -> Tensor:
-        """Words that only just miss being in a span get NO_LABEL: for each span word, the square of the doubt."""
-        tags = (logits + self.recall_offsets).argmax(-1)
-        found = int((tags > 0).sum())
-        spared = min(round(found * self._doubt(logits) ** 2), int(_MOST_SPARED * (len(tags) - found)))
-        nearest = self._odds_of_span(logits).masked_fill(tags > 0, -math.inf).topk(spared).indices
-        return tags.index_fill(0, nearest, NO_LABEL)
+        """Every word keeps its tag, since leaving some out would change the rate of spans."""
+        return (logits + self.recall_offsets).argmax(-1)
 
     def balance(self, tags: Tensor) -> Tensor:
         """Words outside a span count a sixth, which leans toward recall. Of many, five in six are left out instead."""
@@ -243,24 +195,6 @@ class SpanTagset(Tagset):
 
     def share_offsets(self, shares: Tensor) -> Tensor:
         return torch.zeros(self.task.tag_count)
-
-    def label_ceiling(self, logits: Tensor, tags: Tensor) -> float | None:
-        # Learning from noise makes a model bolder. Its spans may grow only as far as its doubt calls for.
-        return float((tags > 0).float().mean()) * max(1, self._doubt(logits) ** 2)
-
-    def likely_shares(self, logits: Tensor, source: Tensor, sample: SourceSample, usual_drift: float) -> Tensor:
-        """A shift hides spans, so the source's rate is the floor, and the model's doubt may raise it."""
-        usual, found = 1 - float(source[0]), float((self._odds_of_span(logits) > 0).float().mean())
-        doubt = self._doubt(logits) / max(1, self._doubt(sample.logits))  # A weak model doubts the source too.
-        rate = max(usual, min(found * doubt**2, _MOST_DENSER * usual, _MOST_SPARED))
-        return torch.cat([source.new_tensor([1 - rate]), source[1:] * rate / max(usual, 1e-8)])
-
-    def hold_labels(self, logits: Tensor, ceiling: float) -> Tensor:
-        odds = self._odds_of_span(logits).sort(descending=True).values
-        offsets, allowed = torch.zeros(self.task.tag_count), math.ceil(ceiling * len(odds))
-        if allowed < len(odds):
-            offsets[0] = odds[allowed].clamp(min=0)
-        return offsets
 
 
 def tagset_for(task: Task) -> Tagset:

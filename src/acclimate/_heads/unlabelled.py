@@ -1,5 +1,7 @@
 """The label-free step, for a head on a probe's encoder."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,12 @@ from acclimate._heads.label_free.shares import offsets_for_shares, predicted_sha
 from acclimate._heads.probe import Change, Probe
 from acclimate._heads.source import source_offsets
 from acclimate._runtime.encoder import Head
+
+
+class Outcome(NamedTuple):
+    head: Head | None  # None if it should stay as it is.
+    reason: str
+    cluster_weight: float = 0.0
 
 
 def texts_of(probe: Probe, role: str, logits: Tensor) -> Texts:
@@ -29,24 +37,25 @@ def after_shots(probe: Probe, change: Change, offsets: Tensor, factor: float) ->
     return adjusted(probe, probe.head(change, offsets, factor), self_train(target).adjustment)
 
 
-def without_shots(probe: Probe) -> tuple[Head | None, str]:
-    """The adapted head, or None if it should stay as it is, and why in a sentence."""
+def without_shots(probe: Probe) -> Outcome:
     labels, offsets = probe.labels, source_offsets(probe)
     head = probe.head(probe.on_source, offsets)
     target = texts_of(probe, "target", probe.logits(probe.on_source, "target") + offsets)
     held_out = None if probe.held_out is None else (probe.held_out + offsets).numpy()
     if not labels.tagset.task.exclusive:
         if held_out is None:
-            return None, "only a head that this run fits on a source shows how labels are usually given"
+            return Outcome(None, "only a head that this run fits on a source shows how labels are usually given")
         if not (drop := threshold_drop(held_out, target.logits)):
-            return None, "the target shows no sign of more or fainter labels than the source"
-        return head.shifted(drop), "The threshold was lowered, since the target's labels are more frequent or fainter."
+            return Outcome(None, "the target shows no sign of more or fainter labels than the source")
+        return Outcome(
+            head.shifted(drop), "The threshold was lowered, since the target's labels are more frequent or fainter."
+        )
     source = None
     if probe.source:
         texts = texts_of(probe, "source", probe.logits(probe.on_source, "source") + offsets)
         source = Source(texts, labels.tags["source"].numpy(), held_out)
     adapted = self_train(target, source, None if labels.prior is None else labels.prior.numpy())
-    return adjusted(probe, head, adapted.adjustment), adapted.reason
+    return Outcome(adjusted(probe, head, adapted.adjustment), adapted.reason, adapted.cluster_weight)
 
 
 def taught(probe: Probe, head: Head, logits: Tensor, teacher: Tensor) -> Head:

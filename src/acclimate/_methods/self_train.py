@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+import torch
+
+from acclimate._heads.shares import offsets_for_prior
 from acclimate._heads.tags import as_tags, is_labelled
 from acclimate._methods.common.masking import mask_rows
-from acclimate._methods.common.shares import offsets_to_likely_shares
+from acclimate._methods.common.shares import hold_shares, likely_shares, offsets_to_shares
 from acclimate._methods.method import Method
 from acclimate._methods.plain import source_stages
 from acclimate._methods.settings import Settings, setting
@@ -25,17 +28,24 @@ class SelfTrainStage(Stage):
     settings: SelfTrainSettings
 
     @property
+    def holds_shares(self) -> bool:
+        return True
+
+    @property
     def _pool_size(self) -> int:
         return self.steps * self.streams["target"].size
 
     def setup(self, context: Context) -> None:
         super().setup(context)
         tagset, pool = context.tagset, context.sample("target", self._pool_size)
-        logits = context.encoder.logits(pool)
-        logits = logits + offsets_to_likely_shares(context, logits)
-        tags, self._checked = tagset.pseudo_labels(logits, self.settings.keep_share), pool[:_CHECKED_ROWS]
-        checked_tags = tags[: sum(len(row.labels) for row in self._checked)]
-        self._ceiling = None if context.target_prior else tagset.label_ceiling(logits, checked_tags)
+        logits, self._checked, self._shares = context.encoder.logits(pool), pool[:_CHECKED_ROWS], None
+        if context.target_prior:
+            logits = logits + offsets_for_prior(logits, tagset.membership, torch.tensor(context.target_prior))
+        elif context.task.exclusive:
+            checked = logits[: sum(len(row.labels) for row in self._checked)]
+            self._shares = likely_shares(context, checked)
+            logits = logits + offsets_to_shares(context, checked, self._shares)
+        tags = tagset.pseudo_labels(logits, self.settings.keep_share)
         by_row = zip(pool, tags.split([len(row.labels) for row in pool]), strict=True)
         self._labelled = [replace(row, labels=as_tags(own)) for row, own in by_row if is_labelled(own).any()]
 
@@ -52,8 +62,8 @@ class SelfTrainStage(Stage):
         )
         loss, gradient = mean_loss_gradient(network, self.context.collate(drawn))
         self.update(gradient, step)
-        if step == self.steps - 1 and self._ceiling:
-            network.shift(self.context.tagset.hold_labels(encoder.logits(self._checked), self._ceiling))
+        if step == self.steps - 1 and self._shares is not None:
+            hold_shares(self.context, self._checked, self._shares)
         return {"loss": loss}
 
 

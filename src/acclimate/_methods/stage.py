@@ -54,6 +54,7 @@ class Context:
     fitted: bool = False  # The network has been trained already, so a recipe leaves out its source stage.
     new_tags: tuple[int, ...] = ()  # Those that the shots have, and the source or the fitted model lacks.
     other_tag: int | None = None  # Of "none of these", if the source or the fitted model lacks it.
+    likely_shares: tuple[float, ...] | None = None  # Of the target's groups, where its text gives evidence of them.
 
     @property
     def network(self) -> Network:
@@ -140,6 +141,11 @@ class Stage(ABC):
     def roles(self) -> list[str]:
         """The data that it learns from."""
         return list(self.streams)
+
+    @property
+    def holds_shares(self) -> bool:
+        """Whether it learns its own predictions, and keeps their class shares unless it is given likelier ones."""
+        return False
 
     def rows(self, role: str) -> list[Row]:
         """What a stream draws from, once the stage is set up."""

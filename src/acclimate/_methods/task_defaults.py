@@ -11,7 +11,6 @@ class TaskDefaults:
     shot_epochs: int = 5
     shot_rate_factor: float = 0.5
     own_weights: tuple[int, float] = (2, 0.2)  # Those two for a user's own model, which knows the task already.
-    usual_drift: float = 0.1  # How far a shift alone moves the predicted class shares from the source's.
     mask_share: float = 0.15  # Of the tokens, that can be hidden with the label left as it was.
     replay_share: float = 0.0  # Of a self-training batch, drawn from the source.
     reversal_strength: float = 1.0  # That suits a domain classifier on the final features.
@@ -23,7 +22,6 @@ _BY_UNIT = {
     "text": TaskDefaults(),
     "pair": TaskDefaults(
         mask_share=0.0,  # The label may rest on one word that the two texts share.
-        usual_drift=0.25,  # A pair's score rests on how alike its texts are, which differs much between domains.
         reversal_strength=0.1,
     ),
     "word": TaskDefaults(
@@ -31,7 +29,6 @@ _BY_UNIT = {
         shot_epochs=10,
         shot_rate_factor=1.0,
         own_weights=(4, 1.0),
-        usual_drift=0.0,  # Domains truly differ in how dense their spans are.
         replay_share=0.25,
         reversal_strength=0.01,  # Any stronger, and the domains are made alike by erasing spans.
         shot_weight=0.5,
@@ -46,6 +43,5 @@ def defaults_for(task: Task) -> TaskDefaults:
     return replace(
         _BY_UNIT[task.unit],
         epochs=2,  # Most labels are rare, so each pass teaches less.
-        usual_drift=0.0,  # Domains truly differ in how common each label is.
         shot_weight=0.3,
     )

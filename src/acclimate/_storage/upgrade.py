@@ -13,6 +13,7 @@ _Stored = dict[str, Any]
 _FIRST_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 _FIRST_MSP_DA = {"head_steps": False, "age_rate": 0.05, "normalise_weights": False, "target_weight": 2.0}
 _FIRST_MSP_DA |= {"mask_share": 0.0, "prior_pull": 1.0, "domain_warmup": 0.0}
+_SECOND_MSP_DA = {"beta": 0.5, "temperature": 0.6, "target_weight": None, "mask_share": None}
 _MEMBER_FILES = ("weights.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
 
 
@@ -31,10 +32,12 @@ def _run_record(run: _Stored) -> _Stored:
         # A run that tuned one backbone stored that one's hash, and a race stored the hash of a list, as all now do.
         changes |= {"backbone_sha256_if_tuned": digest([run["backbone_sha256"]])}
         changes |= {"backbones": run.get("backbones", [_FIRST_BACKBONE])}
+    old: _Stored = _SECOND_MSP_DA if run["method"] == "msp-da" else {}
     if "prompt" not in (settings := run["settings"]):  # Every run after the first release records that setting.
-        first = {"pooling": "mean", "prompt": ""} | (_FIRST_MSP_DA if run["method"] == "msp-da" else {})
+        old = old | {"pooling": "mean", "prompt": ""} | (_FIRST_MSP_DA if old else {})
         changes["settings"] = settings | {"prompt": ""}
-        changes["old_defaults"] = {name: value for name, value in first.items() if settings.get(name, value) == value}
+    if old:
+        changes["old_defaults"] = {name: value for name, value in old.items() if settings.get(name, value) == value}
     return run | changes
 
 

@@ -17,9 +17,9 @@ _SUREST, _LEAST_KEPT = 0.1, 0.25  # Of a class's predictions, and of those the s
 _LARGEST_GUESS = 0.4  # Of a logit, for two classes whose shares are only estimated. It is less for more.
 
 # Trust rises from nothing at the first value of each signal to full at the second.
-_DOUBT_RATIO, _PURITY_MARGIN = (1.5, 2.0), (-0.2, -0.12)  # Voting makes clusters purer than classes.
-_CORRELATION, _SHARE_RATIO = (0.85, 0.9), (0.6, 0.8)
-_RANKING, _APART = (0.88, 0.93), (0.1, 0.25)
+_DOUBT_RATIO, _RANKING, _PURITY_MARGIN = (1.5, 2.0), (0.9, 0.95), (-0.2, -0.12)  # Voting makes clusters purer.
+_CORRELATION, _APPROACH, _SHARE_RATIO = (0.85, 0.9), (-0.03, 0.0), (0.6, 0.8)
+_APART = (0.1, 0.25)
 
 
 class Source(NamedTuple):
@@ -75,24 +75,36 @@ def _doubt(logits: Floats) -> float:
     return max(1 - float(softmax(logits, axis=1).max(1).mean()), 1e-6)
 
 
-def trust_in_clusters(target: Target, source: Source, neighbours: Integers, purity: float) -> float:
-    """Return the evidence, from 0 to 1, that the target's clusters are its classes. Either of two kinds will do.
+def _ranking(logits: Floats, moved: Floats) -> float:
+    """The least AUC of any class, with which `logits` [texts, classes] rank the predictions of `moved`."""
+    won = np.eye(moved.shape[1])[moved.argmax(1)]
+    return float(roc_auc_score(won, logits, average=None).min()) if won.any(0).all() else 0.0
+
+
+def trust_in_clusters(target: Target, source: Source, neighbours: Integers, purity: float, moved: Floats) -> float:
+    """Return the evidence, from 0 to 1, that the logits [texts, classes] `moved` toward the clusters are the better.
+
+    Either of two kinds will do.
 
     1. The head ranks the clusters well, yet is far less sure than on held-out source, so its boundary cuts one of them.
        And they are not much purer than the source's classes (`purity`). Purer ones are topics, authors or events.
-    2. The clusters lie along the head's own direction, and no class is predicted much less often than in the source.
-       In a lopsided target, such clusters may be two halves of one class.
+    2. The clusters lie along the head's own direction, and bring the class shares no further from the source's. And no
+       class is predicted much less often than there, since in a lopsided target they may be two halves of one class.
 
     Neither counts if the target's texts lie among the source's, whose true labels have placed the boundary better.
     """
     clusters = vote(pseudo_labels(target.logits), neighbours)
-    margin = purity - cluster_purity(clusters.argmax(1), neighbours)
     logits = target.logits - target.logits.mean(1, keepdims=True)
-    correlation = min(np.corrcoef(*pair)[0, 1] for pair in zip(target.regress(clusters)[1].T, logits.T, strict=True))
-    ratio = (predicted_shares(logits) * len(source.labels) / np.bincount(source.labels)).min()
-    ranking = roc_auc_score(np.eye(logits.shape[1])[clusters.argmax(1)], logits, average=None).min()
     doubt = 1 if source.held_out is None else _doubt(logits) / _doubt(source.held_out)
-    return _ramp(separation(source.texts.states, target.states), _APART) * max(
-        _ramp(doubt, _DOUBT_RATIO) * _ramp(ranking, _RANKING) * _ramp(margin, _PURITY_MARGIN),
-        _ramp(correlation, _CORRELATION) * _ramp(ratio, _SHARE_RATIO),
+    margin = purity - cluster_purity(clusters.argmax(1), neighbours)
+    cuts_a_cluster = (
+        _ramp(doubt, _DOUBT_RATIO) * _ramp(_ranking(logits, moved), _RANKING) * _ramp(margin, _PURITY_MARGIN)
     )
+
+    correlation = min(np.corrcoef(*pair)[0, 1] for pair in zip(target.regress(clusters)[1].T, logits.T, strict=True))
+    usual, before = np.bincount(source.labels) / len(source.labels), predicted_shares(logits)
+    approach = (np.abs(before - usual).sum() - np.abs(predicted_shares(moved) - usual).sum()) / 2
+    lies_along = (
+        _ramp(correlation, _CORRELATION) * _ramp(approach, _APPROACH) * _ramp((before / usual).min(), _SHARE_RATIO)
+    )
+    return _ramp(separation(source.texts.states, target.states), _APART) * max(cuts_a_cluster, lies_along)

@@ -39,7 +39,8 @@ def _without_prior(target: Target, source: Source | None) -> Adapted:
     neighbours = find_neighbours(target.states)
     if (clustered := follow_clusters(target, source, neighbours)) is None:
         return Adapted(cautious, held + "not every class forms a cluster in the target text.")
-    if not (weight := trust_in_clusters(target, source, neighbours, purity)):
+    moved = clustered.logits(Texts(target.states, target.logits))
+    if not (weight := trust_in_clusters(target, source, neighbours, purity, moved)):
         return Adapted(
             cautious, held + "there is too little sign that the target's clusters place the boundary better."
         )

@@ -3,22 +3,30 @@
 import torch
 from torch import Tensor
 
-from acclimate._heads.shares import bayes_offsets, match_shares, offsets_for_prior
+from acclimate._heads.shares import bayes_offsets, match_shares, predicted_shares
 from acclimate._methods.stage import Context
+from acclimate._runtime.rows import Row
 
 
-def offsets_to_likely_shares(context: Context, logits: Tensor) -> Tensor:
-    """[tags], toward the user's prior. Or toward the source's shares, if the predicted ones are no further off than a
-    shift alone usually puts them. Further off, the target's are likely to differ, and nothing says what they are.
+def likely_shares(context: Context, logits: Tensor) -> Tensor:
+    """[groups]: those that these `logits` on the target give, unless there is evidence of others.
+
+    Without labels a biased model and a skewed target look the same, so a guess at the shares can lose much.
     """
-    tagset = context.tagset
-    if context.target_prior:
-        return offsets_for_prior(logits, tagset.membership, torch.tensor(context.target_prior))
-    if "source" in context.rows and context.defaults.usual_drift:
-        usual = tagset.smoothed_shares(context.tags("source"))
-        if (tagset.won_shares(tagset.probabilities(logits)) - usual).abs().sum() / 2 < context.defaults.usual_drift:
-            return match_shares(logits, tagset.membership, usual)
-    return torch.zeros(context.task.tag_count)
+    if context.likely_shares:
+        return logits.new_tensor(context.likely_shares)
+    return predicted_shares(logits + context.tagset.recall_offsets, context.tagset.membership.to(logits))
+
+
+def offsets_to_shares(context: Context, logits: Tensor, shares: Tensor) -> Tensor:
+    """[tags], under which a finished model with these `logits` predicts the `shares` [groups]."""
+    tagset, wanted = context.tagset, shares.to(logits).clamp(min=1e-8)  # A class may have no prediction.
+    return match_shares(logits + tagset.recall_offsets, tagset.membership.to(logits), wanted)
+
+
+def hold_shares(context: Context, target: list[Row], shares: Tensor) -> None:
+    """Shift the trained network back to the shares of its pseudo-labels. Training overshoots toward the commonest."""
+    context.network.shift(offsets_to_shares(context, context.encoder.logits(target), shares))
 
 
 def offsets_from_training(context: Context, role: str) -> Tensor:

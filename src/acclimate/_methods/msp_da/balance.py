@@ -5,14 +5,13 @@ from torch import Tensor, nn
 
 from acclimate._errors import warn
 from acclimate._heads.shares import match_shares, predicted_shares
-from acclimate._heads.tagsets import SourceSample
+from acclimate._methods.common.shares import likely_shares
 from acclimate._methods.stage import Context
 from acclimate._runtime.rows import Row
 from acclimate._runtime.tasks import Task
 
 _REMEMBERED_ROWS_PER_CLASS = 32  # Enough to rank within a class, and recent enough to follow the model.
 _TELLING_PULL = 0.15  # Over three standard errors of a share in the sample.
-_TELLING_RATIO = 1.3
 
 
 class Balance(nn.Module):
@@ -55,18 +54,7 @@ def _warn_of_pull(task: Task, predicted: Tensor, aimed: Tensor) -> None:
         )
 
 
-def _warn_of_estimate(task: Task, source: Tensor, estimated: Tensor) -> None:
-    usual, aimed = task.by_label(source), task.by_label(estimated)
-    at = max(usual, key=lambda label: float(abs(usual[label] - aimed[label])))
-    if max(usual[at], aimed[at]) > _TELLING_RATIO * min(usual[at], aimed[at]):
-        warn(
-            f"msp-da estimates that {at!r} is {aimed[at]:.1%} of the target, against {usual[at]:.1%} of the source. "
-            "A weak or biased model gives the same signs, and a wrong estimate hurts. If you know the shares, give "
-            "them with --target-prior, or --set prior_pull=1 if they are like the source's."
-        )
-
-
-def build_balance(context: Context, target: list[Row], pull: float | None, sample: SourceSample) -> Balance:
+def build_balance(context: Context, target: list[Row], pull: float | None) -> Balance:
     """From some rows of the target."""
     task, tagset = context.task, context.tagset
     logits = context.encoder.logits(target)
@@ -74,19 +62,10 @@ def build_balance(context: Context, target: list[Row], pull: float | None, sampl
     recent = logits[-sum(len(row.labels) for row in target[: _REMEMBERED_ROWS_PER_CLASS * task.group_count]) :]
     if context.target_prior:
         return Balance(membership, logits.new_tensor(context.target_prior), recent)
-    source = tagset.group_shares(context.tags("source")).to(logits)
     if pull is None:
-        estimated = tagset.likely_shares(logits, source, sample, context.defaults.usual_drift)
-        _warn_of_estimate(task, source, estimated)
-        return Balance(membership, estimated, recent)
+        return Balance(membership, likely_shares(context, logits), recent)
+    source = tagset.group_shares(context.tags("source")).to(logits)
     predicted = predicted_shares(logits, membership)
     balance = Balance(membership, source**pull * predicted ** (1 - pull), recent)
     _warn_of_pull(task, predicted, balance.shares)
     return balance
-
-
-def hold_shares(context: Context, target: list[Row], balance: Balance) -> None:
-    """Shift the trained model to the shares of its pseudo-labels. Training overshoots toward the commonest class."""
-    logits = context.encoder.logits(target)
-    logits = logits + context.tagset.recall_offsets
-    context.network.shift(match_shares(logits, balance.membership.cpu(), balance.shares.cpu()))

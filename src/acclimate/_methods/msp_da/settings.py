@@ -17,7 +17,7 @@ _UNMASKED_TARGET_WEIGHT = 0.5  # With nothing hidden, pseudo-labels do little bu
 class MspDaSettings(Settings):
     tuning: str = tuning_or_frozen()
     target_batch_size: int = setting(8, "target rows in a step", least=1)
-    beta: float = setting(0.5, "β, the weight of the meta-test loss", least=0)
+    beta: float = setting(2.0, "β, the weight of the meta-test loss", least=0)
     inner_rate: float = setting(1e-2, "α, the size of the meta-train step", above=0)
     order: int = setting(1, "1 drops the second-order term of the model's update; 2 is exact", choices=(1, 2))
     meta_rate: float = setting(1e-3, "learning rate of f_v and f_w", above=0)
@@ -28,15 +28,15 @@ class MspDaSettings(Settings):
     age_by_class: bool = setting(True, "learn one age for each class")
     normalise_weights: bool = setting(True, "scale the weights of each domain's easy units to a mean of 1")
     target_weight: float | None = setting(
-        None, "multiplies the weights of pseudo-labels; auto: 2, or 0.5 with no tokens hidden", least=0
+        1.0, "multiplies the weights of pseudo-labels; auto: 2, or 0.5 with no tokens hidden", least=0
     )
-    temperature: float = setting(0.6, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
+    temperature: float = setting(0.0, "of the pseudo-labels: 0 makes them hard, 1 keeps the prediction", least=0)
     mask_share: float | None = setting(
-        None, "share of the tokens hidden after pseudo-labelling; auto: 0.15, or 0 for pairs", least=0, most=0.9
+        0.0, "share of the tokens hidden after pseudo-labelling; auto: 0.15, or 0 for pairs", least=0, most=0.9
     )
     balance_labels: bool = setting(True, "keep pseudo-labels to class shares, and rank them within each class")
     prior_pull: float | None = setting(
-        None, "those shares: 0 as the warmed-up model predicts, 1 the source's; auto: estimated", least=0, most=1
+        None, "those shares: 0 as the warmed-up model predicts, 1 the source's; auto: by evidence", least=0, most=1
     )
     domain_weight: float = setting(0.1, "strength of the reversed gradient of the domain heads", least=0)
     domain_warmup: float = setting(0.25, "share of the steps before that reversal begins", least=0, most=1)
@@ -72,14 +72,10 @@ LITERAL = {
     "head_steps": False,
     "age_rate": 0.05,
     "normalise_weights": False,
-    "mask_share": 0.0,
     "prior_pull": 1.0,
     "domain_warmup": 0.0,
-    "beta": 2.0,
     "meta_every": 1,
     "age_by_class": False,
-    "target_weight": 1.0,
-    "temperature": 0.0,
     "balance_labels": False,
     "domain_weight": 1.0,
     "align_by_class": False,

@@ -10,20 +10,20 @@ from torch import Tensor
 from acclimate._encoders.batch import Batch, to_device, unit_tags
 from acclimate._encoders.transformer import Memory, Output
 from acclimate._heads.tags import is_labelled, unit_losses
-from acclimate._heads.tagsets import SourceSample
 from acclimate._meta import Vector, gradient, plain_attention, random_state, replay, trainable
 from acclimate._methods.common.alignment import pick_path
 from acclimate._methods.common.masking import mask_rows
 from acclimate._methods.common.optimiser import Optimiser
+from acclimate._methods.common.shares import hold_shares
 from acclimate._methods.common.source_weights import SourceWeights
 from acclimate._methods.msp_da.adversary import weigh_all, weigh_by_class
-from acclimate._methods.msp_da.balance import Balance, build_balance, hold_shares
+from acclimate._methods.msp_da.balance import Balance, build_balance
 from acclimate._methods.msp_da.objective import Objective, Split
 from acclimate._methods.msp_da.pacing import Pacing, split_at_age, trade_places
 from acclimate._methods.msp_da.settings import MspDaSettings
 from acclimate._methods.stage import Context, Drawn, Numbers, Stage, Stateful
 
-_ESTIMATED_ROWS = 256
+_HELD_ROWS = 256
 _META_EPS = 1e-16  # Meta-gradients carry a factor α, and would drown in Adam's usual 1e-8.
 
 
@@ -37,6 +37,10 @@ class MspDaStage(Stage):
     settings: MspDaSettings
     source_weights: SourceWeights
     cost = 1.7
+
+    @property
+    def holds_shares(self) -> bool:
+        return self.settings.balance_labels and self.settings.prior_pull is None
 
     def setup(self, context: Context) -> None:
         self.context = context
@@ -52,10 +56,8 @@ class MspDaStage(Stage):
         self.pacing.start(losses, context.tagset.groups(tags), settings.age_quantile)
         self.balance: Balance | None = None
         if settings.balance_labels and task.exclusive:
-            estimates = settings.prior_pull is None
-            self._sample = context.sample("target", _ESTIMATED_ROWS) if estimates else context.sample("target")
-            on_source = SourceSample(logits, context.tagset.group_shares(tags))
-            self.balance = build_balance(context, self._sample, settings.prior_pull, on_source)
+            self._sample = context.sample("target", _HELD_ROWS) if self.holds_shares else context.sample("target")
+            self.balance = build_balance(context, self._sample, settings.prior_pull)
         for module in filter(None, (self.objective.domain, self.pacing, self.balance)):
             module.to(network.device, losses.dtype)
         self.source_weights = SourceWeights(context.rows["source"], network.device)
@@ -184,8 +186,8 @@ class MspDaStage(Stage):
         self.update(found.model, step)
         if found.pacing is not None:
             self.pacing_optimiser.apply(found.pacing)
-        if step == self.steps - 1 and self.balance and settings.prior_pull is None and not self.context.target_prior:
-            hold_shares(self.context, self._sample, self.balance)
+        if step == self.steps - 1 and self.balance and self.holds_shares and not self.context.target_prior:
+            hold_shares(self.context, self._sample, self.balance.shares)
         return found.numbers
 
     def _numbers(self, split: Split, terms: Tensor, weights: Tensor, test_loss: Tensor) -> Numbers:
