@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import acclimate
 from acclimate._fitting import auto, cross_validation
-from acclimate._fitting.candidates import PooledProbe
+from acclimate._fitting.candidates import Candidate, PooledProbe
+from acclimate._fitting.choice import Fitted
 from acclimate._fitting.problem import Problem
 from acclimate._fitting.shortlist import load_shortlist
 from acclimate._fitting.start import start_anew
@@ -266,3 +267,20 @@ def test_a_centred_source_leaves_the_shots_no_offset_to_learn(bert):
 def test_the_centred_probe_needs_enough_target_text_for_a_mean(bert, texts, tried):
     model = fit(bert, settings={"tune": False}, shots=SHOTS, target=toys.examples("classify", "target", texts))
     assert ("centred-probe" in [row["name"] for row in model.report["candidates"]]) == tried
+
+
+@pytest.mark.parametrize(("evidence", "chosen"), [(False, "source"), (True, "rare")])
+def test_a_class_may_become_rare_only_on_evidence(bert, monkeypatch, evidence, chosen):
+    class MakesRare(Candidate):
+        def applies(self, problem, start):
+            return True
+
+        def fit(self, problem, start):
+            odds = torch.from_numpy(start.baseline.probabilities(start.subsets["target"])).log().diff().flatten()
+            return Fitted(
+                start.baseline.shifted(torch.stack([odds.quantile(0.9), odds.new_zeros(())])), moves_shares=evidence
+            )
+
+    monkeypatch.setattr(auto, "CANDIDATES", [MakesRare("rare")])
+    model = fit(bert, settings={"tune": False}, target=toys.examples("classify", "target", 200))
+    assert model.report["verdict"]["chosen"] == chosen

@@ -49,7 +49,8 @@ def without_labels(problem: Problem, start: Start, candidates: Sequence[Candidat
     rejected = {name: own.set_aside for name, own in fitted.items()}
     for candidate in candidates:
         name = candidate.name
-        if not problem.prior:  # Under a lopsided prior, a model may rightly stop predicting a class.
+        # A class may rightly become rare: under a lopsided prior, or where it keeps a cluster of its own.
+        if not (problem.prior or (fitted[name].moves_shares and problem.task.unit != "word")):
             rejected[name] = rejected[name] or signals.find_collapse(found[name], found[SOURCE], tagset)
         if fitted[name].learner and not candidate.asked:
             second_opinion = predict(start.probed.predictor(source_head(start.probed.probe)))
