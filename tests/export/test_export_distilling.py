@@ -15,8 +15,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import pipeline
 
 import acclimate
+from acclimate._encoders.sample_sentences import SENTENCES
 from acclimate._export import distilling
-from acclimate._export.checking import _SENTENCES
 from acclimate._export.measuring import agreement_of, expected_cost
 from acclimate._export.texts import keep_texts, read_texts, split_texts
 from acclimate._export.word_pieces import mark_words
@@ -165,7 +165,7 @@ def test_the_agreement_of_spans_is_their_f1():
 def test_a_byte_level_tokenizer_keeps_its_tokens_and_shows_its_words():
     old = Tokenizer(models.BPE())
     old.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    texts = [*_SENTENCES[:5], "They said “well-made” twice."]
+    texts = [*SENTENCES[:5], "They said “well-made” twice."]
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     old.train_from_iterator(texts * 2, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     new, copied = mark_words(json.loads(old.to_str()), old.get_vocab_size())

@@ -190,7 +190,7 @@ def test_a_run_in_an_existing_folder_keeps_its_lock_and_checkpoints_there(bert, 
     [
         ({"target": toys.examples("classify", "target", 80, seed=1)}, "the target data changed"),
         ({"shots": toys.examples("classify", "target", 8)}, "the shots data was added"),
-        ({"settings": {"beta": 0.25}, "seed": 1}, "seed was 0 and is now 1; beta was 0.5 and is now 0.25"),
+        ({"settings": {"beta": 0.25}, "seed": 1}, "seed was 0 and is now 1; beta was 2.0 and is now 0.25"),
         ({"method": "target-mlm"}, "method was msp-da and is now target-mlm"),
         ({"target_prior": {"pos": 0.9}}, "target_prior was None"),
         ({"backbone": "distilbert"}, "the backbone's weights differ"),

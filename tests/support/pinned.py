@@ -13,7 +13,7 @@ _MSP_DA = {"head_steps": False, "age_rate": 0.05, "normalise_weights": False, "t
 _MSP_DA |= {"mask_share": 0.0, "prior_pull": 1.0, "domain_warmup": 0.0, "beta": 0.5, "temperature": 0.6}
 RUNS = {
     **{f"{method} {task}": {} for method in ("source-only", "msp-da", "mwr") for task in toys.TASKS},
-    **{name: {} for name in ("self-train classify", "self-train events", "target-mlm match", "linear-probe match")},
+    **{name: {} for name in ("target-mlm match", "linear-probe match")},
     **{name: {} for name in ("dann classify", "focal events", "rtl match", "asp-mtl classify")},
 }
 

@@ -14,7 +14,8 @@ _SMALL = {
     "ace05": f"at most {ace05.SMALL_SOURCE:,} source sentences for {ace05.SMALL_EPOCHS} epochs, and at most "
     f"{ace05.SMALL_IN_DOMAIN} in-domain test sentences",
     "fdu-mtl": f"{fdu_mtl.SMALL_PER_DOMAIN} reviews from each source domain, {fdu_mtl.SMALL_UNLABELLED} unlabelled "
-    f"ones, {fdu_mtl.SMALL_LENGTH} tokens, 1 epoch (the default for asp-mtl and daea), and the whole test",
+    f"ones, and the whole test. Trained networks get {fdu_mtl.SMALL_LENGTH} tokens and 1 epoch (the default for "
+    "asp-mtl and daea)",
     "mwr": f"{mwr.SMALL_SOURCE:,} source pairs, {mwr.SMALL_LENGTH} tokens, 1 epoch (the default for siamese-lstm and "
     f"match-pyramid, and its default for shots-only), and at most {mwr.SMALL_TEST} test pairs. 1,000 shots get 1 pass, "
     "or 2 in shots-only",
