@@ -22,7 +22,9 @@ CASES = {
     "source-only": ("source-only", "match", {"tuning": "full", "learning_rate": 1e-4}),
     "mwr": ("mwr", "classify", {"weighting": "alignment"}),
     "mwr-events": ("mwr", "events", {"weighting": "alignment", "start_weights": "random", "direction": "reptile"}),
-    "msp-da": ("msp-da", "classify", {"batch_size": 3}),  # Often one hard row, which leaves a process idle.
+    # Often one hard row, which leaves a process idle. The pull gives both classes easy units: an age whose gradient
+    # is zero but for rounding would take a whole step of Adam's either way.
+    "msp-da": ("msp-da", "classify", {"batch_size": 3, "prior_pull": 1}),
     "msp-da-events": ("msp-da", "events", {"order": 2, "split": "random"}),
     "target-mlm": ("target-mlm", "classify", {}),
     "auto": ("auto", "match", {"folds": 2, "candidates": "fine-tune"}),
