@@ -106,7 +106,7 @@ class _PreparedBlock:
 
     def _after_attention(self, states: Tensor, mixed: Tensor) -> Tensor:
         states = self.block.first_norm(states + self.mix(mixed))
-        return self.block.last_norm(states + self.narrow(functional.gelu(self.widen(states))))
+        return self.block.last_norm(states + self.narrow(torch.ops.aten.gelu_(self.widen(states))))
 
 
 def _sample_inputs(
@@ -152,7 +152,8 @@ class _EngineNetwork(TransformerNetwork):
 
         self.prepared: list[_PreparedBlock] = []
         if self._layout and self.packs and self.device.type in _PACKED_ON:
-            tile = TILE if convolves else _MOST_TOKENS
+            # int8 has more temporaries. Large ones go back to the system, and are slow to get again.
+            tile = TILE if convolves or engine == "int8" else _MOST_TOKENS
             self.prepared = [_PreparedBlock(self._layout(block), prepare, tile) for block in blocks]
         else:
             for layer in layers:
