@@ -31,3 +31,13 @@ def test_engines_do_not_share_states(bert):
     assert sizes[0] == sizes[1] < sizes[2]
     with pytest.raises(acclimate.InputError, match="Unknown engine"):
         acclimate.fit(SOURCE, backbone=bert, engine="fast")
+
+
+def test_a_model_on_a_rounding_engine_exports_as_in_float32(bert, tmp_path):
+    model = acclimate.fit(SOURCE, backbone=bert, settings={"tune": False}, engine="bfloat16", progress=False)
+    model.save(tmp_path / "m")
+    model.export(tmp_path / "onnx", to="onnx")
+    exact = acclimate.load(tmp_path / "m", engine="float32").predict(TEST)
+    scores = [row["scores"] for row in acclimate.load(tmp_path / "onnx").predict(TEST)]
+    assert scores == [pytest.approx(row["scores"], abs=1e-4) for row in exact]
+    assert scores != [pytest.approx(row["scores"], abs=1e-4) for row in model.predict(TEST)]

@@ -59,11 +59,13 @@ def export(contents: "Contents", path: Path, to: str, *, int8: bool, texts: Sequ
     """Returns how often the two agree. `texts` are to distil from and measure on, with the target's first."""
     import torch
 
+    from acclimate._encoders.encoder import on_engine
     from acclimate._report.card import model_card
     from acclimate._storage.memory import memory_of
 
     check_request(path, to, int8=int8)
-    predictor, memory = contents.predictor, memory_of(contents.description)
+    # An export holds the float32 weights, so another engine's rounding is no fault of its own.
+    predictor, memory = on_engine(contents.predictor, "float32"), memory_of(contents.description)
     for member in predictor.members:
         _require_exportable(member.encoder)
     with staged(path, folder=True, last=_READ_FIRST[to]) as folder, torch.random.fork_rng(devices=[]), torch.no_grad():
