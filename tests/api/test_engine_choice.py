@@ -4,6 +4,7 @@ import toys
 from models import encoders_of
 
 import acclimate
+from acclimate._encoders import engines
 from acclimate._encoders.store import open_store
 
 SOURCE, TEST = toys.examples("classify", "source", 60), toys.examples("classify", "target", 20)
@@ -33,11 +34,14 @@ def test_engines_do_not_share_states(bert):
         acclimate.fit(SOURCE, backbone=bert, engine="fast")
 
 
-def test_a_model_on_a_rounding_engine_exports_as_in_float32(bert, tmp_path):
+def test_a_model_on_a_rounding_engine_exports_as_in_float32(bert, tmp_path, monkeypatch):
     model = acclimate.fit(SOURCE, backbone=bert, settings={"tune": False}, engine="bfloat16", progress=False)
     model.save(tmp_path / "m")
-    model.export(tmp_path / "onnx", to="onnx")
-    exact = acclimate.load(tmp_path / "m", engine="float32").predict(TEST)
+    exact, plain = acclimate.load(tmp_path / "m", engine="float32").predict(TEST), engines.plain_product
+    # So small a network rounds too little to tell.
+    monkeypatch.setattr(engines, "plain_product", lambda w, b: plain(w * (4 if w.dtype == torch.bfloat16 else 1), b))
+    rough = acclimate.load(tmp_path / "m", engine="bfloat16")
+    rough.export(tmp_path / "onnx", to="onnx")
     scores = [row["scores"] for row in acclimate.load(tmp_path / "onnx").predict(TEST)]
     assert scores == [pytest.approx(row["scores"], abs=1e-4) for row in exact]
-    assert scores != [pytest.approx(row["scores"], abs=1e-4) for row in model.predict(TEST)]
+    assert scores != [pytest.approx(row["scores"], abs=1e-3) for row in rough.predict(TEST)]

@@ -30,7 +30,7 @@ def _own_copy(member: NetworkMember) -> NetworkEncoder:
     """It ends in the member's head, is on the CPU, and is free to be changed."""
     network = deepcopy(member.encoder.with_head(member.head).network).cpu().eval()
     network.processes = ONE_PROCESS
-    return replace(member.encoder, network=network, cache=None)
+    return replace(member.encoder, network=network, cache=None, engine=None)
 
 
 def _save_graph(graph: onnx.ModelProto, folder: Path) -> None:
