@@ -20,6 +20,7 @@ from acclimate._fitting.problem import Problem
 from acclimate._fitting.shortlist import load_shortlist
 from acclimate._fitting.start import start_anew
 from acclimate._fitting.validation import plan_job
+from acclimate._runtime.examples import LABEL_THRESHOLD
 
 
 def measure(shift: Path, engine: str) -> tuple[float, float, float]:
@@ -33,7 +34,7 @@ def measure(shift: Path, engine: str) -> tuple[float, float, float]:
     (member,) = models[0].members
     moved = replace(models[0], members=[replace(member, encoder=member.encoder.on_engine(engine).cached())])
     found = [model.probabilities(dev) for model in (models[0], moved)]
-    exact, other = (own.argmax(-1) if problem.task.exclusive else own > 0.5 for own in found)
+    exact, other = (own.argmax(-1) if problem.task.exclusive else own > LABEL_THRESHOLD for own in found)
     return 100 * float((exact == other).mean()), *scores
 
 

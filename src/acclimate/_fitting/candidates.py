@@ -92,9 +92,8 @@ class CentredProbe(PooledProbe):
     """
 
     def applies(self, problem: Problem, start: Start) -> bool:
-        one_class = problem.task.exclusive and problem.task.unit != "word"
-        plain = not (start.probed.probe.start or problem.new.taught)
-        return {"source", "shots"} <= start.subsets.keys() and one_class and plain and can_self_train(problem, start)
+        plain = problem.task.exclusive and not (start.probed.probe.start or problem.new.taught)
+        return {"source", "shots"} <= start.subsets.keys() and plain and can_self_train(problem, start)
 
     def weighed(self, problem: Problem, start: Start) -> Probed:
         probed = super().weighed(problem, start)
